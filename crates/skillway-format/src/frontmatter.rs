@@ -1,0 +1,120 @@
+//! The fields at the top of a `SKILL.md`, and where they end.
+
+use std::ops::Range;
+
+use serde_json::{Map, Value};
+
+use crate::limits::{MAX_DESCRIPTION_CHARS, MAX_FRONTMATTER_BYTES};
+use crate::{Problem, is_valid_name, yaml};
+
+/// The frontmatter of a valid skill: every field its author wrote, as JSON.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Frontmatter(Map<String, Value>);
+
+impl Frontmatter {
+    /// The frontmatter of a new skill. A `description` over the limit is cut at a word.
+    pub fn new(name: &str, description: &str) -> Result<Self, Problem> {
+        if !is_valid_name(name) {
+            return Err(Problem::error(
+                "name-invalid",
+                format!("{name:?} is not a valid name: {}", crate::rules::NAME_RULE),
+            ));
+        }
+        let (description, _) = crate::rules::split_at_limit(description.trim(), MAX_DESCRIPTION_CHARS);
+        if description.is_empty() {
+            return Err(Problem::error("description-missing", format!("the skill `{name}` needs a description")));
+        }
+        Ok(Self(Map::from_iter([("name".into(), name.into()), ("description".into(), description.into())])))
+    }
+
+    pub(crate) fn from_valid(fields: Map<String, Value>) -> Self {
+        Self(fields)
+    }
+
+    /// The skill's name.
+    pub fn name(&self) -> &str {
+        self.0.get("name").and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// The description, exactly as YAML gives it.
+    pub fn description(&self) -> &str {
+        self.0.get("description").and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// Every field, in written order.
+    pub fn fields(&self) -> &Map<String, Value> {
+        &self.0
+    }
+
+    /// The entry `key` of `metadata`.
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        self.0.get("metadata")?.get(key)?.as_str()
+    }
+
+    /// The switch `key`, however it is spelt: `true`, `"true"`, `yes`, `Off`.
+    pub fn flag(&self, key: &str) -> Option<bool> {
+        match self.0.get(key)? {
+            Value::Bool(flag) => Some(*flag),
+            Value::String(word) => match word.to_ascii_lowercase().as_str() {
+                "true" | "yes" | "on" => Some(true),
+                "false" | "no" | "off" => Some(false),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
+    /// A `SKILL.md` with this frontmatter. No text in a field can add another field.
+    pub fn with_body(&self, body: &str) -> String {
+        format!("---\n{}---\n\n{body}", yaml::write::document(&self.0))
+    }
+
+    /// Whether a strict reading of `skill_md` gives exactly these fields.
+    pub(crate) fn is_that_of(&self, skill_md: &[u8]) -> bool {
+        let Ok(text) = str::from_utf8(skill_md) else { return false };
+        let parsed = Layout::of(text).ok().and_then(|layout| yaml::parse(&text[layout.yaml]).ok());
+        parsed.is_some_and(|root| root.value().as_object() == Some(&self.0))
+    }
+}
+
+/// The Markdown of a `SKILL.md`, trimmed; all of `text` if it has no frontmatter.
+pub fn body(text: &str) -> &str {
+    text[Layout::of(text).map_or(0, |layout| layout.body)..].trim()
+}
+
+/// Where the parts of a `SKILL.md` lie, in bytes.
+pub(crate) struct Layout {
+    /// Where the opening fence begins, past any byte order mark and blank lines.
+    pub fence: usize,
+    pub yaml: Range<usize>,
+    pub body: usize,
+}
+
+impl Layout {
+    pub fn of(text: &str) -> Result<Self, Problem> {
+        let is_fence = |line: &str| line.trim_end_matches([' ', '\t', '\r', '\n']) == "---";
+        let fence = text.len() - text.trim_start_matches('\u{feff}').trim_start().len();
+        let mut lines = text[fence..].split_inclusive('\n');
+        let Some(opening) = lines.next().filter(|line| is_fence(line)) else {
+            let message = "there is no frontmatter; begin the file with a `---` line, `name:` and `description:`, and another `---` line";
+            return Err(Problem::error("frontmatter-missing", message).at(text, 0));
+        };
+        let start = fence + opening.len();
+        let mut end = start;
+        for line in lines {
+            if !is_fence(line) {
+                end += line.len();
+            } else if end - start > MAX_FRONTMATTER_BYTES {
+                let message = format!(
+                    "the frontmatter has {} bytes, and the limit is {MAX_FRONTMATTER_BYTES}; move text into the body",
+                    end - start
+                );
+                return Err(Problem::error("frontmatter-too-large", message).at(text, fence));
+            } else {
+                return Ok(Self { fence, yaml: start..end, body: end + line.len() });
+            }
+        }
+        let message = "the frontmatter has no closing fence; add a `---` line after its last field";
+        Err(Problem::error("frontmatter-unclosed", message).at(text, fence))
+    }
+}

@@ -1,0 +1,81 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use skillway_format::{Document, Frontmatter, SkillPath, body, is_valid_name, lint, outline, slug};
+
+use crate::manifest;
+
+/// Frontmatter made of the pieces that go wrong in real files.
+fn awkward_yaml() -> impl Strategy<Value = String> {
+    let key = prop::sample::select(vec![
+        "name: ",
+        "Name: ",
+        "description: ",
+        "description:",
+        "license: ",
+        "compatibility: ",
+        "metadata:",
+        "metadata: ",
+        "allowed-tools: ",
+        "  a: ",
+        "  b: ",
+        "\tc: ",
+        "  - ",
+        "x: ",
+        "  ",
+        "",
+        "# ",
+        "? ",
+        "\"q\": ",
+    ]);
+    let piece = prop::sample::select(vec![
+        "tides", "Ü 潮", ": ", " #", "[", "]", "{", "}", "\"", "'", "\\", "1.10", ".nan", "true", "~", "|", ">-",
+        "&a ", "*a", "!t ", "!!str ", "---", ", ", " ", "\r", "\u{85}", "[a, b]", "{k: 1}",
+    ]);
+    let line =
+        (key, prop::collection::vec(piece, 0..4)).prop_map(|(key, pieces)| format!("{key}{}\n", pieces.concat()));
+    (prop::collection::vec(line, 0..5), any::<bool>())
+        .prop_map(|(lines, described)| lines.concat() + if described { "description: d\n" } else { "" })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn whatever_loads_is_served_valid_and_verifies(yaml in awkward_yaml()) {
+        let text = format!("---\n{yaml}---\nThe body.\n");
+        if let Ok(document) = Document::load(text.as_bytes(), "tides") {
+            let served = document.corrected().unwrap_or(&text);
+            let again = Document::load(served.as_bytes(), document.frontmatter().name()).unwrap();
+            prop_assert_eq!((again.corrected(), again.repairs()), (None, &[][..]));
+            prop_assert_eq!(again.frontmatter(), document.frontmatter());
+            prop_assert!(body(served).ends_with("The body."));
+            let manifest = manifest(&text, &[]);
+            prop_assert!(manifest.verify(&SkillPath::skill_md(), served.into()).is_ok());
+            prop_assert!(lint(text.as_bytes(), &manifest).iter().all(|warning| warning.line.is_some()));
+        }
+    }
+
+    #[test]
+    fn any_description_that_we_write_reads_back_and_adds_no_key(description in "(?s)x(.|---|\n[a-z]+: |\"){0,40}y") {
+        let frontmatter = Frontmatter::new("tides", &description).unwrap();
+        let text = frontmatter.with_body("");
+        let document = Document::load(text.as_bytes(), "tides").unwrap();
+        prop_assert_eq!((document.frontmatter(), document.description(), document.corrected()), (&frontmatter, &*description, None));
+        prop_assert_eq!(text.matches("---").count(), 2);
+    }
+
+    #[test]
+    fn arbitrary_bytes_without_a_description_are_refused(bytes in prop::collection::vec(any::<u8>(), 0..60)) {
+        prop_assert!(Document::load(&[b"---\n", &bytes[..], b"\n---\n"].concat(), "tides").is_err());
+    }
+
+    #[test]
+    fn a_slug_is_a_valid_name(text in "\\PC{0,90}") {
+        prop_assert!(slug(&text).is_none_or(|name| is_valid_name(&name) && name.is_ascii()));
+    }
+
+    #[test]
+    fn every_section_is_a_slice_of_the_text(text in "(#{1,3} |\n|```|---|===|é|> |- |a){0,30}") {
+        prop_assert!(outline(&text).into_iter().all(|section| text.get(section.range).is_some()));
+    }
+}
