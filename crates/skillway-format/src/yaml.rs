@@ -90,7 +90,7 @@ impl<'a> Builder<'a> {
             Some(Err(error)) => {
                 let (message, offset) = (error.info(), error.marker().byte_offset().unwrap_or(0));
                 match error.kind() {
-                    granit_parser::ErrorKind::RecursionLimitExceeded { .. } => Err(too_deep(offset)),
+                    granit_parser::ErrorKind::RecursionLimitExceeded => Err(too_deep(offset)),
                     _ => Err(Error::new(message, offset)),
                 }
             }

@@ -1,0 +1,68 @@
+//! A snapshot of every skill and every problem.
+
+mod assemble;
+mod entry;
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use skillway_format::Problem;
+
+pub(crate) use assemble::{Shelf, assemble};
+pub use entry::Entry;
+pub(crate) use entry::Member;
+
+use crate::search::{Hit, Index};
+use crate::{Error, nearest, shorten};
+
+/// All skills at one moment. It never changes: a reload makes another.
+pub struct Catalog {
+    /// In order of name.
+    entries: Vec<Arc<Entry>>,
+    /// Names, and the servers' names that guidance skills also answer to.
+    names: HashMap<String, usize>,
+    problems: Vec<Problem>,
+    /// Built at the first search, which many runs never make.
+    index: OnceLock<Index>,
+}
+
+impl Catalog {
+    fn new(mut entries: Vec<Arc<Entry>>, problems: Vec<Problem>) -> Self {
+        entries.sort_by(|a, b| a.name().cmp(b.name()));
+        let named = entries.iter().enumerate();
+        let names = named.flat_map(|(at, entry)| entry.names().map(move |name| (name.to_owned(), at))).collect();
+        Self { entries, names, problems, index: OnceLock::new() }
+    }
+
+    /// Every skill, in order of name.
+    pub fn entries(&self) -> &[Arc<Entry>] {
+        &self.entries
+    }
+
+    /// Everything that was skipped or repaired.
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+
+    /// The skill called `name`.
+    pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
+        self.entries.get(*self.names.get(name)?)
+    }
+
+    /// The skill called `name`, or an error that suggests another.
+    pub fn resolve(&self, name: &str) -> Result<&Arc<Entry>, Error> {
+        self.get(name).ok_or_else(|| {
+            let suggestion = nearest(name, self.for_model().flat_map(|entry| entry.names()));
+            Error::UnknownSkill { name: shorten(name, 200), suggestion: suggestion.map(str::to_owned) }
+        })
+    }
+
+    /// The skills that a model is told of.
+    pub(crate) fn for_model(&self) -> impl Iterator<Item = &Arc<Entry>> + Clone {
+        self.entries.iter().filter(|entry| entry.is_for_model())
+    }
+
+    pub(crate) fn search(&self, query: &str, limit: usize) -> Vec<Hit> {
+        self.index.get_or_init(|| Index::new(self.for_model())).search(query, limit)
+    }
+}

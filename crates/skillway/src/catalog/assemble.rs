@@ -1,0 +1,144 @@
+//! From what the sources supply to a catalog: who gets which name, and which folder guides
+//! which server.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use skillway_format::{Digest, Manifest, Problem, slug};
+
+use super::{Catalog, Entry, Member};
+use crate::Origin;
+
+/// What one source supplied.
+#[derive(Clone, Default)]
+pub(crate) struct Shelf {
+    pub name: String,
+    pub trusted: bool,
+    pub members: Vec<Arc<Member>>,
+    pub problems: Vec<Problem>,
+}
+
+struct Named<'a> {
+    name: String,
+    member: &'a Arc<Member>,
+    trusted: bool,
+}
+
+/// Builds a catalog, taking unchanged entries over from `previous`. It blocks.
+pub(crate) fn assemble(shelves: &[Shelf], mut problems: Vec<Problem>, previous: Option<&Catalog>) -> Catalog {
+    problems.extend(shelves.iter().flat_map(|shelf| shelf.problems.iter().cloned()));
+    let named = assign_names(shelves, &mut problems);
+    let guided = pair_guides(&named, &mut problems);
+    let stood_in_for: HashSet<usize> = guided.values().copied().collect();
+
+    let mut entries = Vec::new();
+    for (at, item) in named.iter().enumerate().filter(|(at, _)| !stood_in_for.contains(at)) {
+        let server = guided.get(&at).map(|server| &named[*server]);
+        let mut add = |item: &Named, server: Option<&Named>| {
+            let server = server.map(|server| (server.name.as_str(), server.member));
+            let unchanged = previous
+                .and_then(|previous| previous.get(&item.name))
+                .filter(|entry| entry.is_made_of(item.member, server));
+            match unchanged.cloned().map_or_else(|| Entry::new(&item.name, item.member, server).map(Arc::new), Ok) {
+                Ok(entry) => {
+                    problems.extend(entry.problems().into_iter().map(|problem| place(problem, item.member)));
+                    entries.push(entry);
+                    true
+                }
+                Err(problem) => {
+                    problems.push(place(problem, item.member));
+                    false
+                }
+            }
+        };
+        // A guide that cannot be read must not take its server with it.
+        if !add(item, server)
+            && let Some(server) = server
+        {
+            add(server, None);
+        }
+    }
+    Catalog::new(entries, problems)
+}
+
+fn place(problem: Problem, member: &Member) -> Problem {
+    match member.skill.origin() {
+        Origin::Folder(folder) => problem.in_file(folder),
+        Origin::Server(_) | Origin::Code => problem,
+    }
+}
+
+fn describe(member: &Member) -> String {
+    match member.skill.origin() {
+        Origin::Folder(folder) => format!("the skill in {}", folder.display()),
+        Origin::Server(server) => format!("the server `{server}`"),
+        Origin::Code => "a skill of the program".to_owned(),
+    }
+}
+
+/// The first skill of a name keeps it. A later one is dropped if it is an exact copy, as
+/// installers leave them in each agent's folder, and is `SOURCE:NAME` otherwise.
+fn assign_names<'a>(shelves: &'a [Shelf], problems: &mut Vec<Problem>) -> Vec<Named<'a>> {
+    let revision =
+        |member: &Member| member.skill.manifest().filter(|_| member.skill.tools().is_empty()).map(Manifest::revision);
+    let mut named = Vec::new();
+    let mut owners: HashMap<&str, &Member> = HashMap::new();
+    let mut revisions: HashSet<Digest> = HashSet::new();
+    let mut qualified: HashMap<(String, &str), usize> = HashMap::new();
+    for shelf in shelves {
+        for member in &shelf.members {
+            let bare = member.skill.name();
+            let mut name = bare.to_owned();
+            if let Some(owner) = owners.get(bare) {
+                revisions.extend(revision(owner));
+                if revision(member).is_some_and(|revision| !revisions.insert(revision)) {
+                    continue;
+                }
+                let source = slug(&shelf.name).unwrap_or_else(|| "other".to_owned());
+                // A slug holds no dot, so a numbered prefix is never another source's.
+                name = match *qualified.entry((source.clone(), bare)).and_modify(|count| *count += 1).or_insert(1) {
+                    1 => format!("{source}:{bare}"),
+                    count => format!("{source}.{count}:{bare}"),
+                };
+                let message = format!(
+                    "the name `{bare}` is taken by {}, so {} is `{name}`; rename one of them",
+                    describe(owner),
+                    describe(member)
+                );
+                problems.push(place(Problem::warning("name-taken", message), member));
+            } else {
+                owners.insert(bare, member);
+            }
+            named.push(Named { name, member, trusted: shelf.trusted });
+        }
+    }
+    named
+}
+
+/// For each guidance skill, the server that it stands in for; both as places in `named`.
+fn pair_guides(named: &[Named], problems: &mut Vec<Problem>) -> HashMap<usize, usize> {
+    let mut servers: HashMap<&str, usize> = HashMap::new();
+    for (at, item) in named.iter().enumerate() {
+        if let Origin::Server(configured) = item.member.skill.origin() {
+            servers.entry(item.member.skill.name()).or_insert(at);
+            servers.insert(configured, at);
+        }
+    }
+    let mut guides: HashMap<usize, usize> = HashMap::new();
+    for (at, item) in named.iter().enumerate().filter(|(_, item)| item.trusted && item.member.skill.tools().is_empty())
+    {
+        let Some(frontmatter) = item.member.skill.manifest().map(Manifest::frontmatter) else { continue };
+        let wanted = frontmatter.metadata("mcp-server").or_else(|| frontmatter.name().strip_prefix("mcp-"));
+        let Some(&server) = wanted.and_then(|name| servers.get(name)) else { continue };
+        let first = *guides.entry(server).or_insert(at);
+        if first != at {
+            let (server, first) = (&named[server].name, &named[first].name);
+            let message = format!(
+                "`{first}` already guides the server `{server}`, so `{}` is an ordinary skill; merge the two",
+                item.name
+            );
+            problems.push(place(Problem::warning("guide-taken", message), item.member));
+        }
+    }
+    guides.into_iter().map(|(server, guide)| (guide, server)).collect()
+}

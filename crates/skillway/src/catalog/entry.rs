@@ -1,0 +1,235 @@
+//! One skill as it is served: named, filtered, and with its tools rendered into its files.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use rmcp::model::Tool;
+use skillway_format::{FileEntry, Frontmatter, Manifest, Problem, SkillPath, Verified};
+use tokio::runtime::Handle;
+use tokio::sync::OnceCell;
+
+use crate::hub::Checker;
+use crate::policy::any_matches;
+use crate::suggest::did_you_mean;
+use crate::{Error, Origin, Skill, ToolList, nearest, render, shorten};
+
+/// A skill that a source supplied. It outlives catalogs, and so remembers that `init` ran.
+pub(crate) struct Member {
+    pub skill: Arc<dyn Skill>,
+    /// The place of its source in the hub.
+    pub source: usize,
+    pub ready: OnceCell<()>,
+}
+
+/// A skill in a [`Catalog`](crate::Catalog).
+pub struct Entry {
+    name: String,
+    /// Gives the name, the description and any files.
+    own: Arc<Member>,
+    /// The server that `own` is the guidance skill of, with its name in the catalog.
+    guided: Option<(String, Arc<Member>)>,
+    tools: Vec<Tool>,
+    /// One for each tool, compiled at its first call.
+    checkers: Vec<OnceLock<Checker>>,
+    /// Absent for a skill that is only files, which is served as it is.
+    rendered: Option<Box<Rendered>>,
+}
+
+struct Rendered {
+    manifest: Manifest,
+    files: BTreeMap<SkillPath, String>,
+}
+
+impl Entry {
+    /// It blocks, to read the text that a tool index is added to.
+    pub(super) fn new(name: &str, own: &Arc<Member>, guided: Option<(&str, &Arc<Member>)>) -> Result<Self, Problem> {
+        let provider = &guided.map_or(own, |(_, server)| server).skill;
+        let tools: Vec<Tool> =
+            provider.tools().iter().filter(|tool| provider.policy().allows(&tool.name)).cloned().collect();
+        let mut entry = Self {
+            name: name.to_owned(),
+            own: own.clone(),
+            guided: guided.map(|(name, server)| (name.to_owned(), server.clone())),
+            checkers: tools.iter().map(|_| OnceLock::new()).collect(),
+            tools,
+            rendered: None,
+        };
+        if own.skill.manifest().is_none() || guided.is_some() || !entry.tools.is_empty() {
+            entry.rendered = Some(Box::new(entry.render()?));
+        }
+        Ok(entry)
+    }
+
+    fn render(&self) -> Result<Rendered, Problem> {
+        let skill = &self.own.skill;
+        let (frontmatter, head) = match skill.manifest() {
+            Some(manifest) => {
+                let text = Handle::current().block_on(self.read(&SkillPath::skill_md()));
+                let text = text.map_err(|error| Problem::error("unreadable", error.to_string()))?;
+                (manifest.frontmatter().clone(), String::from_utf8_lossy(&text).into_owned())
+            }
+            None => {
+                let frontmatter = Frontmatter::new(skill.name(), skill.description())?;
+                let head = frontmatter.with_body(&format!("# {}", skill.name()));
+                (frontmatter, head)
+            }
+        };
+        let own_files = skill.manifest().map_or(&[][..], Manifest::files);
+        let mut files = render::files(&head, self);
+        // The author's file wins over a rendered one of the same name.
+        files.retain(|path, _| *path == SkillPath::skill_md() || own_files.iter().all(|file| file.path != *path));
+        let listed = own_files
+            .iter()
+            .cloned()
+            .chain(files.iter().map(|(path, text)| FileEntry::of(path.clone(), text.as_bytes())));
+        let manifest =
+            Manifest::new(frontmatter, listed).with_partial(skill.manifest().is_some_and(Manifest::is_partial));
+        Ok(Rendered { manifest, files })
+    }
+
+    pub(super) fn is_made_of(&self, own: &Arc<Member>, guided: Option<(&str, &Arc<Member>)>) -> bool {
+        let mine = self.guided.as_ref().map(|(name, server)| (name.as_str(), Arc::as_ptr(server)));
+        Arc::ptr_eq(&self.own, own) && mine == guided.map(|(name, server)| (name, Arc::as_ptr(server)))
+    }
+
+    /// What stands between the user's intent and this entry.
+    pub(super) fn problems(&self) -> Vec<Problem> {
+        let mut problems = Vec::from_iter(self.manifest().over_limit());
+        let (provider, name) = (&self.provider().skill, self.provider_name());
+        let policy = provider.policy();
+        if !self.is_indexed() {
+            let message = format!(
+                "the pinned tools of `{name}` are not offered until it is indexed; run `skillway refresh {name}`"
+            );
+            problems.extend((!policy.pin.is_empty()).then(|| Problem::warning("pin-not-indexed", message)));
+            return problems;
+        }
+        let names = || provider.tools().iter().map(|tool| &*tool.name);
+        let lists = [
+            ("allow", policy.allow.as_deref().unwrap_or_default()),
+            ("deny", &policy.deny),
+            ("pin", &policy.pin),
+            ("confirm", &policy.confirm),
+        ];
+        for (key, patterns) in lists {
+            // A wildcard may be meant for tools to come; a plain name that matches none is a slip.
+            for pattern in
+                patterns.iter().filter(|pattern| !pattern.contains(['*', '?']) && names().all(|name| name != *pattern))
+            {
+                let hint = did_you_mean(&nearest(pattern, names()).map(str::to_owned));
+                problems.push(Problem::warning(
+                    "tool-unknown",
+                    format!("`{key}` names `{pattern}`, which is no tool of `{name}`.{hint}"),
+                ));
+            }
+        }
+        problems
+    }
+
+    /// Its name in the catalog: the skill's own, or `SOURCE:NAME` where that was taken.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its name, then that of the server that it guides, if it guides one.
+    pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
+        std::iter::once(self.name.as_str()).chain(self.guided.as_ref().map(|(name, _)| name.as_str()))
+    }
+
+    /// The whole description, as its author wrote it.
+    pub fn description(&self) -> &str {
+        self.own.skill.description()
+    }
+
+    /// Where it comes from. That of a guidance skill is its folder.
+    pub fn origin(&self) -> Origin<'_> {
+        self.own.skill.origin()
+    }
+
+    /// The configured name of the server whose tools it has.
+    pub fn server(&self) -> Option<&str> {
+        match self.provider().skill.origin() {
+            Origin::Server(name) => Some(name),
+            Origin::Folder(_) | Origin::Code => None,
+        }
+    }
+
+    /// Its files as they are served.
+    pub fn manifest(&self) -> &Manifest {
+        let rendered = self.rendered.as_ref().map(|rendered| &rendered.manifest);
+        rendered.or_else(|| self.own.skill.manifest()).expect("an entry is rendered unless its skill has a manifest")
+    }
+
+    /// The tools that the policy allows.
+    pub fn tools(&self) -> &[Tool] {
+        &self.tools
+    }
+
+    /// False for a server that has never been asked for its tools.
+    pub fn is_indexed(&self) -> bool {
+        self.provider().skill.tool_list() != ToolList::Unknown
+    }
+
+    /// False for a skill marked `disable-model-invocation`, which only a person may invoke.
+    pub fn is_for_model(&self) -> bool {
+        self.manifest().frontmatter().flag("disable-model-invocation") != Some(true)
+    }
+
+    /// Whether it has tools, or may turn out to.
+    pub(crate) fn is_callable(&self) -> bool {
+        !self.tools.is_empty() || !self.is_indexed()
+    }
+
+    pub(crate) fn provider(&self) -> &Arc<Member> {
+        self.guided.as_ref().map_or(&self.own, |(_, server)| server)
+    }
+
+    /// The `SKILL` of `SKILL.TOOL`. Adding a guidance skill renames no tool.
+    pub(crate) fn provider_name(&self) -> &str {
+        self.guided.as_ref().map_or(&self.name, |(name, _)| name)
+    }
+
+    pub(crate) fn own(&self) -> &Arc<Member> {
+        &self.own
+    }
+
+    pub(crate) fn pinned(&self) -> impl Iterator<Item = &Tool> {
+        self.tools.iter().filter(|tool| any_matches(&self.provider().skill.policy().pin, &tool.name))
+    }
+
+    /// The tool called `name`, or `SKILL.name`, with the check for its arguments.
+    pub(crate) fn tool(&self, name: &str) -> Result<(&Tool, &Checker), Error> {
+        let bare = self.names().find_map(|skill| name.strip_prefix(skill)?.strip_prefix('.'));
+        let place = |tools: &[Tool]| {
+            [Some(name), bare].into_iter().flatten().find_map(|name| tools.iter().position(|tool| tool.name == name))
+        };
+        if let Some(at) = place(&self.tools) {
+            return Ok((&self.tools[at], self.checkers[at].get_or_init(|| Checker::new(&self.tools[at]))));
+        }
+        let names: Vec<&str> = self.tools.iter().map(|tool| &*tool.name).collect();
+        let hint = match nearest(name, names.iter().copied())
+            .and_then(|near| self.tools.iter().find(|tool| tool.name == near))
+        {
+            Some(near) => format!(" Nothing was run. Did you mean `{}`?\n\n{}", near.name, render::signature(near)),
+            None if names.is_empty() => " It has no tools at all.".to_owned(),
+            None => format!(" Its tools: {}", shorten(&names.join(", "), 2000)),
+        };
+        let filtered = place(self.provider().skill.tools()).is_some();
+        Err(Error::UnknownTool { skill: self.name.clone(), tool: shorten(name, 200), hint, filtered })
+    }
+
+    /// A file of the manifest, checked against it.
+    pub(crate) async fn read(&self, path: &SkillPath) -> Result<Verified, Error> {
+        let bytes = match self.rendered.as_ref().and_then(|rendered| rendered.files.get(path)) {
+            Some(text) => text.clone().into_bytes(),
+            None => self.own.skill.read(path).await?,
+        };
+        self.manifest().verify(path, bytes).map_err(|source| Error::Changed { skill: self.name.clone(), source })
+    }
+}
+
+impl std::fmt::Debug for Entry {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Entry").field("name", &self.name).field("origin", &self.origin()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,109 @@
+//! What can go wrong, in words that tell a model or a person the next step.
+
+use std::time::Duration;
+
+use skillway_format::{UnsafePath, VerifyError};
+
+use crate::suggest::did_you_mean;
+
+/// Why a verb of the [`Hub`](crate::Hub) failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the fields are explained by the message that they fill")]
+pub enum Error {
+    /// No skill has this name.
+    #[error("There is no skill `{name}`.{}", did_you_mean(suggestion))]
+    UnknownSkill { name: String, suggestion: Option<String> },
+
+    /// The skill has no such tool, or a filter hides it. The message does not say which.
+    #[error("The skill `{skill}` has no tool `{tool}`.{hint}")]
+    UnknownTool { skill: String, tool: String, hint: String, filtered: bool },
+
+    /// The skill has no such file or folder.
+    #[error("The skill `{skill}` has no file `{path}`.{}", did_you_mean(suggestion))]
+    UnknownFile { skill: String, path: String, suggestion: Option<String> },
+
+    /// The path could lead out of the skill.
+    #[error(transparent)]
+    UnsafePath(#[from] UnsafePath),
+
+    /// The arguments do not fit the tool's schema.
+    #[error("Wrong arguments for `{tool}`; nothing was run.\n- {}\n\n{signature}", faults.join("\n- "))]
+    Arguments { tool: String, faults: Vec<String>, signature: String },
+
+    /// Only a read-only tool was allowed.
+    #[error("`{tool}` is not marked read-only, so nothing was run. Use call_tool.")]
+    NotReadOnly { tool: String },
+
+    /// The tool needs a person's yes.
+    #[error(
+        "`{tool}` is listed under `confirm` and needs a person's yes, which cannot be asked for here. Nothing was run."
+    )]
+    Unconfirmed { tool: String },
+
+    /// A file is not what the skill's manifest lists.
+    #[error("The skill `{skill}` changed while it was being read: {source}. Try again.")]
+    Changed { skill: String, source: VerifyError },
+
+    /// A file could not be read.
+    #[error("Cannot read `{path}` of the skill `{skill}`: {reason}.")]
+    Unreadable { skill: String, path: String, reason: String },
+
+    /// The server did not come up. Nothing was sent to it.
+    #[error("The server `{server}` did not start: {reason}")]
+    Start { server: String, reason: String },
+
+    /// The server went away during the call, which is not sent again.
+    #[error(
+        "The server `{server}` stopped during the call, which may or may not have taken effect and was not repeated. The next call starts it again. Cause: {reason}"
+    )]
+    Died { server: String, reason: String },
+
+    /// The call took longer than its deadline, and was cancelled.
+    #[error(
+        "`{tool}` did not answer within {after:?} and was cancelled; it may or may not have taken effect. `call_timeout` in the config allows more time."
+    )]
+    Timeout { tool: String, after: Duration },
+
+    /// The skill's code or its server reported a failure in place of a result.
+    #[error("`{subject}` failed: {reason}")]
+    Failed { subject: String, reason: String },
+}
+
+/// The four ways to fail, as the command line's exit codes tell them apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// It ran and failed.
+    Failed,
+    /// A wrong name or argument; nothing was run.
+    Usage,
+    /// A server could not be started or reached, died, or timed out.
+    Unavailable,
+    /// A filter, a missing consent or a failed verification forbade it.
+    Refused,
+}
+
+impl Error {
+    /// Which way this is.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::UnknownTool { filtered: true, .. }
+            | Self::NotReadOnly { .. }
+            | Self::Unconfirmed { .. }
+            | Self::Changed { .. } => ErrorKind::Refused,
+            Self::UnknownSkill { .. }
+            | Self::UnknownTool { .. }
+            | Self::UnknownFile { .. }
+            | Self::UnsafePath(_)
+            | Self::Arguments { .. } => ErrorKind::Usage,
+            Self::Start { .. } | Self::Died { .. } | Self::Timeout { .. } => ErrorKind::Unavailable,
+            Self::Unreadable { .. } | Self::Failed { .. } => ErrorKind::Failed,
+        }
+    }
+
+    /// A failure of `subject`, a skill or a tool, for an implementation of [`Skill`](crate::Skill) to return.
+    pub fn failed(subject: impl Into<String>, reason: impl ToString) -> Self {
+        Self::Failed { subject: subject.into(), reason: reason.to_string() }
+    }
+}

@@ -1,0 +1,214 @@
+//! The handle through which everything is searched, activated, read and called.
+
+mod arguments;
+mod call;
+mod indexing;
+mod state;
+
+use std::sync::Arc;
+
+use skillway_format::{Problem, SKILL_MD, SkillPath, Verified};
+use tokio::sync::{broadcast, watch};
+use tokio_util::sync::DropGuard;
+
+pub(crate) use arguments::Checker;
+pub use call::{CallEvent, Outcome};
+pub(crate) use state::Snapshot;
+use state::{State, guarded};
+
+use crate::blocking::blocking;
+use crate::{Catalog, Change, Entry, Error, Hit, Source, nearest, render, shorten};
+
+/// Keeps a [`Catalog`] of its sources current, and acts on it. Clones are cheap and share it.
+#[derive(Clone)]
+pub struct Hub {
+    state: Arc<State>,
+    /// Ends the background tasks when the last clone goes.
+    _alive: Arc<DropGuard>,
+}
+
+/// Collects what a [`Hub`] is made of.
+#[derive(Default)]
+pub struct HubBuilder {
+    sources: Vec<Arc<dyn Source>>,
+    problems: Vec<Problem>,
+}
+
+/// What a search found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct SearchResults {
+    /// The best first.
+    pub hits: Vec<Hit>,
+    /// Why some servers' tools could not be searched.
+    pub missed: Vec<Error>,
+}
+
+/// A skill that is ready to be followed.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Activation {
+    /// The skill, with its files and tools.
+    pub entry: Arc<Entry>,
+    /// Its `SKILL.md`, as it is served.
+    pub skill_md: String,
+    /// Why the tools of the server that it guides are unknown, if they are.
+    pub tools_missing: Option<Error>,
+}
+
+/// What lies at a path in a skill.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Content {
+    /// A file, which agrees with the skill's current manifest.
+    File(SkillPath, Verified),
+    /// A folder: the name of each child, with its size if it is a file.
+    Folder(Vec<(String, Option<u64>)>),
+}
+
+impl Activation {
+    /// The Markdown after the frontmatter.
+    pub fn instructions(&self) -> &str {
+        skillway_format::body(&self.skill_md)
+    }
+}
+
+impl HubBuilder {
+    /// Adds a source. Where names collide, the earlier source keeps the bare one.
+    #[must_use]
+    pub fn source(mut self, source: impl Source) -> Self {
+        self.sources.push(Arc::new(source));
+        self
+    }
+
+    /// Adds problems that were met before any source, as in a config file, to every catalog.
+    #[must_use]
+    pub fn problems(mut self, problems: impl IntoIterator<Item = Problem>) -> Self {
+        self.problems.extend(problems);
+        self
+    }
+
+    /// Begins loading the sources in the background, and returns at once.
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime.
+    pub fn start(self) -> Hub {
+        let state = State::start(self.sources, self.problems);
+        Hub { _alive: Arc::new(state.closed.clone().drop_guard()), state }
+    }
+}
+
+impl Hub {
+    /// A builder with no sources yet.
+    pub fn builder() -> HubBuilder {
+        HubBuilder::default()
+    }
+
+    /// The current catalog. It waits for the first load, so it is never partial.
+    pub async fn catalog(&self) -> Arc<Catalog> {
+        self.snapshot().await.current
+    }
+
+    /// Waits for a catalog other than `seen`, and returns it.
+    pub async fn catalog_after(&self, seen: &Arc<Catalog>) -> Arc<Catalog> {
+        let is_new = |snapshot: &Option<Snapshot>| {
+            snapshot.as_ref().is_some_and(|snapshot| !Arc::ptr_eq(&snapshot.current, seen))
+        };
+        _ = self.snapshots().wait_for(is_new).await;
+        self.catalog().await
+    }
+
+    /// The `limit` skills and tools that best match `query`. Servers that were never indexed
+    /// are indexed first.
+    pub async fn search(&self, query: &str, limit: usize) -> SearchResults {
+        let missed = self.index_all(query).await;
+        let (catalog, query) = (self.catalog().await, query.to_owned());
+        SearchResults { hits: blocking(move || catalog.search(&query, limit)).await, missed }
+    }
+
+    /// A skill's instructions. It runs none of the skill's files, and starts its server only
+    /// if that was never indexed.
+    pub async fn activate(&self, skill: &str) -> Result<Activation, Error> {
+        let entry = self.catalog().await.resolve(skill)?.clone();
+        let tools_missing = match self.ensure_indexed(&entry).await {
+            // A guidance skill's own text is of use without its server.
+            Err(error) if entry.own().skill.manifest().is_none() => return Err(error),
+            indexed => indexed.err(),
+        };
+        let (entry, bytes) = self.read_file(skill, &SkillPath::skill_md()).await?;
+        Ok(Activation { entry, skill_md: String::from_utf8_lossy(&bytes).into_owned(), tools_missing })
+    }
+
+    /// The file or folder at `path` in a skill. A tool's name gives its documentation.
+    pub async fn read(&self, skill: &str, path: &str) -> Result<Content, Error> {
+        let mut entry = self.catalog().await.resolve(skill)?.clone();
+        let path = match path.trim_matches(['/', '.']) {
+            "" if !path.contains("..") => None,
+            _ => Some(SkillPath::new(path)?),
+        };
+        let name = path.as_ref().map_or("", SkillPath::as_str);
+        if !entry.is_indexed() && (name == SKILL_MD || entry.manifest().file(name).is_none()) {
+            self.ensure_indexed(&entry).await?;
+            entry = self.catalog().await.resolve(skill)?.clone();
+        }
+
+        let manifest = entry.manifest();
+        let file = manifest.file(name).map(|file| file.path.clone());
+        if file.is_none() {
+            let children = manifest.children(name);
+            if !children.is_empty() {
+                return Ok(Content::Folder(
+                    children.iter().map(|(name, file)| ((*name).to_owned(), file.map(|file| file.size))).collect(),
+                ));
+            }
+        }
+        let Some(path) = file.or_else(|| Some(render::tool_path(&entry.tool(name).ok()?.0.name))) else {
+            let suggestion = nearest(name, manifest.files().iter().map(|file| file.path.as_str())).map(str::to_owned);
+            return Err(Error::UnknownFile { skill: skill.to_owned(), path: shorten(name, 200), suggestion });
+        };
+        let (_, bytes) = self.read_file(skill, &path).await?;
+        Ok(Content::File(path, bytes))
+    }
+
+    /// One event for each call from now on. A receiver that falls far behind misses some.
+    pub fn events(&self) -> broadcast::Receiver<CallEvent> {
+        self.state.events.subscribe()
+    }
+
+    /// Closes every skill that was used and stops every server. One failure stops no other.
+    pub async fn close(&self) {
+        self.state.close().await;
+    }
+
+    /// A file, and the entry whose manifest it agrees with. If the file has changed since it
+    /// was listed, the catalog is brought up to date first: the two never part.
+    pub(crate) async fn read_file(&self, skill: &str, path: &SkillPath) -> Result<(Arc<Entry>, Verified), Error> {
+        let mut retries = 2;
+        loop {
+            let entry = self.catalog().await.resolve(skill)?.clone();
+            if entry.manifest().file(path.as_str()).is_none() {
+                return Err(Error::UnknownFile { skill: skill.to_owned(), path: path.to_string(), suggestion: None });
+            }
+            state::init(entry.own()).await?;
+            match guarded(skill, entry.read(path)).await {
+                Err(Error::Changed { .. } | Error::Unreadable { .. }) if retries > 0 => retries -= 1,
+                read => return Ok((entry, read?)),
+            }
+            self.state.reload(entry.own().source, Change::External).await;
+        }
+    }
+
+    pub(crate) async fn snapshot(&self) -> Snapshot {
+        self.state.snapshot().await
+    }
+
+    /// Each new snapshot; `None` until the first load ends.
+    pub(crate) fn snapshots(&self) -> watch::Receiver<Option<Snapshot>> {
+        self.state.published.subscribe()
+    }
+
+    /// The skills that are known without waiting for a load.
+    pub(crate) fn known_skills(&self) -> Vec<&str> {
+        self.state.sources().filter_map(|source| source.known_skill()).collect()
+    }
+}

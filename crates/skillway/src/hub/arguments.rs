@@ -1,0 +1,111 @@
+//! Checking a call's arguments against its tool's schema, before anything is run.
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{ValidationError, Validator};
+use rmcp::model::{JsonObject, Tool};
+use serde_json::Value;
+
+use crate::render::schema::parameters;
+use crate::suggest::did_you_mean;
+use crate::{nearest, shorten};
+
+const MAX_FAULTS: usize = 8;
+
+pub(crate) struct Checker {
+    /// `None` if the schema is invalid or refers to the network. The tool's own server then
+    /// judges the values, for a bad schema should not cost the tool.
+    validator: Option<Validator>,
+    /// Each parameter, and whether it is required.
+    parameters: Vec<(String, bool)>,
+    /// Whether the schema says that it takes arguments beyond those it names.
+    open: bool,
+}
+
+impl Checker {
+    pub fn new(tool: &Tool) -> Self {
+        let schema = &tool.input_schema;
+        // `format` is only a hint in 2020-12, and servers accept more than it says.
+        let validator = jsonschema::options().should_validate_formats(false).build(&tool.schema_as_json_value());
+        if let Err(error) = &validator {
+            tracing::warn!(
+                "the values of arguments to {:?} are not checked, as its schema is unusable: {error}",
+                tool.name
+            );
+        }
+        Self {
+            validator: validator.ok(),
+            parameters: parameters(schema)
+                .iter()
+                .map(|parameter| (parameter.name.to_owned(), parameter.required))
+                .collect(),
+            open: schema.contains_key("patternProperties")
+                || schema.get("additionalProperties").is_some_and(|extra| extra != false),
+        }
+    }
+
+    /// What is wrong with `arguments`, which are only borrowed mutably to spare a copy.
+    pub fn faults(&self, arguments: &mut JsonObject) -> Vec<String> {
+        let mut faults = Vec::new();
+        // Most schemas allow any extra argument, and most servers ignore it. A misspelt
+        // `dry_run` must not be ignored, so one that is close to a missing one is refused.
+        let mut misspelt = Vec::new();
+        let unknown =
+            arguments.keys().filter(|name| !self.open && self.parameters.iter().all(|(known, _)| known != *name));
+        for name in unknown.take(1000) {
+            let absent =
+                self.parameters.iter().map(|(name, _)| name.as_str()).filter(|name| !arguments.contains_key(*name));
+            if let Some(meant) = nearest(name, absent) {
+                faults.push(format!(
+                    "there is no argument `{}`.{}",
+                    shorten(name, 100),
+                    did_you_mean(&Some(meant.to_owned()))
+                ));
+                misspelt.push(name.clone());
+            }
+        }
+        let Some(validator) = &self.validator else {
+            let missing = self.parameters.iter().filter(|(name, required)| *required && !arguments.contains_key(name));
+            faults.extend(missing.map(|(name, _)| format!("{name:?} is a required property")));
+            return faults;
+        };
+        let instance = Value::Object(std::mem::take(arguments));
+        if !validator.is_valid(&instance) {
+            let is_told = |error: &ValidationError| matches!(error.kind(), ValidationErrorKind::AdditionalProperties { unexpected } if unexpected.iter().all(|name| misspelt.contains(name)));
+            faults.extend(
+                validator
+                    .iter_errors(&instance)
+                    .filter(|error| !is_told(error))
+                    .take(MAX_FAULTS)
+                    .map(|error| describe(&error)),
+            );
+        }
+        if let Value::Object(object) = instance {
+            *arguments = object;
+        }
+        faults.truncate(MAX_FAULTS);
+        faults
+    }
+}
+
+fn describe(error: &ValidationError) -> String {
+    let value = shorten(&error.instance().to_string(), 80);
+    let fault = match error.kind() {
+        ValidationErrorKind::Enum { options } => {
+            let names = options.as_array().into_iter().flatten().filter_map(Value::as_str);
+            let meant = error.instance().as_str().and_then(|given| nearest(given, names));
+            format!(
+                "{value} is not one of {}.{}",
+                shorten(&options.to_string(), 400),
+                did_you_mean(&meant.map(str::to_owned))
+            )
+        }
+        ValidationErrorKind::AnyOf { .. } | ValidationErrorKind::OneOfNotValid { .. } => {
+            format!("{value} has none of the allowed forms")
+        }
+        _ => shorten(&error.masked_with(value).to_string(), 400),
+    };
+    match error.instance_path().as_str().trim_start_matches('/') {
+        "" => fault,
+        path => format!("`{}`: {fault}", shorten(&path.replace('/', "."), 200)),
+    }
+}

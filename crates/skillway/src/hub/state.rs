@@ -1,0 +1,173 @@
+//! Loading the sources, and swapping in a new catalog when one of them changes.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::join_all;
+use skillway_format::Problem;
+use tokio::sync::{Mutex, OnceCell, broadcast, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::CallEvent;
+use super::indexing::Indexing;
+use crate::catalog::{Member, Shelf, assemble};
+use crate::{Catalog, Change, Error, Source, Supply};
+
+/// The catalog, and the one that the MCP tool list is made from. See [`Change`].
+#[derive(Clone)]
+pub(crate) struct Snapshot {
+    pub current: Arc<Catalog>,
+    pub announced: Arc<Catalog>,
+}
+
+pub(super) struct State {
+    /// Each with the lock that keeps its loads in order.
+    sources: Vec<(Arc<dyn Source>, Mutex<()>)>,
+    shelves: Mutex<Vec<Shelf>>,
+    problems: Vec<Problem>,
+    pub published: watch::Sender<Option<Snapshot>>,
+    pub events: broadcast::Sender<CallEvent>,
+    pub indexing: Indexing,
+    pub closed: CancellationToken,
+}
+
+impl State {
+    pub fn start(sources: Vec<Arc<dyn Source>>, problems: Vec<Problem>) -> Arc<Self> {
+        let state = Arc::new(Self {
+            sources: sources.into_iter().map(|source| (source, Mutex::new(()))).collect(),
+            shelves: Mutex::default(),
+            problems,
+            published: watch::Sender::new(None),
+            events: broadcast::Sender::new(1024),
+            indexing: Indexing::default(),
+            closed: CancellationToken::new(),
+        });
+        tokio::spawn(state.clone().run());
+        state
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &Arc<dyn Source>> {
+        self.sources.iter().map(|(source, _)| source)
+    }
+
+    async fn run(self: Arc<Self>) {
+        let supplies = join_all(self.sources().map(load)).await;
+        let mut shelves = self.shelves.lock().await;
+        *shelves = supplies.into_iter().enumerate().map(|(at, supply)| self.shelve(at, supply, &[])).collect();
+        self.publish(&shelves, Change::External).await;
+        drop(shelves);
+
+        let followers = self.sources().enumerate().map(async |(at, source)| {
+            loop {
+                let change = source.changed().await;
+                self.reload(at, change).await;
+            }
+        });
+        self.closed.run_until_cancelled(join_all(followers.collect::<Vec<_>>())).await;
+    }
+
+    pub async fn snapshot(&self) -> Snapshot {
+        let mut published = self.published.subscribe();
+        loop {
+            if let Some(snapshot) = published.borrow_and_update().clone() {
+                return snapshot;
+            }
+            _ = published.changed().await;
+        }
+    }
+
+    /// Loads one source again. It runs to its end even if the caller goes away.
+    pub async fn reload(self: &Arc<Self>, at: usize, change: Change) {
+        let state = self.clone();
+        _ = tokio::spawn(async move {
+            let (source, order) = &state.sources[at];
+            let _in_order = order.lock().await;
+            let supply = load(source).await;
+            let mut shelves = state.shelves.lock().await;
+            let Some(old) = shelves.get(at) else { return };
+            let new = state.shelve(at, supply, &old.members);
+            if new.problems == old.problems
+                && new.members.iter().map(Arc::as_ptr).eq(old.members.iter().map(Arc::as_ptr))
+            {
+                return;
+            }
+            let mut dropped = by_skill(&old.members);
+            for member in &new.members {
+                dropped.remove(&address(member));
+            }
+            shelves[at] = new;
+            state.publish(&shelves, change).await;
+            drop(shelves);
+            join_all(dropped.into_values().map(close)).await;
+        })
+        .await;
+    }
+
+    fn shelve(&self, at: usize, supply: Supply, known: &[Arc<Member>]) -> Shelf {
+        let known = by_skill(known);
+        let members = supply.skills.into_iter().map(|skill| {
+            let member = Member { skill, source: at, ready: OnceCell::new() };
+            known.get(&address(&member)).cloned().unwrap_or_else(|| Arc::new(member))
+        });
+        let source = &self.sources[at].0;
+        Shelf {
+            name: source.name().to_owned(),
+            trusted: source.is_trusted(),
+            members: members.collect(),
+            problems: supply.problems,
+        }
+    }
+
+    async fn publish(&self, shelves: &[Shelf], change: Change) {
+        let previous = self.published.borrow().clone();
+        let (shelves, problems, old) =
+            (shelves.to_vec(), self.problems.clone(), previous.clone().map(|snapshot| snapshot.current));
+        let built = tokio::task::spawn_blocking(move || assemble(&shelves, problems, old.as_deref())).await;
+        let current = Arc::new(built.unwrap_or_else(|error| {
+            assemble(&[], vec![Problem::error("panic", format!("the catalog could not be built: {error}"))], None)
+        }));
+        let announced = previous
+            .filter(|_| change == Change::Learned)
+            .map_or_else(|| current.clone(), |previous| previous.announced);
+        self.published.send_replace(Some(Snapshot { current, announced }));
+    }
+
+    pub async fn close(&self) {
+        self.closed.cancel();
+        let shelves = std::mem::take(&mut *self.shelves.lock().await);
+        let members = shelves.into_iter().flat_map(|shelf| shelf.members).filter(|member| member.ready.initialized());
+        tokio::join!(join_all(members.map(close)), join_all(self.sources().map(|source| source.close())));
+    }
+}
+
+fn address(member: &Member) -> usize {
+    Arc::as_ptr(&member.skill).addr()
+}
+
+fn by_skill(members: &[Arc<Member>]) -> HashMap<usize, Arc<Member>> {
+    members.iter().map(|member| (address(member), member.clone())).collect()
+}
+
+async fn load(source: &Arc<dyn Source>) -> Supply {
+    let supply = guarded(source.name(), source.load().map(Ok)).await;
+    supply.unwrap_or_else(|error| Supply::new(Vec::new(), vec![Problem::error("panic", error.to_string())]))
+}
+
+pub(super) async fn init(member: &Member) -> Result<(), Error> {
+    member.ready.get_or_try_init(|| guarded(member.skill.name(), member.skill.init())).await.copied()
+}
+
+async fn close(member: Arc<Member>) {
+    if member.ready.initialized()
+        && let Err(error) = guarded(member.skill.name(), member.skill.close()).await
+    {
+        tracing::warn!("{error}");
+    }
+}
+
+/// Runs a skill's or a source's code, so that a panic in it fails only that one thing.
+pub(super) async fn guarded<T>(subject: &str, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(Error::failed(subject, "its code panicked")))
+}

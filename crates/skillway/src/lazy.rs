@@ -1,0 +1,175 @@
+//! The `lazy` surface: five fixed tools through which a model reaches every skill and tool.
+//!
+//! Each extra model turn resends the whole conversation, so every reply here is written to
+//! be enough for the right next call.
+
+mod activation;
+mod definitions;
+mod excerpt;
+mod hits;
+mod overview;
+mod results;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, ResourceContents, Tool};
+use serde_json::Value;
+use skillway_format::decode;
+
+pub(crate) use definitions::{instructions, pinned};
+
+use crate::hub::Checker;
+use crate::limits::{MAX_INLINE_BINARY_BYTES, MAX_SEARCH_RESULTS};
+use crate::server::uri;
+use crate::{Catalog, Content, Error, Hub, ToolCall, render};
+use definitions::Fixed;
+use excerpt::Request;
+use results::Results;
+
+const DEFAULT_SEARCH_RESULTS: usize = 5;
+
+pub(crate) struct Lazy {
+    hub: Hub,
+    /// Whether callers are on this machine, and so can use a skill's folder.
+    local: bool,
+    results: Results,
+    checkers: std::sync::OnceLock<Vec<(Tool, Checker)>>,
+}
+
+impl Lazy {
+    pub fn new(hub: Hub, local: bool) -> Self {
+        Self { hub, local, results: Results::default(), checkers: std::sync::OnceLock::new() }
+    }
+
+    /// The tools that `catalog` has a use for.
+    pub fn tools(&self, catalog: &Catalog) -> Vec<Tool> {
+        definitions::list(catalog, &instructions(&self.hub))
+    }
+
+    /// Runs one of our tools; `None` if there is none of that name. A failure is a result,
+    /// not a protocol error, so that the model gets to read it.
+    pub async fn call(&self, name: &str, arguments: JsonObject) -> Option<CallToolResult> {
+        let outcome = match Fixed::named(name) {
+            Some(tool) => self.run(tool, arguments).await,
+            None => {
+                let snapshot = self.hub.snapshot().await;
+                let pins = pinned(&snapshot.announced).into_iter().chain(pinned(&snapshot.current));
+                let pin = pins.into_iter().find(|pin| pin.name == name)?;
+                self.relay(pin.skill, ToolCall::new(&*pin.tool.name, arguments)).await
+            }
+        };
+        Some(outcome.unwrap_or_else(|error| {
+            let next = if matches!(error, Error::UnknownSkill { suggestion: None, .. }) {
+                " Use search_skills to find one."
+            } else {
+                ""
+            };
+            self.results.bound("", failure(format!("{error}{next}")))
+        }))
+    }
+
+    /// A skill's instructions, as a model or a person's prompt gets them.
+    pub async fn activate(&self, name: &str) -> Result<String, Error> {
+        Ok(activation::text(&self.hub.activate(name).await?, self.local))
+    }
+
+    async fn run(&self, tool: Fixed, mut arguments: JsonObject) -> Result<CallToolResult, Error> {
+        // Models send `null` for what they leave out, and an object as its JSON text.
+        arguments.retain(|_, value| !value.is_null());
+        if let Some(value) = arguments.get_mut("arguments")
+            && let Some(object @ Value::Object(_)) = value.as_str().and_then(|text| serde_json::from_str(text).ok())
+        {
+            *value = object;
+        }
+        let checkers = self.checkers.get_or_init(|| {
+            Fixed::ALL.map(Fixed::strict).into_iter().map(|tool| (tool.clone(), Checker::new(&tool))).collect()
+        });
+        let (definition, checker) = &checkers[tool as usize];
+        let faults = checker.faults(&mut arguments);
+        if !faults.is_empty() {
+            return Err(Error::Arguments {
+                tool: definition.name.to_string(),
+                faults,
+                signature: render::signature(definition),
+            });
+        }
+
+        let inner = arguments.remove("arguments");
+        let text = |key: &str| arguments.get(key).and_then(Value::as_str);
+        let number = |key: &str| arguments.get(key).and_then(Value::as_f64).map(|number| number as usize);
+        let skill = text("skill").or(text("name")).unwrap_or_default();
+        match tool {
+            Fixed::Activate if !self.hub.catalog().await.resolve(skill)?.is_for_model() => {
+                Ok(failure(format!("The skill `{skill}` is for the user to invoke, as an MCP prompt. Ask them to.")))
+            }
+            Fixed::Activate => Ok(success(self.activate(skill).await?)),
+            Fixed::Search => {
+                let limit = number("limit").unwrap_or(DEFAULT_SEARCH_RESULTS).clamp(1, MAX_SEARCH_RESULTS);
+                Ok(success(hits::text(&self.hub.search(text("query").unwrap_or_default(), limit).await, limit)))
+            }
+            Fixed::Read => {
+                let given = |key| text(key).filter(|text| !text.trim().is_empty());
+                self.read(Request {
+                    skill,
+                    path: text("path").unwrap_or_default(),
+                    section: given("section"),
+                    offset: number("offset"),
+                    find: given("find"),
+                })
+                .await
+            }
+            Fixed::Call | Fixed::CallReadOnly => {
+                let inner = if let Some(Value::Object(inner)) = inner { inner } else { JsonObject::new() };
+                let mut call = ToolCall::new(text("tool").unwrap_or_default(), inner);
+                call.read_only = tool == Fixed::CallReadOnly;
+                self.relay(skill, call).await
+            }
+        }
+    }
+
+    async fn relay(&self, skill: &str, call: ToolCall) -> Result<CallToolResult, Error> {
+        Ok(self.results.bound(skill, self.hub.call(skill, call).await?))
+    }
+
+    async fn read(&self, request: Request<'_>) -> Result<CallToolResult, Error> {
+        let excerpt = |text: &str| excerpt::of(text, &request).map_or_else(failure, success);
+        if Results::is_result_path(request.path) {
+            return Ok(match self.results.get(request.path) {
+                Some(text) => excerpt(&text),
+                None => failure(
+                    "That result is no longer kept. Call the tool again if that is safe, asking for less.".to_owned(),
+                ),
+            });
+        }
+        let (path, bytes) = match self.hub.read(request.skill, request.path).await? {
+            Content::File(path, bytes) => (path, bytes),
+            Content::Folder(children) => {
+                let lines = children.iter().map(|(name, size)| {
+                    size.map_or_else(|| format!("{name}/\n"), |size| format!("{name} ({size} bytes)\n"))
+                });
+                return Ok(excerpt(&lines.collect::<String>()));
+            }
+        };
+        if let Some(text) = decode(&bytes).ok().filter(|text| !text.contains('\0')) {
+            return Ok(excerpt(&text));
+        }
+        if bytes.len() > MAX_INLINE_BINARY_BYTES {
+            return Ok(failure(format!(
+                "`{path}` is a binary file of {} bytes, and the limit for one in a reply is {MAX_INLINE_BINARY_BYTES}. Use it from the skill's folder, or read it as a resource.",
+                bytes.len()
+            )));
+        }
+        let address = uri::of_file(&uri::root(self.hub.catalog().await.resolve(request.skill)?), path.as_str());
+        let blob = ResourceContents::blob(BASE64_STANDARD.encode(&*bytes), address)
+            .with_mime_type(uri::mime_type(path.as_str(), Some(false)));
+        Ok(CallToolResult::success(vec![ContentBlock::resource(blob)]))
+    }
+}
+
+fn success(text: String) -> CallToolResult {
+    CallToolResult::success(vec![ContentBlock::text(text)])
+}
+
+fn failure(text: String) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(text)])
+}

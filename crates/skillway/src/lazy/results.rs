@@ -1,0 +1,89 @@
+//! Keeping a long result out of a model's context, and within its reach.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+use skillway_format::Digest;
+
+use super::excerpt::{Request, up_to_a_line};
+use crate::blocking::lock;
+use crate::limits::{MAX_REPLY_CHARS, MAX_STORED_RESULT_BYTES, PREVIEW_CHARS};
+use crate::text::is_longer;
+
+/// Dotfiles are never served, so this is no skill's path.
+const FOLDER: &str = ".results/";
+
+/// Whole results by path, the oldest first. They are kept in memory only.
+#[derive(Default)]
+pub(super) struct Results(Mutex<VecDeque<(String, Arc<str>)>>);
+
+fn text_of(block: &ContentBlock) -> Option<&str> {
+    match block {
+        ContentBlock::Text(block) => Some(&block.text),
+        ContentBlock::Resource(block) => match &block.resource {
+            ResourceContents::TextResourceContents { text, .. } => Some(text),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+impl Results {
+    pub fn is_result_path(path: &str) -> bool {
+        path.starts_with(FOLDER)
+    }
+
+    pub fn get(&self, path: &str) -> Option<Arc<str>> {
+        lock(&self.0).iter().find(|(kept, _)| kept == path).map(|(_, text)| text.clone())
+    }
+
+    /// The path is a hash of the text, so nobody can ask for a result that was not theirs.
+    fn keep(&self, text: &str, extension: &str) -> String {
+        let path = format!("{FOLDER}{}.{extension}", &Digest::of(text).hex()[..16]);
+        let mut kept = lock(&self.0);
+        kept.retain(|(known, _)| *known != path);
+        kept.push_back((path.clone(), text.into()));
+        let mut bytes: usize = kept.iter().map(|(_, text)| text.len()).sum();
+        while let Some((_, oldest)) = kept.pop_front_if(|_| bytes > MAX_STORED_RESULT_BYTES) {
+            bytes -= oldest.len();
+        }
+        path
+    }
+
+    /// `result` itself if it is within the limit; else a preview, and the way to the rest.
+    /// Images and other binary blocks always pass.
+    pub fn bound(&self, skill: &str, mut result: CallToolResult) -> CallToolResult {
+        let length: usize = result.content.iter().filter_map(text_of).map(|text| text.chars().count()).sum();
+        let structured = result.structured_content.as_ref().map(ToString::to_string);
+        // Codex and Claude Code show structured content in place of text, so it is bounded too.
+        let structured = structured.filter(|json| is_longer(json, MAX_REPLY_CHARS));
+        if length > MAX_REPLY_CHARS {
+            let whole = result.content.iter().filter_map(text_of).collect::<Vec<_>>().join("\n");
+            result.content.retain(|block| text_of(block).is_none());
+            result.content.insert(0, self.preview(skill, &whole, "txt", PREVIEW_CHARS));
+        }
+        if let Some(json) = structured {
+            result.structured_content = None;
+            result.content.push(if length == 0 {
+                self.preview(skill, &json, "json", PREVIEW_CHARS)
+            } else {
+                let read = Request::whole(skill, &self.keep(&json, "json")).next(0);
+                ContentBlock::text(format!(
+                    "[The structured form of this result has {} characters and is left out. {read} gives it.]",
+                    json.chars().count()
+                ))
+            });
+        }
+        result
+    }
+
+    fn preview(&self, skill: &str, whole: &str, extension: &str, chars: usize) -> ContentBlock {
+        let head = up_to_a_line(whole, chars);
+        let (shown, total) = (head.chars().count(), whole.chars().count());
+        let read = Request::whole(skill, &self.keep(whole, extension)).next(shown);
+        ContentBlock::text(format!(
+            "{head}\n[The result has {total} characters, over the limit of {MAX_REPLY_CHARS}; these are the first {shown}. Go on with {read}, or search it with `find`.]"
+        ))
+    }
+}

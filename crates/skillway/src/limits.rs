@@ -1,0 +1,50 @@
+//! Every limit and default of the library. Those of the format are in [`crate::format::limits`].
+
+use std::time::Duration;
+
+/// Levels of folders below a source's root.
+pub const MAX_FOLDER_DEPTH: usize = 64;
+/// Folders looked at in one source.
+pub const MAX_FOLDERS: usize = 200_000;
+/// Files and folders of one local skill.
+pub const MAX_LOCAL_FILES: usize = 10_000;
+/// Bytes of one file of a local skill.
+pub const MAX_LOCAL_FILE_BYTES: u64 = 64 * 1024 * 1024;
+/// Bytes of one local skill.
+pub const MAX_LOCAL_SKILL_BYTES: u64 = 512 * 1024 * 1024;
+
+/// Characters of text in one reply to a model.
+pub const MAX_REPLY_CHARS: usize = 20_000;
+/// Characters shown of a longer text. Some agents cut a result at 12,000.
+pub const PREVIEW_CHARS: usize = 10_000;
+/// Bytes of a skill's binary file that are returned to a model.
+pub const MAX_INLINE_BINARY_BYTES: usize = 64 * 1024;
+/// Bytes of long results that are kept for reading on; the oldest go first.
+pub const MAX_STORED_RESULT_BYTES: usize = 128 * 1024 * 1024;
+/// Results of one search by a model.
+pub const MAX_SEARCH_RESULTS: usize = 50;
+
+/// Tokens of the fixed tools and the instructions together: what every model turn pays.
+pub const IDLE_TOKENS: usize = 1500;
+/// Characters of the description that carries the catalog. Claude Code cuts at 4,096.
+pub const MAX_CATALOG_CHARS: usize = 4000;
+/// Tokens of a rendered `SKILL.md`.
+pub const MAX_RENDERED_TOKENS: usize = 5000;
+
+/// Bytes of one protocol message: a 16 MiB file in base64, with room to spare.
+pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;
+/// Pages of one list that are fetched from a server.
+pub const MAX_LIST_PAGES: usize = 200;
+/// Tools of one server.
+pub const MAX_TOOLS: usize = 10_000;
+/// Skillways that may be chained, each a server of the last. More is taken for a loop.
+pub const MAX_CHAIN: usize = 4;
+
+/// How long a server may take to start and list its tools. A cold `npx` can need a minute.
+pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a call may take.
+pub const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(300);
+/// How long a server runs after its last call.
+pub const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// How long a search waits for servers that are being indexed. Agents give up after a minute.
+pub const SEARCH_PATIENCE: Duration = Duration::from_secs(30);

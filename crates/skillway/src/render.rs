@@ -1,0 +1,163 @@
+//! The one renderer: from a skill's tools to its `SKILL.md` and each tool's page.
+//!
+//! No model writes any of it, so the same tools always give the same bytes.
+
+pub(crate) mod description;
+mod notes;
+pub(crate) mod schema;
+mod tool;
+mod types;
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use rmcp::model::Tool;
+use skillway_format::{Digest, SkillPath, estimate_tokens, outline};
+
+pub(crate) use notes::Shared;
+pub(crate) use tool::{Detail, entry as tool_entry};
+pub use tool::{signature, summary};
+pub(crate) use types::Types;
+
+use crate::limits::{MAX_RENDERED_TOKENS, MAX_REPLY_CHARS};
+use crate::skill::is_read_only;
+use crate::text::{is_longer, prefix};
+use crate::{Entry, shorten};
+
+/// What is left of the limit after the lines that an activation adds, and a margin for
+/// tokens being estimated.
+const BUDGET: usize = MAX_RENDERED_TOKENS - 350;
+/// What a guidance skill's tool index may take, however long its own text is.
+const MIN_INDEX_TOKENS: usize = 2000;
+/// Longer instructions go on in a file of their own.
+const MAX_INSTRUCTION_TOKENS: usize = 1000;
+
+/// The most generous first, each with the tokens that it is worth. A small server is
+/// documented whole, which saves the model a turn; a large one gives up prose before types.
+const TIERS: [(Detail, usize); 9] = [
+    (Detail::WHOLE, 1500),
+    (Detail::ANNOTATED, 3000),
+    (Detail::SUMMARY, BUDGET),
+    (Detail { depth: 1, ..Detail::SUMMARY }, BUDGET),
+    (Detail::BRIEF, BUDGET),
+    (Detail { prose: 0, optional: usize::MAX, ..Detail::BRIEF }, BUDGET),
+    (Detail { prose: 0, ..Detail::BRIEF }, BUDGET),
+    (Detail { prose: 0, optional: 3, ..Detail::BRIEF }, BUDGET),
+    (Detail { prose: 0, optional: 0, ..Detail::BRIEF }, BUDGET),
+];
+
+/// The rendered files of `entry`. Its `SKILL.md` begins with `head`.
+pub(crate) fn files(head: &str, entry: &Entry) -> BTreeMap<SkillPath, String> {
+    let mut files: BTreeMap<_, _> =
+        entry.tools().iter().map(|tool| (tool_path(&tool.name), tool::page(tool))).collect();
+    let mut text = format!("{}\n", head.trim_end());
+    if let Some(instructions) = entry.provider().skill.instructions().map(str::trim).filter(|text| !text.is_empty()) {
+        let mut shown = instructions;
+        while estimate_tokens(shown) > MAX_INSTRUCTION_TOKENS {
+            let head = prefix(shown, shown.chars().count().min(8000) * 9 / 10);
+            shown = head.rfind("\n\n").filter(|end| *end > head.len() / 2).map_or(head, |end| &head[..end]);
+        }
+        let heading = if entry.server().is_some() { "Instructions from the server" } else { "Instructions" };
+        _ = write!(text, "\n## {heading}\n\n{}\n", demote(shown));
+        if shown.len() < instructions.len() {
+            text.push_str("\nThat is only their beginning; `instructions.md` has them whole.\n");
+            files.extend(SkillPath::new("instructions.md").map(|path| (path, format!("{instructions}\n"))));
+        }
+    }
+    if !entry.is_indexed() {
+        text.push_str(
+            "\n## Tools\n\nThe server has not been asked for its tools yet. Activating this skill lists them.\n",
+        );
+    } else if !entry.tools().is_empty() {
+        let tokens = BUDGET.saturating_sub(estimate_tokens(&text)).max(MIN_INDEX_TOKENS);
+        let chars = (MAX_REPLY_CHARS - 1000).saturating_sub(text.chars().count()).max(MIN_INDEX_TOKENS * 4);
+        text.push_str(&index(entry, tokens, chars));
+    } else if entry.server().is_some() {
+        text.push_str("\n## Tools\n\nThe server offers none, or the configuration hides them all.\n");
+    }
+    files.insert(SkillPath::skill_md(), text);
+    files
+}
+
+/// The most detailed list of the tools that fits.
+fn index(entry: &Entry, tokens: usize, chars: usize) -> String {
+    let fits = |text: &str, worth: usize| !is_longer(text, chars) && estimate_tokens(text) <= tokens.min(worth);
+    // No signature takes less than a few tokens, so a vast list need not be written to be ruled out.
+    if entry.tools().len() < tokens / 4 {
+        let shared = Shared::among(entry.tools());
+        let fitting = |(detail, worth): &(Detail, usize)| {
+            Some(signatures(entry, *detail, &shared)).filter(|text| fits(text, *worth))
+        };
+        if let Some(text) = TIERS.iter().find_map(fitting) {
+            return text;
+        }
+    }
+    let names = entry.tools().iter().map(|tool| types::identifier(&tool.name)).collect::<Vec<_>>().join(", ");
+    let mut shown = chars;
+    loop {
+        let text = format!(
+            "\n## Tools\n\n{} There are {}, too many to describe here: `search_skills` gives the signatures of those that match a task.\n\n{}\n",
+            how_to_call(entry),
+            entry.tools().len(),
+            shorten(&names, shown)
+        );
+        if fits(&text, tokens) || shown == 0 {
+            return text;
+        }
+        shown = shown * 9 / 10;
+    }
+}
+
+fn how_to_call(entry: &Entry) -> String {
+    format!(
+        "Run one with `call_tool` (skill `{}`), its arguments as a JSON object. Each is documented in full, with all its parameters, in this skill's file `tools/TOOL.md`.",
+        entry.provider_name()
+    )
+}
+
+fn signatures(entry: &Entry, detail: Detail, shared: &Shared) -> String {
+    let mut types = Types::default();
+    let (read_only, others): (Vec<&Tool>, Vec<&Tool>) = entry.tools().iter().partition(|tool| is_read_only(tool));
+    let untyped = if detail.bare_strings { " A parameter without a type is a string." } else { "" };
+    let mut text = format!("\n## Tools\n\n{} `?` marks what is optional.{untyped}\n", how_to_call(entry));
+    let second = if read_only.is_empty() { "" } else { "\n### Other tools\n" };
+    for (heading, tools) in [("\n### Read-only tools\n", &read_only), (second, &others)] {
+        if !tools.is_empty() {
+            _ = writeln!(text, "{heading}");
+            text.extend(tools.iter().map(|tool| tool::entry(tool, detail, &mut types, shared)));
+        }
+    }
+    for (heading, lines) in
+        [("Parameters that several tools share", shared.lines(detail.notes)), ("Types", types.definitions(detail))]
+    {
+        if !lines.is_empty() {
+            _ = write!(text, "\n### {heading}\n\n{lines}");
+        }
+    }
+    text
+}
+
+/// Puts the headings of a server's own Markdown two levels down, beneath ours.
+fn demote(markdown: &str) -> String {
+    let mut text = markdown.to_owned();
+    for section in outline(markdown).iter().rev().filter(|section| markdown[section.range.start..].starts_with('#')) {
+        text.insert_str(section.range.start, &"##"[..2.min(6 - section.level)]);
+    }
+    text
+}
+
+/// Where the tool called `name` is documented.
+pub(crate) fn tool_path(name: &str) -> SkillPath {
+    SkillPath::new(&format!("tools/{}.md", safe_name(name, 100))).expect("a safe name makes a safe path")
+}
+
+/// `name` in at most `limit` of the characters that every file system and model API takes.
+/// If it had to change, it ends in a hash, so that two names stay two.
+pub(crate) fn safe_name(name: &str, limit: usize) -> String {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    if name.len() <= limit && name.chars().all(is_safe) {
+        return name.to_owned();
+    }
+    let stem: String = name.chars().map(|c| if is_safe(c) { c } else { '_' }).take(limit - 9).collect();
+    format!("{stem}_{}", &Digest::of(name).hex()[..8])
+}

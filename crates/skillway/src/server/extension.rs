@@ -1,0 +1,151 @@
+//! The Skills extension (SEP-2640): entries with manifests, and their files as resources.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use rmcp::ErrorData;
+use rmcp::model::{
+    DIRECTORY_MIME_TYPE, GetSkillResult, ListResourceTemplatesResult, ListResourcesResult, ListSkillsResult,
+    ReadResourceResult, Resource, ResourceContents, ResourceTemplate, Skill, SkillFrontmatter, SkillResource,
+    SkillResources,
+};
+use skillway_format::{FileEntry, SKILL_MD};
+
+use super::paging::{Page, SCOPE, TTL_MS, page, paged};
+use super::uri;
+use crate::{Catalog, Entry, ErrorKind, Hub, Origin, shorten};
+
+/// Servers "SHOULD NOT serve" a skill over the limits; the catalog has a problem for each.
+fn is_published(entry: &Entry) -> bool {
+    entry.manifest().over_limit().is_none()
+}
+
+/// One page of the published skills, each with the URI of its folder.
+fn published<'a>(catalog: &'a Catalog, cursor: Option<&str>) -> Result<Page<(&'a Entry, String)>, ErrorData> {
+    let entries = catalog.entries().iter().filter(|entry| is_published(entry));
+    let (entries, next) = page(entries, cursor, |entry| entry.name(), |entry| entry.manifest().files().len())?;
+    // Only a skill with a further `SKILL.md` among its files can have another nested in it.
+    let nests =
+        |entry: &&Arc<Entry>| entry.manifest().files().iter().any(|file| file.path.as_str().ends_with("/SKILL.md"));
+    let outer = catalog.entries().iter().filter(nests);
+    let by_folder: HashMap<_, _> = outer
+        .filter_map(|entry| if let Origin::Folder(folder) = entry.origin() { Some((folder, entry)) } else { None })
+        .collect();
+    Ok((entries.into_iter().map(|entry| (&**entry, uri::listed_root(entry, &by_folder))).collect(), next))
+}
+
+fn skill(entry: &Entry, root: &str) -> Skill {
+    let manifest = entry.manifest();
+    let mut frontmatter = SkillFrontmatter::new(manifest.frontmatter().name(), manifest.frontmatter().description());
+    let others = manifest.frontmatter().fields().iter().filter(|(key, _)| *key != "name" && *key != "description");
+    frontmatter.extra = others.map(|(key, value)| (key.clone(), value.clone())).collect();
+    let files = manifest
+        .files()
+        .iter()
+        .map(|file| SkillResource::new(uri::of_file(root, file.path.as_str()), file.digest.to_string(), file.size));
+    Skill::new(uri::of_file(root, SKILL_MD), frontmatter, SkillResources::Files(files.collect()))
+}
+
+/// A file as a resource. A skill's `SKILL.md` has its name and description ("Resource Metadata").
+fn resource(entry: &Entry, address: String, file: &FileEntry) -> Resource {
+    let (path, frontmatter) = (file.path.as_str(), entry.manifest().frontmatter());
+    let resource = match path {
+        SKILL_MD => Resource::new(address, frontmatter.name()).with_description(frontmatter.description()),
+        _ => Resource::new(address, path.rsplit('/').next().unwrap_or(path)),
+    };
+    resource.with_mime_type(uri::mime_type(path, None)).with_size(file.size)
+}
+
+/// The published skill that `address` lies in, and the path within it.
+fn locate<'a>(catalog: &'a Catalog, address: &str) -> Result<(&'a Arc<Entry>, String), ErrorData> {
+    let (entry, path) = uri::resolve(catalog, address).ok_or_else(|| not_served(address))?;
+    match entry.manifest().over_limit() {
+        Some(problem) => Err(ErrorData::invalid_params(problem.message, None)),
+        None => Ok((entry, path)),
+    }
+}
+
+fn not_served(address: &str) -> ErrorData {
+    ErrorData::invalid_params(
+        format!("Nothing of that kind is served at {}; skills/list shows what is.", shorten(address, 300)),
+        None,
+    )
+}
+
+pub(super) fn list_skills(catalog: &Catalog, cursor: Option<&str>) -> Result<ListSkillsResult, ErrorData> {
+    let (entries, next) = published(catalog, cursor)?;
+    Ok(paged!(ListSkillsResult, entries.iter().map(|(entry, root)| skill(entry, root)).collect(), next))
+}
+
+pub(super) fn get_skill(catalog: &Catalog, address: &str) -> Result<GetSkillResult, ErrorData> {
+    let (outer, path) = locate(catalog, address)?;
+    let entry = match path.strip_suffix("/SKILL.md") {
+        Some(folder) => catalog.entries().iter().find(|inner| {
+            inner.name().ends_with(folder.rsplit('/').next().unwrap_or(folder)) && uri::holds(outer, folder, inner)
+        }),
+        None => Some(outer).filter(|_| path == SKILL_MD),
+    };
+    let found = entry.zip(address.strip_suffix("/SKILL.md")).ok_or_else(|| not_served(address))?;
+    Ok(GetSkillResult::new(skill(found.0, found.1)).with_ttl_ms(TTL_MS).with_cache_scope(SCOPE))
+}
+
+/// Only each skill's `SKILL.md` is listed, since agents show this list to their model.
+pub(super) fn list_resources(catalog: &Catalog, cursor: Option<&str>) -> Result<ListResourcesResult, ErrorData> {
+    let (entries, next) = published(catalog, cursor)?;
+    let resources = entries.iter().filter_map(|(entry, root)| {
+        Some(resource(entry, uri::of_file(root, SKILL_MD), entry.manifest().file(SKILL_MD)?))
+    });
+    Ok(paged!(ListResourcesResult, resources.collect(), next))
+}
+
+pub(super) fn list_templates() -> ListResourceTemplatesResult {
+    let template = ResourceTemplate::new("skill://{skill}/{+path}", "skill-file").with_description("A file of a skill");
+    paged!(ListResourceTemplatesResult, vec![template], None)
+}
+
+pub(super) fn read_directory(
+    catalog: &Catalog,
+    address: &str,
+    cursor: Option<&str>,
+) -> Result<ListResourcesResult, ErrorData> {
+    let address = address.strip_suffix('/').unwrap_or(address);
+    let (entry, path) = locate(catalog, address)?;
+    let mut children = entry.manifest().children(&path);
+    if children.is_empty() {
+        return Err(not_served(address));
+    }
+    children.sort_by_key(|(name, _)| *name);
+    let (children, next) = page(children.into_iter(), cursor, |(name, _)| name, |_| 0)?;
+    let resources = children.into_iter().map(|(name, file)| match file {
+        Some(file) => resource(entry, uri::of_file(address, name), file),
+        None => Resource::new(uri::of_file(address, name), name).with_mime_type(DIRECTORY_MIME_TYPE),
+    });
+    Ok(paged!(ListResourcesResult, resources.collect(), next))
+}
+
+/// Reading starts no server: what is read must be what was listed.
+pub(super) async fn read(hub: &Hub, address: &str) -> Result<ReadResourceResult, ErrorData> {
+    let catalog = hub.catalog().await;
+    let (entry, path) = locate(&catalog, address)?;
+    let path = &entry.manifest().file(&path).ok_or_else(|| not_served(address))?.path;
+    let (_, bytes) = hub.read_file(entry.name(), path).await.map_err(|error| match error.kind() {
+        ErrorKind::Usage => not_served(address),
+        _ => ErrorData::internal_error(error.to_string(), None),
+    })?;
+    // A control character takes six bytes in JSON, so a file of them is smaller in base64.
+    let is_dense =
+        |text: &String| text.bytes().filter(|byte| *byte < 0x20 && !b"\t\r\n".contains(byte)).count() > text.len() / 20;
+    let contents = match String::from_utf8(bytes.into_bytes()) {
+        Ok(text) if path.as_str() == SKILL_MD || !is_dense(&text) => {
+            ResourceContents::text(text, address).with_mime_type(uri::mime_type(path.as_str(), Some(true)))
+        }
+        other => {
+            let bytes = other.map_or_else(|error| error.into_bytes(), String::into_bytes);
+            ResourceContents::blob(BASE64_STANDARD.encode(bytes), address)
+                .with_mime_type(uri::mime_type(path.as_str(), Some(false)))
+        }
+    };
+    Ok(ReadResourceResult::new(vec![contents]).with_ttl_ms(TTL_MS).with_cache_scope(SCOPE))
+}

@@ -1,0 +1,46 @@
+//! Skills as MCP prompts, which is how a person invokes one by name.
+
+use std::sync::Arc;
+
+use rmcp::ErrorData;
+use rmcp::model::{
+    GetPromptRequestParams, GetPromptResult, ListPromptsResult, Prompt, PromptArgument, PromptMessage, Role,
+};
+
+use super::paging::{page, paged};
+use crate::lazy::Lazy;
+use crate::{Catalog, Entry, ErrorKind};
+
+/// The skills that a person may invoke.
+pub(super) fn offered(catalog: &Catalog) -> impl Iterator<Item = &Arc<Entry>> {
+    catalog.entries().iter().filter(|entry| entry.manifest().frontmatter().flag("user-invocable") != Some(false))
+}
+
+pub(super) fn list(catalog: &Catalog, cursor: Option<&str>) -> Result<ListPromptsResult, ErrorData> {
+    let (entries, next) = page(offered(catalog), cursor, |entry| entry.name(), |_| 0)?;
+    let prompts = entries.into_iter().map(|entry| {
+        let frontmatter = entry.manifest().frontmatter();
+        let hint = frontmatter.fields().get("argument-hint").and_then(|hint| hint.as_str());
+        let request = PromptArgument::new("request")
+            .with_description(hint.unwrap_or("What to do with the skill"))
+            .with_required(false);
+        Prompt::new(entry.name(), Some(frontmatter.description()), Some(vec![request]))
+    });
+    Ok(paged!(ListPromptsResult, prompts.collect(), next))
+}
+
+pub(super) async fn get(lazy: &Lazy, prompt: GetPromptRequestParams) -> Result<GetPromptResult, ErrorData> {
+    let instructions = lazy.activate(&prompt.name).await.map_err(|error| match error.kind() {
+        ErrorKind::Usage => ErrorData::invalid_params(error.to_string(), None),
+        _ => ErrorData::internal_error(error.to_string(), None),
+    })?;
+    let request =
+        prompt.arguments.as_ref().and_then(|arguments| arguments.get("request")?.as_str()).unwrap_or_default().trim();
+    let mut text = format!("Use the skill `{}`. Its instructions:\n\n{instructions}", prompt.name);
+    if !request.is_empty() {
+        // Skills written as slash commands refer to the request by that placeholder.
+        let placeholder = if instructions.contains("$ARGUMENTS") { " ($ARGUMENTS)" } else { "" };
+        text.push_str(&format!("\n\nMy request{placeholder}: {request}"));
+    }
+    Ok(GetPromptResult::new(vec![PromptMessage::new_text(Role::User, text)]))
+}

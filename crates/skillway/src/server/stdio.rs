@@ -1,0 +1,54 @@
+//! Serving one client on standard input and output.
+
+use std::io;
+use std::sync::Arc;
+
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::service::ServerInitializeError;
+use rmcp::transport::Transport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::{RoleServer, ServiceExt};
+use tokio_util::sync::CancellationToken;
+
+use super::Shared;
+use super::handler::Handler;
+use crate::limits::MAX_MESSAGE_BYTES;
+
+pub(super) async fn serve(shared: Arc<Shared>) -> io::Result<()> {
+    let (input, output) = rmcp::transport::io::stdio_pipes();
+    let inner = AsyncRwTransport::new_server(input, output).with_max_line_length(MAX_MESSAGE_BYTES);
+    let transport = UntilEnd { inner, ended: shared.closing.clone() };
+    match Handler::new(shared).serve(transport).await {
+        Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
+        // A client may leave after discovery alone.
+        Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+        Err(error) => Err(io::Error::other(error)),
+    }
+}
+
+/// Says when the input ends. rmcp then waits five seconds for open requests, and a
+/// subscription would take them all.
+struct UntilEnd<T> {
+    inner: T,
+    ended: CancellationToken,
+}
+
+impl<T: Transport<RoleServer>> Transport<RoleServer> for UntilEnd<T> {
+    type Error = T::Error;
+
+    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+        self.inner.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        let message = self.inner.receive().await;
+        if message.is_none() {
+            self.ended.cancel();
+        }
+        message
+    }
+
+    async fn close(&mut self) -> Result<(), T::Error> {
+        self.inner.close().await
+    }
+}

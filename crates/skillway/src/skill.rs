@@ -1,0 +1,132 @@
+//! What a skill is: files, plus optional tools.
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use rmcp::model::{CallToolResult, JsonObject, Tool};
+use skillway_format::{Manifest, SkillPath};
+
+use crate::{Error, ToolPolicy};
+
+/// Files, tools, or both.
+///
+/// A value is a snapshot: what it lists does not change. A [`Source`](crate::Source)
+/// supplies a new value when something does.
+#[async_trait]
+pub trait Skill: Send + Sync + 'static {
+    /// A valid skill name, such as `tide-tables`.
+    fn name(&self) -> &str;
+
+    /// What the skill does and when to use it.
+    fn description(&self) -> &str;
+
+    /// Where it comes from.
+    fn origin(&self) -> Origin<'_> {
+        Origin::Code
+    }
+
+    /// Its files, `SKILL.md` among them. Without any, a `SKILL.md` is rendered for it.
+    fn manifest(&self) -> Option<&Manifest> {
+        None
+    }
+
+    /// The bytes of a file in the manifest. The hub verifies them.
+    async fn read(&self, path: &SkillPath) -> Result<Vec<u8>, Error> {
+        Err(Error::UnknownFile { skill: self.name().to_owned(), path: path.to_string(), suggestion: None })
+    }
+
+    /// How to use the tools, for the rendered `SKILL.md`.
+    fn instructions(&self) -> Option<&str> {
+        None
+    }
+
+    /// Its tools, before the policy is applied.
+    fn tools(&self) -> &[Tool] {
+        &[]
+    }
+
+    /// Whether [`tools`](Self::tools) is the truth.
+    fn tool_list(&self) -> ToolList {
+        ToolList::Current
+    }
+
+    /// What the user allows of the tools. The hub enforces it.
+    fn policy(&self) -> &ToolPolicy {
+        static OPEN: ToolPolicy = ToolPolicy::OPEN;
+        &OPEN
+    }
+
+    /// Finds out which tools there are, leaving nothing running. The hub then loads the
+    /// source again.
+    async fn index(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Starts whatever a call needs. It runs before each call, outside the call's deadline.
+    async fn start(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Runs a tool, whose arguments the hub has checked. The future is dropped to cancel it.
+    async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {
+        Err(Error::failed(call.tool, "the skill lists this tool but does not implement `call`"))
+    }
+
+    /// Runs once before the skill is first activated, read or called; again if it failed.
+    async fn init(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Runs at shutdown, or when the source drops the skill, if `init` has succeeded.
+    async fn close(&self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// Where a skill comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Origin<'a> {
+    /// A folder on this machine.
+    Folder(&'a Path),
+    /// An MCP server, under the name that the user gave it.
+    Server(&'a str),
+    /// A value in the program.
+    Code,
+}
+
+/// How far a skill's list of tools can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ToolList {
+    /// It is the latest that is known.
+    Current,
+    /// The source has a newer one.
+    Stale,
+    /// The server has never been asked.
+    Unknown,
+}
+
+/// One call of a tool.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// The tool's name within its skill.
+    pub tool: String,
+    /// The arguments, by name.
+    pub arguments: JsonObject,
+    /// Refuse the call unless the tool is marked read-only.
+    pub read_only: bool,
+}
+
+impl ToolCall {
+    /// A call of `tool`.
+    pub fn new(tool: impl Into<String>, arguments: JsonObject) -> Self {
+        Self { tool: tool.into(), arguments, read_only: false }
+    }
+}
+
+/// Whether a tool's server says that it changes nothing.
+pub(crate) fn is_read_only(tool: &Tool) -> bool {
+    tool.annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true))
+}

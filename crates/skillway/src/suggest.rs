@@ -1,0 +1,22 @@
+//! "Did you mean": a name is suggested, never corrected.
+
+/// The candidate that `name` is most likely a misspelling of, if any is close.
+pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let fold = |text: &str| -> String {
+        text.chars().filter(|c| c.is_alphanumeric()).take(100).collect::<String>().to_lowercase()
+    };
+    let name = fold(name);
+    let length = name.chars().count();
+    let close = candidates.into_iter().filter_map(|candidate| {
+        let folded = fold(candidate);
+        let distance = strsim::osa_distance(&name, &folded);
+        let is_part = length.min(folded.len()) >= 4 && (folded.contains(&name) || name.contains(&folded));
+        (distance <= length / 3 || is_part).then_some((distance, candidate))
+    });
+    close.min_by_key(|(distance, _)| *distance).map(|(_, candidate)| candidate)
+}
+
+/// A sentence that suggests `name`, with a space before it; nothing for `None`.
+pub(crate) fn did_you_mean(name: &Option<String>) -> String {
+    name.as_ref().map(|name| format!(" Did you mean `{name}`?")).unwrap_or_default()
+}

@@ -1,0 +1,142 @@
+//! What a server said about itself, kept on disk so that it need not run to be listed.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use rmcp::model::Tool;
+use serde::{Deserialize, Serialize};
+use skillway_format::Problem;
+use tokio::sync::watch;
+
+use super::UpstreamConfig;
+use crate::blocking::{blocking, lock};
+use crate::write_atomically;
+
+/// The version of the cache's format. It is part of the file's name, so that two versions of
+/// Skillway never read or replace each other's files.
+const FORMAT: u32 = 1;
+
+/// How often to look for a `refresh` by another process.
+const POLL: Duration = Duration::from_secs(2);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Listing {
+    /// Whether it has to be opened with `initialize`, which spares the next start a probe.
+    pub legacy: bool,
+    /// Its own description.
+    pub about: Option<String>,
+    pub instructions: Option<String>,
+    pub tools: Vec<Tool>,
+    /// What was wrong with its list, each to follow "the server `x`".
+    pub skipped: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<L> {
+    version: u32,
+    #[serde(flatten)]
+    listing: L,
+}
+
+type Stamp = Option<(SystemTime, u64)>;
+
+/// One server's latest listing, in memory and on disk.
+pub(super) struct Listings {
+    latest: watch::Sender<Option<Arc<Listing>>>,
+    file: Option<Arc<CacheFile>>,
+}
+
+struct CacheFile {
+    path: PathBuf,
+    seen: Mutex<Seen>,
+}
+
+/// The file as we last read or wrote it.
+#[derive(Default)]
+struct Seen {
+    stamp: Stamp,
+    fault: Option<Problem>,
+}
+
+fn stamp(path: &Path) -> Stamp {
+    let metadata = std::fs::metadata(path).ok()?;
+    Some((metadata.modified().ok()?, metadata.len()))
+}
+
+impl Listings {
+    pub fn new(config: &UpstreamConfig) -> Self {
+        let name = format!("{}.v{FORMAT}.json", &config.launch.key().hex()[..32]);
+        let file =
+            config.cache.as_ref().map(|folder| Arc::new(CacheFile { path: folder.join(name), seen: Mutex::default() }));
+        Self { latest: watch::Sender::new(None), file }
+    }
+
+    pub fn current(&self) -> Option<Arc<Listing>> {
+        self.latest.borrow().clone()
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Option<Arc<Listing>>> {
+        self.latest.subscribe()
+    }
+
+    /// Takes the listing from the cache, if the file is new to us. Returns what is wrong with it.
+    pub async fn read_cache(&self) -> Option<Problem> {
+        let (file, latest) = (self.file.clone()?, self.latest.clone());
+        blocking(move || {
+            let (mut seen, now) = (lock(&file.seen), stamp(&file.path));
+            if std::mem::replace(&mut seen.stamp, now) != now && now.is_some() {
+                let read =
+                    std::fs::read(&file.path).and_then(|bytes| Ok(serde_json::from_slice::<Stored<Listing>>(&bytes)?));
+                seen.fault =
+                    read.map(|stored| latest.send_replace(Some(Arc::new(stored.listing)))).err().map(|error| {
+                        Problem::warning(
+                            "cache-unreadable",
+                            format!(
+                                "this cached list of tools cannot be read ({error}); `skillway refresh` writes it anew"
+                            ),
+                        )
+                    });
+            }
+            Some(seen.fault.clone()?.in_file(&file.path))
+        })
+        .await
+    }
+
+    /// Waits until another process has written the cache.
+    pub async fn cache_replaced(&self) {
+        let Some(file) = &self.file else { return std::future::pending().await };
+        loop {
+            tokio::time::sleep(POLL).await;
+            let file = file.clone();
+            if blocking(move || lock(&file.seen).stamp != stamp(&file.path)).await {
+                return;
+            }
+        }
+    }
+
+    /// Takes a listing from the running server. It is written if it is news, or if `always`.
+    pub async fn store(&self, listing: Listing, always: bool) {
+        let listing = Arc::new(listing);
+        let is_news = self.latest.send_if_modified(|latest| {
+            let is_news = latest.as_ref() != Some(&listing);
+            if is_news {
+                *latest = Some(listing.clone());
+            }
+            is_news
+        });
+        let Some(file) = self.file.clone() else { return };
+        blocking(move || {
+            let mut seen = lock(&file.seen);
+            if is_news || always || seen.stamp.is_none() || seen.fault.is_some() {
+                let json = serde_json::to_vec(&Stored { version: FORMAT, listing: &*listing }).map_err(io::Error::other);
+                seen.fault = json.and_then(|json| write_atomically(&file.path, &json)).err().map(|error| {
+                    Problem::warning("cache-unwritable", format!("cannot be written ({error}), so its server is indexed again in each run; make the folder writable"))
+                });
+                seen.stamp = stamp(&file.path);
+            }
+        })
+        .await;
+    }
+}

@@ -1,0 +1,120 @@
+//! JSON-RPC over a server's standard input and output.
+//!
+//! rmcp's own transport drops a line that it cannot decode, which leaves a call unanswered,
+//! and decodes each result whole, so that one odd part spoils it. This one mends what it
+//! can and hands results on as JSON.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::Duration;
+
+use futures::StreamExt;
+use rmcp::RoleClient;
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientRequest, CustomResult, ErrorData, RequestId, ServerJsonRpcMessage, ServerResult,
+};
+use rmcp::transport::Transport;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::process::ChildStdout;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
+
+use super::process::Process;
+use super::tolerance;
+use crate::limits::MAX_MESSAGE_BYTES;
+
+/// How long to go on reading once the server is gone, in case a stray child holds the pipe.
+const LAST_WORDS: Duration = Duration::from_millis(250);
+
+pub(super) struct Pipe {
+    lines: FramedRead<ChildStdout, AnyDelimiterCodec>,
+    process: Process,
+    /// Requests whose results rmcp reads itself.
+    typed: HashSet<RequestId>,
+    give_up_at: Option<Instant>,
+}
+
+impl Pipe {
+    pub fn new(output: ChildStdout, process: &Process) -> Self {
+        let codec = AnyDelimiterCodec::new_with_max_length(b"\n".to_vec(), Vec::new(), MAX_MESSAGE_BYTES);
+        Self {
+            lines: FramedRead::with_capacity(output, codec, 64 * 1024),
+            process: process.clone(),
+            typed: HashSet::new(),
+            give_up_at: None,
+        }
+    }
+
+    fn decode(&mut self, line: &[u8]) -> Option<ServerJsonRpcMessage> {
+        let mut message = tolerance::json(line)?;
+        let is_answer = message.get("method").is_none() && message.get("jsonrpc").is_some();
+        let Some(id) = message.get("id").filter(|_| is_answer).and_then(|id| RequestId::deserialize(id).ok()) else {
+            return serde_json::from_value(message).ok();
+        };
+        let typed = self.typed.remove(&id);
+        if let Some(error) = message.get("error").filter(|error| !error.is_null()) {
+            let error =
+                ErrorData::deserialize(error).unwrap_or_else(|_| ErrorData::internal_error(error.to_string(), None));
+            return Some(ServerJsonRpcMessage::error(error, Some(id)));
+        }
+        let result = message.get_mut("result").map(Value::take).unwrap_or_default();
+        let decoded = typed.then(|| ServerResult::deserialize(&result).ok()).flatten();
+        Some(ServerJsonRpcMessage::response(decoded.unwrap_or(ServerResult::CustomResult(CustomResult(result))), id))
+    }
+}
+
+impl Transport<RoleClient> for Pipe {
+    type Error = io::Error;
+
+    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        if let ClientJsonRpcMessage::Request(request) = &message
+            && matches!(
+                request.request,
+                ClientRequest::InitializeRequest(_)
+                    | ClientRequest::DiscoverRequest(_)
+                    | ClientRequest::SubscriptionsListenRequest(_)
+            )
+        {
+            self.typed.insert(request.id.clone());
+        }
+        // Queued now, not when the future is polled, so that a cancellation follows its request.
+        std::future::ready(
+            serde_json::to_vec(&message).map_err(io::Error::other).and_then(|line| self.process.write_line(line)),
+        )
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        loop {
+            let line = tokio::select! {
+                () = self.process.exited(), if self.give_up_at.is_none() => {
+                    self.give_up_at = Some(Instant::now() + LAST_WORDS);
+                    continue;
+                }
+                () = async { sleep_until(self.give_up_at.unwrap_or_else(Instant::now)).await }, if self.give_up_at.is_some() => None,
+                line = self.lines.next() => line,
+            };
+            match line {
+                Some(Ok(line)) => match self.decode(&line) {
+                    Some(message) => return Some(message),
+                    None => self.process.log_stray_output(&line),
+                },
+                Some(Err(_)) => {
+                    self.process.abandon(Some(format!(
+                        "it sent a message of more than the limit of {MAX_MESSAGE_BYTES} bytes"
+                    )));
+                    return None;
+                }
+                None => {
+                    self.process.hung_up();
+                    return None;
+                }
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.process.abandon(None);
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! A server's process: fed, drained, watched, and ended together with all that it started.
+
+#[cfg_attr(unix, path = "process/unix.rs")]
+#[cfg_attr(windows, path = "process/windows.rs")]
+mod tree;
+
+use std::collections::VecDeque;
+use std::io;
+use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::secrets::Secrets;
+use crate::blocking::lock;
+use crate::limits::MAX_MESSAGE_BYTES;
+use tree::Tree;
+
+/// How long a server has to leave once its input is closed, and again once it is asked to.
+const GRACE: Duration = Duration::from_millis(1500);
+/// Bytes of its log that are kept. It is more than is shown, so that a secret which the cut
+/// would split is still masked.
+const KEPT_LOG_BYTES: usize = 32 * 1024;
+const SHOWN_LOG_CHARS: usize = 1500;
+/// Bytes that may wait for a server that does not read.
+const MAX_UNSENT_BYTES: usize = 4 * MAX_MESSAGE_BYTES;
+
+/// A handle to the process. When the last one is dropped, the process is ended.
+#[derive(Clone)]
+pub(super) struct Process {
+    shared: Arc<Shared>,
+    input: mpsc::UnboundedSender<Vec<u8>>,
+    _end_on_drop: Arc<DropGuard>,
+}
+
+#[derive(Default)]
+struct Shared {
+    /// Cancelled when the process is of no more use, whether or not it still runs.
+    ending: CancellationToken,
+    exited: CancellationToken,
+    /// Cancelled when nothing of it is left.
+    gone: CancellationToken,
+    /// Whether it closed its output before we asked it to leave.
+    hung_up: AtomicBool,
+    /// Why it ended, if that was its own doing.
+    cause: OnceLock<String>,
+    log: Mutex<VecDeque<u8>>,
+    unsent: AtomicUsize,
+}
+
+impl Process {
+    pub fn spawn(mut command: Command) -> io::Result<(Self, ChildStdout)> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut tree = Tree::spawn(command)?;
+        let (Some(stdin), Some(stdout), Some(stderr)) = tree.take_pipes() else {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        };
+        let shared = Arc::new(Shared::default());
+        let (input, queue) = mpsc::unbounded_channel();
+        tokio::spawn(shared.clone().supervise(tree, stdin, queue, stderr));
+        Ok((Self { _end_on_drop: Arc::new(shared.ending.clone().drop_guard()), shared, input }, stdout))
+    }
+
+    pub fn write_line(&self, mut line: Vec<u8>) -> io::Result<()> {
+        line.push(b'\n');
+        if self.shared.unsent.fetch_add(line.len(), Ordering::Relaxed) > MAX_UNSENT_BYTES {
+            self.abandon(Some(format!("it left more than the limit of {MAX_UNSENT_BYTES} bytes of requests unread")));
+        }
+        self.input.send(line).map_err(|_| io::ErrorKind::BrokenPipe.into())
+    }
+
+    /// Keeps a line of its output that was not JSON-RPC with its log.
+    pub fn log_stray_output(&self, line: &[u8]) {
+        if !line.trim_ascii().is_empty() {
+            self.shared.log(&[line, b"\n"].concat());
+        }
+    }
+
+    /// Begins to end the process. `cause` is what it did wrong, if anything.
+    pub fn abandon(&self, cause: Option<String>) {
+        if let Some(cause) = cause {
+            _ = self.shared.cause.set(cause);
+        }
+        self.shared.ending.cancel();
+    }
+
+    pub fn hung_up(&self) {
+        self.shared.hung_up.fetch_or(!self.is_ending(), Ordering::Relaxed);
+        self.abandon(None);
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.shared.ending.is_cancelled()
+    }
+
+    pub async fn ending(&self) {
+        self.shared.ending.cancelled().await;
+    }
+
+    pub async fn exited(&self) {
+        self.shared.exited.cancelled().await;
+    }
+
+    /// Ends the process and its descendants, and waits until they are gone.
+    pub async fn stop(&self) {
+        self.abandon(None);
+        self.shared.gone.cancelled().await;
+    }
+
+    /// Ends the process, and says why it failed and what it last logged. `symptom` is what
+    /// we saw, and stands in for the cause where the process gave none.
+    pub async fn autopsy(&self, symptom: &str, secrets: &Secrets) -> String {
+        self.stop().await;
+        let cause = self.shared.cause.get().map_or(symptom, String::as_str);
+        let log = secrets.mask(&String::from_utf8_lossy(lock(&self.shared.log).make_contiguous()));
+        let log = log.trim();
+        match log.char_indices().rev().nth(SHOWN_LOG_CHARS) {
+            _ if log.is_empty() => format!("{cause}. It logged nothing."),
+            None => format!("{cause}. Its log:\n{log}"),
+            Some((at, _)) => format!("{cause}. The end of its log:\n…{}", &log[at..]),
+        }
+    }
+}
+
+impl Shared {
+    fn log(&self, bytes: &[u8]) {
+        let mut log = lock(&self.log);
+        log.extend(&bytes[bytes.len().saturating_sub(KEPT_LOG_BYTES)..]);
+        let excess = log.len().saturating_sub(KEPT_LOG_BYTES);
+        log.drain(..excess);
+    }
+
+    async fn supervise(
+        self: Arc<Self>,
+        mut tree: Tree,
+        stdin: ChildStdin,
+        queue: mpsc::UnboundedReceiver<Vec<u8>>,
+        stderr: ChildStderr,
+    ) {
+        let _gone = self.gone.clone().drop_guard();
+        let mut draining = tokio::spawn(self.clone().drain(stderr));
+        // Leaving this `select!` drops its input, which is how MCP asks a server to exit.
+        let own_exit = tokio::select! {
+            status = tree.wait() => Some(status),
+            () = self.ending.cancelled() => None,
+            () = self.feed(stdin, queue) => None,
+        };
+        let own_doing = !self.ending.is_cancelled() || self.hung_up.load(Ordering::Relaxed);
+        self.ending.cancel();
+        let status = match own_exit {
+            Some(status) => Some(status),
+            None => timeout(GRACE, tree.wait()).await.ok(),
+        };
+        if own_doing {
+            _ = self.cause.set(match status {
+                Some(Ok(status)) => format!("it ended with {status}"),
+                _ => "it closed its input or output".to_owned(),
+            });
+        }
+        self.exited.cancel();
+        tree.end(GRACE).await;
+        if timeout(Duration::from_millis(250), &mut draining).await.is_err() {
+            draining.abort();
+        }
+    }
+
+    /// Returns when the server no longer reads.
+    async fn feed(&self, mut stdin: ChildStdin, mut queue: mpsc::UnboundedReceiver<Vec<u8>>) {
+        while let Some(line) = queue.recv().await {
+            if stdin.write_all(&line).await.is_err() || stdin.flush().await.is_err() {
+                return;
+            }
+            self.unsent.fetch_sub(line.len(), Ordering::Relaxed);
+        }
+    }
+
+    /// A server whose stderr nobody reads freezes once the pipe is full.
+    async fn drain(self: Arc<Self>, mut stderr: ChildStderr) {
+        let mut buffer = vec![0; 16 * 1024];
+        while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
+            self.log(&buffer[..length]);
+        }
+    }
+}

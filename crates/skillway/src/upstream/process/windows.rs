@@ -1,0 +1,30 @@
+//! A process and its descendants on Windows: a job object, which ends them when we do.
+
+use std::io;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+pub(super) struct Tree(Box<dyn ChildWrapper>);
+
+impl Tree {
+    pub fn spawn(command: Command) -> io::Result<Self> {
+        CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Self)
+    }
+
+    pub fn take_pipes(&mut self) -> (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>) {
+        (self.0.stdin().take(), self.0.stdout().take(), self.0.stderr().take())
+    }
+
+    /// Waits for the process that we started, whatever its descendants do.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.0.inner_mut().wait().await
+    }
+
+    /// Windows has no way to ask a console program to end, so the job is killed at once.
+    pub async fn end(mut self, grace: Duration) {
+        _ = tokio::time::timeout(grace, Box::into_pin(self.0.kill())).await;
+    }
+}

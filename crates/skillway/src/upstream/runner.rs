@@ -1,0 +1,231 @@
+//! When a server runs: started once for all who ask, kept while in use, stopped when idle.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use rmcp::model::CallToolResult;
+use tokio::sync::SetOnce;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::connection::Connection;
+use super::listing::Listings;
+use super::{Environment, UpstreamConfig};
+use crate::blocking::lock;
+use crate::{Error, ToolCall};
+
+/// The pause before a restart doubles from this with each failure after the first.
+const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
+const MAX_BACK_OFF: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// The server stops again as soon as it is listed.
+    Index,
+    /// The server stays until it is idle.
+    Call,
+}
+
+pub(super) struct Runner {
+    pub config: UpstreamConfig,
+    pub listings: Listings,
+    environment: Environment,
+    state: Mutex<State>,
+    tasks: TaskTracker,
+    closed: CancellationToken,
+}
+
+struct State {
+    /// The latest run. It takes no new users once its `stop` is cancelled.
+    run: Option<Arc<Run>>,
+    users: usize,
+    idle_since: Instant,
+    /// Whether the run has served a call, and so may hold state.
+    called: bool,
+    /// Failed starts and crashes since the last answered call.
+    failures: u32,
+}
+
+/// One life of the server's process.
+struct Run {
+    started: SetOnce<Result<Arc<Connection>, Error>>,
+    stop: CancellationToken,
+    ended: CancellationToken,
+}
+
+/// Keeps the server running while it is held.
+pub(super) struct Lease {
+    runner: Arc<Runner>,
+    run: Arc<Run>,
+    /// Whether this lease is the one that started the run.
+    first: bool,
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut state = lock(&self.runner.state);
+        if state.run.as_ref().is_some_and(|run| Arc::ptr_eq(run, &self.run)) {
+            state.users -= 1;
+            state.idle_since = Instant::now();
+            if state.users == 0 && !state.called {
+                self.run.stop.cancel();
+            }
+        }
+    }
+}
+
+impl Runner {
+    pub fn new(config: UpstreamConfig, environment: Environment) -> Arc<Self> {
+        let state = Mutex::new(State { run: None, users: 0, idle_since: Instant::now(), called: false, failures: 0 });
+        Arc::new(Self {
+            listings: Listings::new(&config),
+            config,
+            environment,
+            state,
+            tasks: TaskTracker::new(),
+            closed: CancellationToken::new(),
+        })
+    }
+
+    /// The running server, started if need be. Concurrent callers share one start and its fate.
+    pub async fn lease(self: &Arc<Self>, purpose: Purpose) -> Result<(Lease, Arc<Connection>), Error> {
+        let lease = self.join_or_start(purpose);
+        let connection = lease.run.started.wait().await.clone()?;
+        Ok((lease, connection))
+    }
+
+    fn join_or_start(self: &Arc<Self>, purpose: Purpose) -> Lease {
+        let mut state = lock(&self.state);
+        let has_died = |run: &Run| {
+            run.started.get().is_some_and(|started| !started.as_ref().is_ok_and(|connection| connection.is_alive()))
+        };
+        let live = state.run.clone().filter(|run| !run.stop.is_cancelled() && !has_died(run));
+        let first = live.is_none();
+        let run = live.unwrap_or_else(|| {
+            let run = Arc::new(Run {
+                started: SetOnce::new(),
+                stop: self.closed.child_token(),
+                ended: CancellationToken::new(),
+            });
+            let previous = state.run.replace(run.clone());
+            (state.users, state.called) = (0, false);
+            self.tasks.spawn(self.clone().live(run.clone(), previous, purpose));
+            run
+        });
+        state.users += 1;
+        state.called |= purpose == Purpose::Call;
+        Lease { runner: self.clone(), run, first }
+    }
+
+    pub async fn index(self: &Arc<Self>) -> Result<(), Error> {
+        let was_listed = self.listings.current().is_some();
+        let (lease, connection) = self.lease(Purpose::Index).await?;
+        if was_listed && !lease.first {
+            self.list(&connection, true).await.map_err(|reason| Error::failed(&self.config.name, reason))?;
+        }
+        let run = lease.run.clone();
+        drop(lease);
+        if run.stop.is_cancelled() {
+            run.ended.cancelled().await;
+        }
+        Ok(())
+    }
+
+    pub async fn call(self: &Arc<Self>, call: ToolCall) -> Result<CallToolResult, Error> {
+        let (_lease, connection) = self.lease(Purpose::Call).await?;
+        let result = connection.call(&self.config.name, call).await?;
+        lock(&self.state).failures = 0;
+        Ok(result)
+    }
+
+    pub async fn close(&self) {
+        self.closed.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// A whole run, in a task of its own, so that no caller's leaving can cut it short.
+    async fn live(self: Arc<Self>, run: Arc<Run>, previous: Option<Arc<Run>>, purpose: Purpose) {
+        let _ended = run.ended.clone().drop_guard();
+        // Two copies at once would fight over a port or a lock file.
+        if let Some(previous) = previous {
+            previous.ended.cancelled().await;
+        }
+        match self.start(&run, purpose).await {
+            Ok(connection) => {
+                _ = run.started.set(Ok(connection.clone()));
+                self.tend(&run, &connection).await;
+                run.stop.cancel();
+                connection.close().await;
+            }
+            Err(reason) => {
+                lock(&self.state).failures += 1;
+                _ = run.started.set(Err(Error::Start { server: self.config.name.clone(), reason }));
+            }
+        }
+    }
+
+    async fn start(&self, run: &Run, purpose: Purpose) -> Result<Arc<Connection>, String> {
+        let failures = lock(&self.state).failures;
+        if failures > 1 {
+            run.stop
+                .run_until_cancelled(sleep((FIRST_BACK_OFF * (1 << (failures - 2).min(10))).min(MAX_BACK_OFF)))
+                .await;
+        }
+        // Indexing probes again, for the server may have been upgraded.
+        let legacy = purpose == Purpose::Call && self.listings.current().is_some_and(|listing| listing.legacy);
+        let (connection, listing) = Connection::open(&self.config, &self.environment, legacy, &run.stop).await?;
+        self.listings.store(listing, purpose == Purpose::Index).await;
+        Ok(Arc::new(connection))
+    }
+
+    async fn list(&self, connection: &Connection, always_write: bool) -> Result<(), String> {
+        let listing = timeout(self.config.start_timeout, connection.list())
+            .await
+            .map_err(|_| "it did not list its tools in time")??;
+        self.listings.store(listing, always_write).await;
+        Ok(())
+    }
+
+    /// Returns when the server has died, is idle, or is told to stop.
+    async fn tend(&self, run: &Run, connection: &Connection) {
+        let follow_changes = async {
+            let mut tools = connection.watch_tools().await;
+            loop {
+                tools.changed().await;
+                if let Err(reason) = self.list(connection, false).await {
+                    tracing::warn!("the server `{}` changed its tools, but {reason}", self.config.name);
+                }
+                // A server that announces a change in answer to each list is not to spin us.
+                sleep(FIRST_BACK_OFF).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = run.stop.cancelled() => {}
+            () = connection.lost() => lock(&self.state).failures += 1,
+            () = self.idle(run) => {}
+            _ = follow_changes => {}
+        }
+    }
+
+    async fn idle(&self, run: &Run) {
+        let limit = self.config.idle_timeout;
+        if limit.is_zero() {
+            return std::future::pending().await;
+        }
+        loop {
+            let remaining = {
+                let state = lock(&self.state);
+                let remaining = if state.users > 0 { limit } else { limit.saturating_sub(state.idle_since.elapsed()) };
+                if remaining.is_zero() {
+                    // Under the lock, so that nobody joins a run that is about to end.
+                    return run.stop.cancel();
+                }
+                remaining
+            };
+            sleep(remaining).await;
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! Keeping the secrets that we gave a server out of what we keep of its words.
+
+use serde_json::Value;
+
+#[derive(Clone, Default)]
+pub(super) struct Secrets(Vec<String>);
+
+impl Secrets {
+    /// Takes note of a value that goes to the server. It counts as secret unless it plainly
+    /// is not: masking `true` or a folder would garble the errors that we show.
+    pub fn note(&mut self, name: &str, value: &str) {
+        let is_plain = value.chars().all(|c| c.is_ascii_lowercase()) || std::path::Path::new(value).is_absolute();
+        if !is_plain && value.len() >= 8 { self.add(value) } else { self.note_if_named(name, value) }
+    }
+
+    /// Takes note of a value only if its name says that it is a secret.
+    pub fn note_if_named(&mut self, name: &str, value: &str) {
+        let name = name.to_ascii_uppercase();
+        if value.len() >= 4
+            && ["TOKEN", "KEY", "SECRET", "PASS", "AUTH", "CREDENTIAL", "COOKIE"].iter().any(|word| name.contains(word))
+        {
+            self.add(value);
+        }
+    }
+
+    fn add(&mut self, value: &str) {
+        // A server's log may show it as a JSON string.
+        let quoted = Value::from(value).to_string();
+        self.0.extend([value, &quoted[1..quoted.len() - 1]].map(str::to_owned));
+        // The longest first, so that no part of one is left when another lies within it.
+        self.0.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    }
+
+    pub fn mask(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+    }
+
+    /// Masks the prose in a tool's definition. Names and rules stay, or it could not be called.
+    pub fn mask_prose(&self, value: &mut Value, is_prose: bool) {
+        match value {
+            Value::String(text) if is_prose => *text = self.mask(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_prose(item, is_prose)),
+            Value::Object(fields) => {
+                for (key, value) in fields {
+                    let holds_prose = ["description", "title", "default", "examples", "src"].contains(&key.as_str())
+                        && !value.is_object();
+                    self.mask_prose(value, is_prose || holds_prose || key == "_meta");
+                }
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Reading what servers really send, so that one odd tool or block costs only itself.
+
+use rmcp::model::{CallToolResult, ContentBlock, MetaObject, Tool};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::shorten;
+
+/// One line of a server's output as JSON, if it is any.
+pub(super) fn json(line: &[u8]) -> Option<Value> {
+    serde_json::from_slice(line).ok().or_else(|| {
+        // A banner without a line break may stand before the message.
+        let text = String::from_utf8_lossy(line);
+        serde_json::from_str(&without_lone_surrogates(&text[text.find("{\"")?..])).ok()
+    })
+}
+
+/// JavaScript cuts text in the middle of an emoji and writes the half as `\ud83d`, which
+/// is not Unicode. Dropping that message would leave its call unanswered.
+fn without_lone_surrogates(json: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut mended = String::with_capacity(json.len());
+    let mut rest = json;
+    while let Some(at) = rest.find('\\') {
+        mended.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let (length, lone) = match unit(rest) {
+            Some(0xd800..=0xdbff) if matches!(unit(&rest[6..]), Some(0xdc00..=0xdfff)) => (12, false),
+            Some(0xd800..=0xdfff) => (6, true),
+            _ => (rest.ceil_char_boundary(2), false),
+        };
+        mended.push_str(if lone { "\u{fffd}" } else { &rest[..length] });
+        rest = &rest[length..];
+    }
+    mended + rest
+}
+
+/// One entry of `tools/list`, and what was wrong with it.
+pub(super) fn tool(mut raw: Value) -> (Option<Tool>, Option<String>) {
+    let Some(name) =
+        raw.get("name").and_then(Value::as_str).filter(|name| !name.is_empty()).map(|name| shorten(name, 100))
+    else {
+        return (None, Some("lists a tool without a name, which is left out".to_owned()));
+    };
+    let mut fault = None;
+    if !raw["inputSchema"].is_object() {
+        raw["inputSchema"] = json!({"type": "object"});
+        fault = Some(format!("gives no input schema for {name:?}, so its arguments are not checked"));
+    }
+    let tool = Tool::deserialize(&raw).or_else(|error| {
+        fault = Some(format!(
+            "describes {name:?} wrongly ({}), so only its name, text and schema are kept",
+            shorten(&error.to_string(), 200)
+        ));
+        serde_json::from_value(
+            json!({"name": raw["name"], "description": raw["description"].as_str(), "inputSchema": raw["inputSchema"]}),
+        )
+    });
+    (tool.ok(), fault)
+}
+
+/// The result of `tools/call`. A block of an unknown kind becomes text that holds its JSON.
+pub(super) fn call_result(raw: Value) -> Result<CallToolResult, String> {
+    let Value::Object(mut raw) = raw else {
+        return Ok(CallToolResult::success(vec![ContentBlock::text(raw.to_string())]));
+    };
+    if let Some(kind) = raw.get("resultType").and_then(Value::as_str).filter(|kind| *kind != "complete") {
+        return Err(format!(
+            "its server answered with {:?} in place of a result, which Skillway does not relay",
+            shorten(kind, 50)
+        ));
+    }
+    let blocks = match raw.get_mut("content").map(Value::take) {
+        Some(Value::Array(blocks)) => blocks,
+        None | Some(Value::Null) => Vec::new(),
+        Some(other) => vec![other],
+    };
+    let mut result = CallToolResult::success(blocks.into_iter().map(block).collect());
+    result.is_error = raw.get("isError").and_then(Value::as_bool);
+    result.structured_content = raw.remove("structuredContent");
+    if let Some(Value::Object(mut meta)) = raw.remove("_meta") {
+        // That key names whoever sends the result, and we are about to.
+        meta.shift_remove("io.modelcontextprotocol/serverInfo");
+        result.meta = (!meta.is_empty()).then(|| MetaObject::from(meta));
+    }
+    Ok(result)
+}
+
+fn block(mut raw: Value) -> ContentBlock {
+    ContentBlock::deserialize(&raw).unwrap_or_else(|_| {
+        // An audience or a priority that we do not know is no reason to lose an image.
+        let annotations = raw.as_object_mut().and_then(|block| block.shift_remove("annotations"));
+        let plain = annotations.and_then(|_| ContentBlock::deserialize(&raw).ok());
+        plain.unwrap_or_else(|| ContentBlock::text(raw.as_str().map_or_else(|| raw.to_string(), str::to_owned)))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn half_an_emoji_is_replaced_and_a_whole_one_is_kept() {
+        let line = br#"ready{"a":"\ud83d\ude00 \ud83d \ude00 \\ud83d"}"#;
+        assert_eq!(json(line), Some(json!({"a": "😀 \u{fffd} \u{fffd} \\ud83d"})));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_run_of_escapes_reads_as_javascript_reads_it(units in prop::collection::vec(prop::sample::select(vec![0x41, 0x5c, 0xd83d, 0xde00]), 0..8)) {
+            let escaped: String = units.iter().map(|unit| format!("\\u{unit:04x}")).collect();
+            prop_assert_eq!(json(format!(r#"{{"a":"{escaped}"}}"#).as_bytes()), Some(json!({"a": String::from_utf16_lossy(&units)})));
+        }
+
+        #[test]
+        fn text_without_surrogates_is_left_alone(text in "(\\\\|u|0|é|\\+|\"){0,12}") {
+            prop_assert_eq!(without_lone_surrogates(&text), text);
+        }
+    }
+}

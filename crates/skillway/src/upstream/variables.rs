@@ -1,0 +1,164 @@
+//! Environment variables, and `${NAME}` in the config.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::sync::Arc;
+
+/// A set of environment variables. The library reads the process's own nowhere.
+///
+/// ```
+/// let environment: skillway::Environment = [("USER", "kim")].into_iter().collect();
+/// assert_eq!(environment.expand("${USER}@${HOST:-here} $${kept} $5")?, "kim@here ${kept} $5");
+/// # Ok::<(), skillway::VariableError>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct Environment(Arc<BTreeMap<OsString, OsString>>);
+
+/// Why a text with variables has no value. It never shows the text, which may hold a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum VariableError {
+    /// The variable is not set, and has no default.
+    #[error("the variable {0} is not set; set it where Skillway is started, or give a default with ${{{0}:-value}}")]
+    Unset(String),
+    /// `${` is not followed by a name and a closing brace.
+    #[error("`${{` must begin `${{NAME}}` or `${{NAME:-default}}`; write `$${{` for the characters themselves")]
+    Syntax,
+}
+
+/// How deep defaults may nest.
+const MAX_NESTING: usize = 16;
+
+impl<K: Into<OsString>, V: Into<OsString>> FromIterator<(K, V)> for Environment {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(variables: I) -> Self {
+        Self(Arc::new(variables.into_iter().map(|(name, value)| (canonical(name.into()), value.into())).collect()))
+    }
+}
+
+/// Windows ignores the case of a variable's name.
+pub(super) fn canonical(name: OsString) -> OsString {
+    if cfg!(windows) { name.to_ascii_uppercase() } else { name }
+}
+
+impl Environment {
+    /// The value of `name`.
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(&canonical(name.into())).map(OsString::as_os_str)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.0.iter()
+    }
+
+    /// Replaces `${NAME}` and `${NAME:-default}` in `text`. `$${` stands for `${`.
+    pub fn expand(&self, text: &str) -> Result<String, VariableError> {
+        self.expand_noting(text, &mut |_, _| {})
+    }
+
+    /// As [`expand`](Self::expand), and a leading `~/` is the home folder.
+    pub fn expand_path(&self, text: &str) -> Result<String, VariableError> {
+        self.expand(&self.with_home(text))
+    }
+
+    pub(super) fn with_home(&self, text: &str) -> String {
+        let home = if self.get("HOME").is_none() && cfg!(windows) { "${USERPROFILE}" } else { "${HOME}" };
+        match text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with(std::path::is_separator)) {
+            Some(rest) => format!("{home}{rest}"),
+            None => text.to_owned(),
+        }
+    }
+
+    /// Tells `note` the name and value of each variable that is used.
+    pub(super) fn expand_noting(
+        &self,
+        mut text: &str,
+        note: &mut dyn FnMut(&str, &str),
+    ) -> Result<String, VariableError> {
+        self.scan(&mut text, 0, true, note)
+    }
+
+    /// Consumes `rest` to its end or, inside a default, to its closing brace. A default that
+    /// is not `needed` is only checked for its form.
+    fn scan(
+        &self,
+        rest: &mut &str,
+        depth: usize,
+        needed: bool,
+        note: &mut dyn FnMut(&str, &str),
+    ) -> Result<String, VariableError> {
+        let mut value = String::new();
+        loop {
+            if let Some(after) = rest.strip_prefix("$${") {
+                value.push_str("${");
+                *rest = after;
+            } else if let Some(after) = rest.strip_prefix("${") {
+                let (name, after) =
+                    after.split_at(after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len()));
+                let found = self.get(name).map(|found| found.to_string_lossy().into_owned());
+                let (found, default) = match (after.strip_prefix('}'), after.strip_prefix(":-")) {
+                    _ if name.is_empty() || depth >= MAX_NESTING => return Err(VariableError::Syntax),
+                    (Some(after), _) => {
+                        *rest = after;
+                        (found, None)
+                    }
+                    (_, Some(after)) => {
+                        *rest = after;
+                        let found = found.filter(|found| !found.is_empty());
+                        let default = self.scan(rest, depth + 1, needed && found.is_none(), note)?;
+                        (found, Some(default))
+                    }
+                    (None, None) => return Err(VariableError::Syntax),
+                };
+                if needed {
+                    let chosen = found.or(default).ok_or_else(|| VariableError::Unset(name.to_owned()))?;
+                    note(name, &chosen);
+                    value.push_str(&chosen);
+                }
+            } else {
+                let mut chars = rest.chars();
+                let next = chars.next();
+                *rest = chars.as_str();
+                match next {
+                    Some('}') if depth > 0 => return Ok(value),
+                    Some(c) => value.push(c),
+                    None if depth > 0 => return Err(VariableError::Syntax),
+                    None => return Ok(value),
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn expand(text: &str) -> Result<String, VariableError> {
+        Environment::from_iter([("A", "${B}"), ("EMPTY", "")]).expand(text)
+    }
+
+    #[test]
+    fn defaults_nest_and_values_are_not_expanded_again() {
+        assert_eq!(expand("${X:-${EMPTY:-a:b}}/${A:-${UNSET}}/${EMPTY}$A}").unwrap(), "a:b/${B}/$A}");
+    }
+
+    #[test]
+    fn an_unset_or_malformed_variable_is_an_error() {
+        assert_eq!(expand("${X:-${Y}}"), Err(VariableError::Unset("Y".into())));
+        for text in ["${", "${}", "${A", "${env:A}", "${A:-x", &"${X:-".repeat(100_000)] {
+            assert_eq!(expand(text), Err(VariableError::Syntax));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn escaping_makes_any_text_literal(text in "(\\$|\\{|\\}|:-|A|é){0,12}") {
+            prop_assert_eq!(expand(&text.replace("${", "$${")), Ok(text));
+        }
+    }
+}
