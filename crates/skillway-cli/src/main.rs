@@ -1,2 +1,60 @@
-//! x
-fn main() {}
+//! The `skillway` command: parse the arguments, run one command, map its outcome to an exit code.
+
+mod args;
+mod commands;
+mod config;
+mod context;
+mod exit;
+mod output;
+mod places;
+mod signals;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use args::{Cli, Command};
+use context::Context;
+use exit::Exit;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    output::init_log();
+    let exit = run(cli).unwrap_or_else(|error| {
+        // `skillway list | head` is no failure.
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
+            return Exit::Done;
+        }
+        output::note(format_args!("error: {error:#}"));
+        Exit::of(&error)
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(cli: Cli) -> Result<Exit> {
+    let context = Context::new(cli.config);
+    match cli.command {
+        Command::Serve(args) => block_on(args.is_http(), commands::serve::run(&context, args)),
+        Command::List(args) => block_on(false, commands::list::run(&context, args)),
+        Command::Search(args) => block_on(false, commands::search::run(&context, args)),
+        Command::Show(args) => block_on(false, commands::show::run(&context, args)),
+        Command::Refresh(args) => block_on(false, commands::refresh::run(&context, args)),
+        Command::Check(args) => commands::check::run(&args),
+        Command::New(args) => commands::new::run(&args),
+    }
+}
+
+/// One thread starts sooner and relays faster; only `many_clients` are worth more.
+fn block_on(many_clients: bool, command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
+    let mut builder = if many_clients {
+        tokio::runtime::Builder::new_multi_thread()
+    } else {
+        tokio::runtime::Builder::new_current_thread()
+    };
+    let runtime = builder.enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    // A read of standard input, or a scan that nobody waits for, cannot be cancelled.
+    runtime.shutdown_background();
+    outcome
+}

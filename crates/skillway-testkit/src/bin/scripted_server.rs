@@ -1,2 +1,215 @@
-//! x
-fn main() {}
+//! An MCP server on standard input and output that behaves, or misbehaves, as a script says.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, Write};
+use std::process::{Command, Stdio, exit};
+
+use serde_json::{Value, json};
+use skillway_testkit::{Probe, Script};
+
+fn own_tools() -> Vec<Value> {
+    let tool = |name: &str, description: &str, properties: Value, required: &[&str], read_only: bool| {
+        let schema = json!({"type": "object", "properties": properties, "required": required});
+        json!({"name": name, "description": description, "inputSchema": schema, "annotations": {"readOnlyHint": read_only}})
+    };
+    let text = json!({"type": "string"});
+    let echo = json!({"message": text, "times": {"type": "integer"}, "tone": {"enum": ["plain", "loud"]}});
+    vec![
+        tool("echo", "Returns its arguments.", echo, &["message"], true),
+        tool("count", "Raises a counter by one.", json!({}), &[], false),
+        tool("reply", "Answers with the given result or error.", json!({"result": {}, "error": {}}), &[], false),
+        tool(
+            "raw",
+            "Answers with the given text as its result, repeated.",
+            json!({"json": text, "times": {"type": "integer"}}),
+            &["json"],
+            false,
+        ),
+        tool("crash", "Exits without an answer.", json!({}), &[], false),
+        tool("hang", "Never answers.", json!({}), &[], false),
+        tool("noisy", "Floods both outputs before it answers.", json!({}), &[], false),
+        tool("env", "Returns its variables and folder.", json!({}), &[], true),
+        tool("grow", "Adds a tool and announces it.", json!({}), &[], false),
+        tool("spawn", "Starts a child that would run for ever.", json!({}), &[], false),
+    ]
+}
+
+struct Server {
+    script: Script,
+    tools: Vec<Value>,
+    journal: Option<File>,
+    counter: u64,
+    /// The id of a modern client's open subscription.
+    subscription: Option<Value>,
+}
+
+fn send(message: &Value) -> io::Result<()> {
+    writeln!(io::stdout(), "{message}")
+}
+
+fn said(text: impl ToString) -> Value {
+    json!({"content": [{"type": "text", "text": text.to_string()}]})
+}
+
+/// Holds a lock on a file beside the journal for as long as the process lives, which is how
+/// a test tells on any platform, and without mistaking a zombie, that it still runs.
+fn prove_life(script: &Script) -> io::Result<Option<File>> {
+    let Some(journal) = &script.journal else { return Ok(None) };
+    let file = OpenOptions::new().create(true).append(true).open(journal.with_extension("alive"))?;
+    file.lock_shared()?;
+    Ok(Some(file))
+}
+
+fn linger() -> ! {
+    // Not quite for ever, so that a failed test leaves nothing behind for long.
+    std::thread::sleep(skillway_testkit::PATIENCE * 3);
+    exit(0)
+}
+
+impl Server {
+    fn record(&mut self, line: &str) -> io::Result<()> {
+        self.journal.as_mut().map_or(Ok(()), |journal| journal.write_all(format!("{line}\n").as_bytes()))
+    }
+
+    fn handle(&mut self, message: &Value) -> io::Result<()> {
+        let (id, method, params) = (&message["id"], message["method"].as_str().unwrap_or("answer"), &message["params"]);
+        self.record(format!("{method} {}", params["name"].as_str().unwrap_or_default()).trim())?;
+        let modern = self.script.probe == Probe::Answer;
+        let capabilities = json!({"tools": {"listChanged": true}});
+        let info = self.script.server_info.clone().unwrap_or_else(|| json!({"name": "scripted", "version": "1"}));
+        let mut result = match (method, self.script.probe) {
+            _ if id.is_null() || method == "answer" || self.script.mute => return Ok(()),
+            ("server/discover", Probe::Exit) => exit(1),
+            ("server/discover", Probe::Empty) => json!({}),
+            ("server/discover", Probe::Answer) => json!({
+                "supportedVersions": ["2026-07-28"], "capabilities": capabilities, "instructions": self.script.instructions,
+                "ttlMs": 0, "cacheScope": "private", "_meta": {"io.modelcontextprotocol/serverInfo": info},
+            }),
+            ("initialize", _) if !modern => {
+                json!({"protocolVersion": "2024-11-05", "capabilities": capabilities, "serverInfo": info, "instructions": self.script.instructions})
+            }
+            ("subscriptions/listen", Probe::Answer) => {
+                self.subscription = Some(id.clone());
+                return self.notify(
+                    "notifications/subscriptions/acknowledged",
+                    json!({"notifications": params["notifications"]}),
+                );
+            }
+            ("tools/list", _) => self.page(params["cursor"].as_str()),
+            ("tools/call", _) => {
+                match self.call(id, params["name"].as_str().unwrap_or_default(), &params["arguments"])? {
+                    Some(result) => result,
+                    None => return Ok(()),
+                }
+            }
+            _ => {
+                return send(
+                    &json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "no such method"}}),
+                );
+            }
+        };
+        if modern {
+            result["resultType"] = "complete".into();
+        }
+        send(&json!({"jsonrpc": "2.0", "id": id, "result": result}))
+    }
+
+    fn notify(&self, method: &str, mut params: Value) -> io::Result<()> {
+        if let Some(id) = &self.subscription {
+            params["_meta"] = json!({"io.modelcontextprotocol/subscriptionId": id});
+        }
+        send(&json!({"jsonrpc": "2.0", "method": method, "params": params}))
+    }
+
+    fn page(&self, cursor: Option<&str>) -> Value {
+        let start: usize = cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(0);
+        let size = self.script.page_size.unwrap_or(self.tools.len().max(1));
+        let next = (start + size < self.tools.len() || self.script.endless).then(|| (start + size).to_string());
+        json!({"tools": self.tools.iter().skip(start).take(size).collect::<Vec<_>>(), "nextCursor": next})
+    }
+
+    /// The result of a call, unless it has been answered in another way or never will be.
+    fn call(&mut self, id: &Value, tool: &str, arguments: &Value) -> io::Result<Option<Value>> {
+        Ok(Some(match tool {
+            "count" => {
+                self.counter += 1;
+                said(self.counter)
+            }
+            "reply" if arguments["error"].is_null() => arguments["result"].clone(),
+            "reply" => return send(&json!({"jsonrpc": "2.0", "id": id, "error": arguments["error"]})).map(|()| None),
+            "raw" => {
+                let json = arguments["json"]
+                    .as_str()
+                    .unwrap_or_default()
+                    .repeat(arguments["times"].as_u64().unwrap_or(1) as usize);
+                return writeln!(io::stdout(), r#"{{"jsonrpc":"2.0","id":{id},"result":{json}}}"#).map(|()| None);
+            }
+            "crash" => {
+                eprintln!("out of cheese");
+                exit(7)
+            }
+            "hang" => return Ok(None),
+            "noisy" => {
+                io::stderr().write_all(&[b'e'; 1 << 20])?;
+                io::stdout().write_all(b"Listening!\n\xff\xfe\n{\"level\":\"info\",\"id\":1}\n\nno line break")?;
+                said("heard")
+            }
+            "env" => {
+                let variables: serde_json::Map<_, _> =
+                    std::env::vars().map(|(name, value)| (name, value.into())).collect();
+                said(
+                    json!({"env": variables, "cwd": std::env::current_dir()?, "args": std::env::args().skip(2).collect::<Vec<_>>()}),
+                )
+            }
+            "grow" => {
+                self.tools
+                    .push(json!({"name": "sprout", "description": "A new leaf.", "inputSchema": {"type": "object"}}));
+                self.notify("notifications/tools/list_changed", json!({}))?;
+                said("grown")
+            }
+            "spawn" => {
+                let mut child = Command::new(std::env::current_exe()?);
+                let mut child = child
+                    .args(std::env::args_os().nth(1))
+                    .arg("--linger")
+                    .stdin(Stdio::null())
+                    .stdout(Stdio::piped())
+                    .spawn()?;
+                let ready = child.stdout.take().and_then(|output| io::BufReader::new(output).lines().next());
+                said(ready.transpose()?.unwrap_or_default())
+            }
+            _ => said(arguments),
+        }))
+    }
+}
+
+fn main() -> io::Result<()> {
+    let path = std::env::args_os().nth(1).ok_or_else(|| io::Error::other("usage: scripted-server SCRIPT.json"))?;
+    let script: Script = serde_json::from_slice(&std::fs::read(path)?)?;
+    let _alive = prove_life(&script)?;
+    if std::env::args_os().any(|arg| arg == "--linger") {
+        println!("lingering");
+        linger();
+    }
+    let journal =
+        script.journal.as_ref().map(|path| OpenOptions::new().create(true).append(true).open(path)).transpose()?;
+    let mut server = Server {
+        tools: script.tools.clone().unwrap_or_else(own_tools),
+        script,
+        journal,
+        counter: 0,
+        subscription: None,
+    };
+    server.record("start")?;
+    if let Some(complaint) = server.script.broken_by.as_ref().and_then(|path| std::fs::read_to_string(path).ok()) {
+        eprintln!("{complaint} {:?}", std::env::vars().filter(|(name, _)| name != "PATH").collect::<Vec<_>>());
+        exit(3);
+    }
+    for line in io::stdin().lock().lines() {
+        server.handle(&serde_json::from_str(&line?)?)?;
+    }
+    if server.script.stubborn {
+        linger();
+    }
+    Ok(())
+}

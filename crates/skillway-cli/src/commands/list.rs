@@ -1,0 +1,86 @@
+//! `skillway list`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use skillway::{Entry, Origin, shorten};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::output::{self, count};
+
+const LINE_WIDTH: usize = 110;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Skills, or trees of them, in place of what is configured
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Print JSON, with whole descriptions and every problem
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+    let catalog = context.hub(&args.paths, false)?.catalog().await;
+    let entries = catalog.entries();
+    if args.json {
+        let skills: Vec<Value> = entries.iter().map(|entry| describe(entry)).collect();
+        output::json(&json!({"skills": skills, "problems": catalog.problems()}))?;
+        return Ok(Exit::Done);
+    }
+
+    let width = entries.iter().map(|entry| entry.name().chars().count()).max().unwrap_or(0).min(36);
+    for entry in entries {
+        let mark = match entry.tools().len() {
+            _ if !entry.is_indexed() => "[not indexed] ".to_owned(),
+            _ if !entry.is_for_model() => "[user only] ".to_owned(),
+            0 => String::new(),
+            tools => format!("[{}] ", count(tools, "tool")),
+        };
+        output::line(format_args!(
+            "{:width$}  {mark}{}",
+            entry.name(),
+            shorten(entry.description(), LINE_WIDTH - width - 2 - mark.len())
+        ))?;
+    }
+    output::problems(catalog.problems());
+    if entries.is_empty() {
+        output::note(no_skills(context, &args.paths)?);
+    } else if !entries.iter().all(|entry| entry.is_indexed()) {
+        output::progress("A server is indexed when it is first needed, or now by `skillway refresh`.");
+    }
+    Ok(Exit::Done)
+}
+
+/// What to do about an empty catalog.
+pub fn no_skills(context: &Context, paths: &[PathBuf]) -> Result<String> {
+    Ok(match paths {
+        [] => format!(
+            "There are no skills. Add [skills.NAME] with a `path`, or [servers.NAME] with a `command`, to {}.",
+            context.config_file()?.display()
+        ),
+        _ => "There are no skills. A skill is a folder with a SKILL.md; `skillway new NAME` starts one.".to_owned(),
+    })
+}
+
+/// A skill as JSON.
+pub fn describe(entry: &Entry) -> Value {
+    let (origin, path) = match entry.origin() {
+        Origin::Folder(folder) => ("folder", Some(folder.to_string_lossy())),
+        Origin::Server(_) => ("server", None),
+        _ => ("code", None),
+    };
+    json!({
+        "name": entry.name(),
+        "description": entry.description(),
+        "origin": origin,
+        "path": path,
+        "server": entry.server(),
+        "indexed": entry.is_indexed(),
+        "tools": entry.tools().iter().map(|tool| &tool.name).collect::<Vec<_>>(),
+        "files": entry.manifest().files().iter().map(|file| file.path.as_str()).collect::<Vec<_>>(),
+        "revision": entry.manifest().revision().to_string(),
+    })
+}

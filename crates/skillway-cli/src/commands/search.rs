@@ -1,0 +1,65 @@
+//! `skillway search`
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use skillway::format::Problem;
+use skillway::{Hit, shorten, signature, summary};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::output::{self, count};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What you want to do, or a name
+    #[arg(required = true)]
+    query: Vec<String>,
+    /// How many results at most
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    limit: usize,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+    let found = context.with_hub(async |hub| {
+        let unindexed = hub.catalog().await.entries().iter().filter(|entry| !entry.is_indexed()).count();
+        if unindexed > 0 {
+            output::progress(format_args!("Indexing {} first…", count(unindexed, "server")));
+        }
+        Ok(hub.search(&args.query.join(" "), args.limit).await)
+    });
+    let found = found.await?;
+    let problems: Vec<Problem> =
+        found.missed.iter().map(|error| Problem::warning("not-searched", error.to_string())).collect();
+    if args.json {
+        output::json(&json!({"results": found.hits.iter().map(describe).collect::<Vec<_>>(), "problems": problems}))?;
+        return Ok(Exit::Done);
+    }
+    for hit in &found.hits {
+        match hit.tool() {
+            Some(tool) => {
+                let call = signature(tool).lines().next().map(|call| shorten(call, 400)).unwrap_or_default();
+                output::line(format_args!("{}.{call}\n    {}", hit.entry.name(), summary(tool)))?;
+            }
+            None => output::line(format_args!("{}\n    {}", hit.entry.name(), shorten(hit.entry.description(), 240)))?,
+        }
+    }
+    output::problems(&problems);
+    if found.hits.is_empty() {
+        output::note("Nothing matches. Try other words, or `skillway list`.");
+    }
+    Ok(Exit::Done)
+}
+
+fn describe(hit: &Hit) -> Value {
+    let tool = hit.tool();
+    json!({
+        "skill": hit.entry.name(),
+        "tool": tool.map(|tool| &tool.name),
+        "score": (f64::from(hit.score) * 1000.0).round() / 1000.0,
+        "description": tool.map_or_else(|| hit.entry.description().to_owned(), summary),
+        "signature": tool.map(signature),
+    })
+}

@@ -1,0 +1,183 @@
+//! `skillway serve`
+
+use std::collections::HashSet;
+use std::io::{self, IsTerminal};
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+use skillway::format::Severity;
+use skillway::{Catalog, Hub, Server};
+use tokio::net::TcpListener;
+
+use super::list::no_skills;
+use crate::context::Context;
+use crate::exit::{Exit, Usage};
+use crate::output::{self, count};
+use crate::signals;
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:7433";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Skills, or trees of them, in place of what is configured
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Serve Streamable HTTP in place of standard input and output
+    #[arg(long)]
+    http: bool,
+    /// Serve HTTP on this loopback address or port [default: 127.0.0.1:7433]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Which tools to offer
+    #[arg(long, value_enum, default_value_t = Surface::Lazy)]
+    surface: Surface,
+    /// Load everything, report problems and exit; 1 if anything was skipped
+    #[arg(long)]
+    check: bool,
+    /// With --check: print JSON
+    #[arg(long, requires = "check")]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Surface {
+    /// Five fixed tools and the pinned ones, beside the Skills extension
+    Lazy,
+    /// The Skills extension alone
+    None,
+}
+
+impl Args {
+    pub fn is_http(&self) -> bool {
+        self.http || self.listen.is_some()
+    }
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+    let hub = context.hub(&args.paths, !args.check)?;
+    if args.check {
+        return check(&*hub.catalog().await, args.json);
+    }
+    let stop_requested = signals::stop_requested()?;
+    let server = Server::new(hub.clone()).surface(match args.surface {
+        Surface::Lazy => skillway::Surface::Lazy,
+        Surface::None => skillway::Surface::None,
+    });
+    let listener = match args.is_http() {
+        true => Some(listen(args.listen.as_deref().unwrap_or(DEFAULT_ADDRESS)).await?),
+        false => None,
+    };
+    match &listener {
+        Some(listener) => explain_http(listener.local_addr()?),
+        None if io::stdin().is_terminal() => explain_stdio(),
+        None => {}
+    }
+    let serving = async {
+        match listener {
+            Some(listener) => server.http(listener).await,
+            None => server.stdio().await,
+        }
+    };
+    let if_empty = no_skills(context, &args.paths).unwrap_or_default();
+    let outcome = tokio::select! {
+        outcome = serving => outcome,
+        () = stop_requested => Ok(()),
+        () = report(&hub, &if_empty) => Ok(()),
+    };
+    hub.close().await;
+    Ok(outcome.map(|()| Exit::Done)?)
+}
+
+async fn listen(address: &str) -> Result<TcpListener> {
+    let complete = address
+        .trim_start_matches(':')
+        .parse::<u16>()
+        .map_or_else(|_| address.to_owned(), |port| format!("127.0.0.1:{port}"));
+    let Some(resolved) = complete.to_socket_addrs().ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6)) else {
+        bail!(Usage(format!("`{address}` is not an address to listen on; give one such as {DEFAULT_ADDRESS}")));
+    };
+    if !resolved.ip().is_loopback() {
+        bail!(Usage(format!(
+            "{resolved} can be reached from other machines, and anyone there could run your tools; listen on 127.0.0.1"
+        )));
+    }
+    match TcpListener::bind(resolved).await {
+        Ok(listener) => Ok(listener),
+        Err(error) => bail!("cannot listen on {resolved}: {error}; choose another port with --listen"),
+    }
+}
+
+fn explain_http(address: SocketAddr) {
+    let url = format!("http://{address}/mcp");
+    output::note(format_args!(
+        "Skillway is listening at {url}\n\
+         Connect an agent:\n  \
+           Claude Code  claude mcp add --transport http skillway {url}\n  \
+           Codex        codex mcp add skillway --url {url}\n  \
+           Others       {}\n\
+         Ctrl-C stops it.",
+        json!({"mcpServers": {"skillway": {"type": "http", "url": url}}})
+    ));
+}
+
+/// A person has started what an agent should.
+fn explain_stdio() {
+    let words = std::env::args_os().skip(1).map(|word| {
+        // The agent will start us in another folder.
+        let is_path = word != "serve" && std::path::Path::new(&word).exists();
+        std::path::absolute(&word)
+            .ok()
+            .filter(|_| is_path)
+            .map_or(word, PathBuf::into_os_string)
+            .to_string_lossy()
+            .into_owned()
+    });
+    let command =
+        std::env::current_exe().map_or_else(|_| "skillway".to_owned(), |path| path.to_string_lossy().into_owned());
+    let entry = json!({"mcpServers": {"skillway": {"command": command, "args": words.collect::<Vec<_>>()}}});
+    output::note(format_args!(
+        "Skillway is waiting for an MCP client on standard input. Have your agent start it:\n  {entry}\nOr use --http. Ctrl-C stops it."
+    ));
+}
+
+fn summary(catalog: &Catalog) -> String {
+    let servers = catalog.entries().iter().filter(|entry| entry.server().is_some()).count();
+    let skills = count(catalog.entries().len(), "skill");
+    if servers == 0 { skills } else { format!("{skills}, with {}", count(servers, "MCP server")) }
+}
+
+/// Logs what is served, and each problem when it first appears. It never returns.
+async fn report(hub: &Hub, if_empty: &str) {
+    let mut catalog = hub.catalog().await;
+    output::problems(catalog.problems());
+    output::note(if catalog.entries().is_empty() {
+        if_empty.to_owned()
+    } else {
+        format!("Serving {}.", summary(&catalog))
+    });
+    loop {
+        let known: HashSet<String> = catalog.problems().iter().map(ToString::to_string).collect();
+        catalog = hub.catalog_after(&catalog).await;
+        output::problems(catalog.problems().iter().filter(|problem| !known.contains(&problem.to_string())));
+    }
+}
+
+fn check(catalog: &Catalog, as_json: bool) -> Result<Exit> {
+    if as_json {
+        output::json(&json!({"skills": catalog.entries().len(), "problems": catalog.problems()}))?;
+    } else {
+        output::problems(catalog.problems());
+        output::line(format_args!(
+            "Would serve {}; {}.",
+            summary(catalog),
+            count(catalog.problems().len(), "problem")
+        ))?;
+    }
+    Ok(if catalog.problems().iter().any(|problem| problem.severity == Severity::Error) {
+        Exit::Failed
+    } else {
+        Exit::Done
+    })
+}

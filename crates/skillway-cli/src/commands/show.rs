@@ -1,0 +1,78 @@
+//! `skillway show`
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+use skillway::format::{SKILL_MD, decode};
+use skillway::{Content, Hub};
+
+use super::list::describe;
+use crate::context::Context;
+use crate::exit::{Exit, Usage};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The skill's name
+    skill: String,
+    /// One of its tools, files or folders; SKILL.md by default
+    #[arg(value_name = "TOOL|FILE")]
+    part: Option<String>,
+    /// Print JSON; for a tool, that includes its whole schema
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+    context.with_hub(async |hub| show(hub, &args).await).await?;
+    Ok(Exit::Done)
+}
+
+async fn show(hub: &Hub, args: &Args) -> Result<()> {
+    let part = args.part.as_deref().unwrap_or(SKILL_MD);
+    if !hub.catalog().await.resolve(&args.skill)?.is_indexed() {
+        output::progress(format_args!("Indexing {} first…", args.skill));
+    }
+    let content = hub.read(&args.skill, part).await?;
+    let entry = hub.catalog().await.resolve(&args.skill)?.clone();
+    match content {
+        Content::File(path, bytes) if args.json => {
+            let file = entry.manifest().file(path.as_str());
+            let mut report = if args.part.is_none() {
+                describe(&entry)
+            } else {
+                json!({"skill": entry.name(), "path": path.as_str()})
+            };
+            report["size"] = bytes.len().into();
+            report["digest"] = file.map(|file| file.digest.to_string()).into();
+            report["text"] = decode(&bytes).ok().into();
+            if let Some(tool) = entry.tools().iter().find(|tool| tool.name == part) {
+                report["tool"] = json!(tool);
+            }
+            output::json(&report)?;
+        }
+        // A pipe or a file gets the very bytes.
+        Content::File(_, bytes) if !io::stdout().is_terminal() => {
+            io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())?
+        }
+        Content::File(path, bytes) => match decode(&bytes).ok().filter(|text| !text.contains('\0')) {
+            Some(text) => output::line(text.trim_end())?,
+            None => {
+                bail!(Usage(format!("{path} is a binary file of {} bytes; redirect the output to a file", bytes.len())))
+            }
+        },
+        Content::Folder(children) if args.json => {
+            let children: Vec<Value> =
+                children.iter().map(|(name, size)| json!({"name": name, "size": size})).collect();
+            output::json(&json!({"skill": entry.name(), "path": part, "children": children}))?;
+        }
+        Content::Folder(children) => {
+            for (name, size) in children {
+                output::line(format_args!("{name}{}", if size.is_none() { "/" } else { "" }))?;
+            }
+        }
+        _ => bail!("{part} is of a kind that cannot be shown"),
+    }
+    Ok(())
+}

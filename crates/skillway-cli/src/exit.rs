@@ -1,0 +1,50 @@
+//! The exit codes.
+
+use skillway::ErrorKind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    /// Done, warnings or not.
+    Done = 0,
+    /// A tool reported an error, or a check found one.
+    Failed = 1,
+    /// Wrong usage, name or arguments; nothing was run.
+    Usage = 2,
+    /// A server could not be started or reached, died, or timed out.
+    Unavailable = 3,
+    /// Refused by a filter, a missing approval or a failed verification.
+    Refused = 4,
+}
+
+/// A fault in what the user typed or configured.
+#[derive(Debug)]
+pub struct Usage(pub String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+impl Exit {
+    pub fn of(error: &anyhow::Error) -> Self {
+        match error.downcast_ref::<skillway::Error>() {
+            Some(error) => error.kind().into(),
+            None if error.is::<Usage>() => Self::Usage,
+            None => Self::Failed,
+        }
+    }
+}
+
+impl From<ErrorKind> for Exit {
+    fn from(kind: ErrorKind) -> Self {
+        match kind {
+            ErrorKind::Usage => Self::Usage,
+            ErrorKind::Unavailable => Self::Unavailable,
+            ErrorKind::Refused => Self::Refused,
+            _ => Self::Failed,
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! Printing. Standard output holds results, standard error everything else, and no text from
+//! a skill or a server reaches a terminal as a control sequence.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+
+use serde_json::Value;
+use skillway::format::Problem;
+
+/// `text` with each control character, other than a line break or a tab, spelt out.
+pub fn harmless(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        let reorders_text = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if (c.is_control() && c != '\n' && c != '\t') || reorders_text {
+            safe.extend(c.escape_unicode())
+        } else {
+            safe.push(c)
+        }
+    }
+    safe
+}
+
+/// Prints a line of the result.
+pub fn line(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", harmless(&text.to_string()))
+}
+
+pub fn json(value: &Value) -> io::Result<()> {
+    // JSON escapes the C0 controls but not the C1 ones, which terminals also obey.
+    let mut text = format!("{value:#}");
+    for c in ('\u{7f}'..='\u{9f}').filter(|c| text.contains(*c)).collect::<Vec<_>>() {
+        text = text.replace(c, &format!("\\u{:04x}", u32::from(c)));
+    }
+    writeln!(io::stdout(), "{text}")
+}
+
+/// Prints a line for the person, beside the result.
+pub fn note(text: impl Display) {
+    _ = writeln!(io::stderr(), "{}", harmless(&text.to_string()));
+}
+
+/// Says what is taking time, if a person is there to read it.
+pub fn progress(text: impl Display) {
+    if io::stderr().is_terminal() {
+        note(text);
+    }
+}
+
+/// "1 skill", "2 skills".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Notes `problems`: the first few of each kind, and how many more there are.
+pub fn problems<'a>(problems: impl IntoIterator<Item = &'a Problem>) {
+    const EACH_KIND: usize = 5;
+    let mut problems: Vec<&Problem> = problems.into_iter().collect();
+    let mut first_seen = HashMap::new();
+    for (at, problem) in problems.iter().enumerate() {
+        first_seen.entry(problem.code).or_insert(at);
+    }
+    problems.sort_by_key(|problem| (problem.severity, first_seen[problem.code]));
+    for kind in problems.chunk_by(|a, b| (a.severity, a.code) == (b.severity, b.code)) {
+        kind.iter().take(EACH_KIND).for_each(|problem| note(format_args!("{}: {problem}", problem.severity)));
+        if kind.len() > EACH_KIND {
+            note(format_args!(
+                "  and {} more of the kind `{}`; `skillway list --json` has them all",
+                kind.len() - EACH_KIND,
+                kind[0].code
+            ));
+        }
+    }
+}
+
+/// Sends the library's warnings to standard error. `SKILLWAY_LOG=debug` adds rmcp's, which
+/// show whole messages.
+pub fn init_log() {
+    use tracing_subscriber::filter::{LevelFilter, Targets};
+    use tracing_subscriber::prelude::*;
+    let asked: Option<LevelFilter> = std::env::var("SKILLWAY_LOG").ok().and_then(|level| level.parse().ok());
+    let targets = asked.map_or_else(
+        || Targets::new().with_target("skillway", LevelFilter::WARN),
+        |level| Targets::new().with_default(level),
+    );
+    let format = tracing_subscriber::fmt::layer().with_writer(io::stderr).without_time().with_target(asked.is_some());
+    _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(format).with(targets));
+}

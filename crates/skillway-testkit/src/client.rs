@@ -1,0 +1,274 @@
+//! An MCP client that writes and reads raw JSON.
+
+use std::collections::VecDeque;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use serde_json::{Value, json};
+
+use crate::PATIENCE;
+
+const MODERN: &str = "2026-07-28";
+
+/// How a client opens.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Era {
+    /// With `server/discover`, and metadata in every request.
+    Modern,
+    /// With `initialize`, naming this version.
+    Legacy(&'static str),
+}
+
+impl Era {
+    /// One of each.
+    pub const BOTH: [Self; 2] = [Self::Modern, Self::Legacy("2025-11-25")];
+}
+
+enum Wire {
+    Stdio(Option<ChildStdin>),
+    Http { url: String, session: Option<String> },
+}
+
+/// A connection to a server that the client has started, and kills when it is dropped.
+pub struct Client {
+    /// The result of `initialize` or `server/discover`.
+    pub hello: Value,
+    era: Era,
+    child: Child,
+    wire: Wire,
+    inbox: (Sender<Value>, Receiver<Value>),
+    /// Messages that came while another was being waited for.
+    unread: VecDeque<Value>,
+    last_id: u64,
+}
+
+/// All the text blocks of a tool's result.
+pub fn text(result: &Value) -> String {
+    let blocks = result["content"].as_array().into_iter().flatten();
+    blocks.filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n")
+}
+
+/// Sends each line of `input` that holds a message, bare or as an event, to `inbox`.
+fn forward(input: impl Read + Send + 'static, inbox: Sender<Value>, events: bool) {
+    std::thread::spawn(move || {
+        for line in BufReader::new(input).lines().map_while(Result::ok) {
+            let data = if events { line.strip_prefix("data:").unwrap_or_default().trim() } else { &line };
+            if !data.is_empty() {
+                _ = inbox.send(serde_json::from_str(data).unwrap_or_else(|_| json!({"garbage": data})));
+            }
+        }
+    });
+}
+
+impl Client {
+    /// Starts `command` and speaks to it on its standard input and output.
+    pub fn stdio(mut command: Command, era: Era) -> Self {
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("the server starts");
+        let inbox = channel();
+        forward(child.stdout.take().expect("a pipe"), inbox.0.clone(), false);
+        Self::open(Wire::Stdio(child.stdin.take()), child, inbox, era)
+    }
+
+    /// Starts `command`, a `skillway serve`, on a free loopback port and speaks HTTP to it.
+    pub fn http(mut command: Command, era: Era) -> Self {
+        let mut child =
+            command.args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().expect("the server starts");
+        let mut log = BufReader::new(child.stderr.take().expect("a pipe")).lines().map_while(Result::ok);
+        let url = log
+            .find_map(|line| Some(line[line.find("http://")?..].to_owned()))
+            .expect("the server says where it listens");
+        std::thread::spawn(move || log.count());
+        Self::open(Wire::Http { url, session: None }, child, channel(), era)
+    }
+
+    fn open(wire: Wire, child: Child, inbox: (Sender<Value>, Receiver<Value>), era: Era) -> Self {
+        let mut client = Self { hello: Value::Null, era, child, wire, inbox, unread: VecDeque::new(), last_id: 0 };
+        client.hello = match era {
+            Era::Modern => client.result("server/discover", json!({})),
+            Era::Legacy(version) => {
+                let hello = client.result("initialize", json!({"protocolVersion": version, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}));
+                client.notify("notifications/initialized", json!({}));
+                hello
+            }
+        };
+        client
+    }
+
+    /// The endpoint of an HTTP server.
+    pub fn url(&self) -> &str {
+        let Wire::Http { url, .. } = &self.wire else { panic!("the client does not speak HTTP") };
+        url
+    }
+
+    /// The id of the server's process.
+    pub fn process_id(&self) -> u32 {
+        self.child.id()
+    }
+
+    fn transmit(&mut self, message: &Value) {
+        let (url, session) = match &mut self.wire {
+            Wire::Stdio(input) => {
+                return input
+                    .as_mut()
+                    .expect("open input")
+                    .write_all(format!("{message}\n").as_bytes())
+                    .expect("the server reads");
+            }
+            Wire::Http { url, session } => (url, session),
+        };
+        let mut request = agent()
+            .post(&*url)
+            .header("Content-Type", "application/json")
+            .header("Accept", "application/json, text/event-stream");
+        if let Some(session) = session {
+            request = request.header("Mcp-Session-Id", &*session);
+        }
+        if let (Era::Modern, Some(method)) = (self.era, message["method"].as_str()) {
+            request = request.header("MCP-Protocol-Version", MODERN).header("Mcp-Method", method);
+            if let Some(name) = message["params"]["name"].as_str().or(message["params"]["uri"].as_str()) {
+                request = request.header("Mcp-Name", name);
+            }
+        }
+        let response = request.send(message.to_string()).expect("the server answers");
+        let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
+        *session = header("Mcp-Session-Id").or(session.take());
+        let events = header("Content-Type").is_some_and(|kind| kind.contains("event-stream"));
+        forward(response.into_body().into_reader(), self.inbox.0.clone(), events);
+    }
+
+    /// Sends a notification.
+    pub fn notify(&mut self, method: &str, params: Value) {
+        self.transmit(&json!({"jsonrpc": "2.0", "method": method, "params": params}));
+    }
+
+    /// Sends a request without waiting, and returns its id.
+    pub fn send(&mut self, method: &str, mut params: Value) -> u64 {
+        if self.era == Era::Modern {
+            params["_meta"]["io.modelcontextprotocol/protocolVersion"] = MODERN.into();
+            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+        }
+        self.last_id += 1;
+        self.transmit(&json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
+        self.last_id
+    }
+
+    #[track_caller]
+    fn wait_for(&mut self, what: &str, is_it: impl Fn(&Value) -> bool) -> Value {
+        loop {
+            if let Some(message) = self.unread.iter().position(&is_it).and_then(|at| self.unread.remove(at)) {
+                return message;
+            }
+            let Ok(message) = self.inbox.1.recv_timeout(PATIENCE) else {
+                panic!("{what} never came; unread: {:?}", self.unread)
+            };
+            assert!(message["jsonrpc"] == "2.0", "the server sent something that is not JSON-RPC: {message}");
+            self.unread.push_back(message);
+        }
+    }
+
+    /// The whole answer to the request `id`.
+    #[track_caller]
+    pub fn answer(&mut self, id: u64) -> Value {
+        self.wait_for("an answer", |message| message["id"] == id && message["method"].is_null())
+    }
+
+    /// The parameters of the next notification of `method`.
+    #[track_caller]
+    pub fn notification(&mut self, method: &str) -> Value {
+        self.wait_for(method, |message| message["method"] == method)["params"].take()
+    }
+
+    /// The result of a request that must succeed.
+    #[track_caller]
+    pub fn result(&mut self, method: &str, params: Value) -> Value {
+        let id = self.send(method, params);
+        let mut answer = self.answer(id);
+        assert!(answer["error"].is_null(), "{method} failed: {answer}");
+        answer["result"].take()
+    }
+
+    /// The code of a request that must fail.
+    #[track_caller]
+    pub fn error_code(&mut self, method: &str, params: Value) -> i64 {
+        let id = self.send(method, params);
+        let answer = self.answer(id);
+        answer["error"]["code"].as_i64().unwrap_or_else(|| panic!("{method} did not fail: {answer}"))
+    }
+
+    /// The items `key` of every page of a list.
+    #[track_caller]
+    pub fn all(&mut self, method: &str, key: &str) -> Vec<Value> {
+        let (mut items, mut params) = (Vec::new(), json!({}));
+        loop {
+            let mut page = self.result(method, params);
+            items.append(page[key].as_array_mut().expect("a list"));
+            match page["nextCursor"].take() {
+                Value::Null => return items,
+                cursor => params = json!({"cursor": cursor}),
+            }
+        }
+    }
+
+    /// The result of an MCP tool.
+    #[track_caller]
+    pub fn tool(&mut self, name: &str, arguments: Value) -> Value {
+        self.result("tools/call", json!({"name": name, "arguments": arguments}))
+    }
+
+    /// The result of a skill's tool, through `call_tool`.
+    #[track_caller]
+    pub fn call(&mut self, skill: &str, tool: &str, arguments: Value) -> Value {
+        self.tool("call_tool", json!({"skill": skill, "tool": tool, "arguments": arguments}))
+    }
+
+    /// Asks for every change notice and for those of `uris`, in the way of its era.
+    pub fn listen(&mut self, uris: &[&str]) {
+        if self.era == Era::Modern {
+            let kinds = json!({"toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true, "resourceSubscriptions": uris});
+            self.send("subscriptions/listen", json!({"notifications": kinds}));
+            self.notification("notifications/subscriptions/acknowledged");
+            return;
+        }
+        if let Wire::Http { url, session: Some(session) } = &self.wire {
+            let stream = agent()
+                .get(url)
+                .header("Accept", "text/event-stream")
+                .header("Mcp-Session-Id", session)
+                .call()
+                .expect("a stream");
+            forward(stream.into_body().into_reader(), self.inbox.0.clone(), true);
+        }
+        for uri in uris {
+            self.result("resources/subscribe", json!({"uri": uri}));
+        }
+    }
+
+    /// Closes the server's input, as an agent does when it quits, and waits for its exit.
+    pub fn close(&mut self) -> ExitStatus {
+        self.wire = Wire::Stdio(None);
+        self.exit()
+    }
+
+    /// Waits for the server to exit.
+    pub fn exit(&mut self) -> ExitStatus {
+        crate::eventually("the server exits", || self.child.try_wait().is_ok_and(|status| status.is_some()));
+        self.child.wait().expect("an exit status")
+    }
+}
+
+fn agent() -> ureq::Agent {
+    ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into()
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
