@@ -32,8 +32,8 @@ enum Class {
     TwoBytes,
     /// Most scripts of Asia.
     ThreeBytes,
-    /// Emoji and rare scripts.
-    FourBytes,
+    /// Emoji, symbols and rare scripts.
+    Picture,
 }
 
 impl Class {
@@ -45,8 +45,9 @@ impl Class {
             (' ', _) => Self::Space,
             (_, 1) => Self::Mark,
             (_, 2) => Self::TwoBytes,
+            ('\u{2190}'..='\u{2bff}', _) => Self::Picture,
             (_, 3) => Self::ThreeBytes,
-            _ => Self::FourBytes,
+            _ => Self::Picture,
         }
     }
 
@@ -55,11 +56,12 @@ impl Class {
             Self::Small if length <= 10 => 1,
             Self::Small => length / 4,
             Self::Capital | Self::Mark => length.div_ceil(3),
-            Self::Digit | Self::TwoBytes => length.div_ceil(2),
+            Self::Digit => length.div_ceil(2),
+            Self::TwoBytes => (length * 2).div_ceil(3),
             // One space belongs to the word after it.
             Self::Space => length.saturating_sub(1).div_ceil(8),
             Self::ThreeBytes => length,
-            Self::FourBytes => length * 3,
+            Self::Picture => length * 3,
         }
     }
 }

@@ -20,7 +20,7 @@ pub enum Error {
     UnknownTool { skill: String, tool: String, hint: String, filtered: bool },
 
     /// The skill has no such file or folder.
-    #[error("The skill `{skill}` has no file `{path}`.{}", did_you_mean(suggestion))]
+    #[error("The skill `{skill}` has no file, folder or tool `{path}`.{}", did_you_mean(suggestion))]
     UnknownFile { skill: String, path: String, suggestion: Option<String> },
 
     /// The path could lead out of the skill.

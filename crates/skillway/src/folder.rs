@@ -17,7 +17,7 @@ use skillway_format::{Problem, Severity};
 use crate::blocking::{blocking, lock};
 use crate::{Change, Skill, Source, Supply};
 use skill::Scanned;
-use walk::Tree;
+use walk::{Tree, folder_of};
 use watch::Watch;
 
 /// Every skill at or below one folder, at any depth and through links.
@@ -48,7 +48,13 @@ impl FolderSource {
     /// The skills under `root`, which the user chose: it is a problem if it is missing, and
     /// its skills may guide servers.
     pub fn new(name: impl Into<String>, root: impl Into<PathBuf>) -> Self {
-        Self { name: name.into(), root: root.into(), configured: true, known: Arc::default(), watch: None }
+        Self {
+            name: name.into(),
+            root: folder_of(&root.into()).to_owned(),
+            configured: true,
+            known: Arc::default(),
+            watch: None,
+        }
     }
 
     /// The skills under `root`, where skills often are: it need not exist, and its skills
@@ -67,7 +73,7 @@ impl FolderSource {
     /// Judges every skill under `root` strictly. Also returns the problems of the tree itself.
     /// It blocks.
     pub fn check(root: &Path) -> (Vec<CheckedSkill>, Vec<Problem>) {
-        let tree = Tree::walk(root);
+        let tree = Tree::walk(folder_of(root));
         let checked = tree.skills.par_iter().map(|found| {
             let scanned = Scanned::of(found, None);
             let file = found.folder.join(&found.file_name);

@@ -163,7 +163,9 @@ impl Hub {
             }
         }
         let Some(path) = file.or_else(|| Some(render::tool_path(&entry.tool(name).ok()?.0.name))) else {
-            let suggestion = nearest(name, manifest.files().iter().map(|file| file.path.as_str())).map(str::to_owned);
+            let tools = entry.tools().iter().map(|tool| &*tool.name);
+            let suggestion =
+                nearest(name, tools.chain(manifest.files().iter().map(|file| file.path.as_str()))).map(str::to_owned);
             return Err(Error::UnknownFile { skill: skill.to_owned(), path: shorten(name, 200), suggestion });
         };
         let (_, bytes) = self.read_file(skill, &path).await?;

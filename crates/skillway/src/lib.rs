@@ -61,7 +61,7 @@ pub use render::{signature, summary};
 pub use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 pub use search::Hit;
 pub use server::{Server, Surface};
-pub use skill::{Origin, Skill, ToolCall, ToolList};
+pub use skill::{Origin, Skill, ToolCall};
 pub use skillway_format as format;
 pub use source::{Change, Source, Supply};
 pub use suggest::nearest;

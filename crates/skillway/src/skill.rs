@@ -45,9 +45,14 @@ pub trait Skill: Send + Sync + 'static {
         &[]
     }
 
-    /// Whether [`tools`](Self::tools) is the truth.
-    fn tool_list(&self) -> ToolList {
-        ToolList::Current
+    /// False where the tools are not known yet, and [`index`](Self::index) must find them.
+    fn is_indexed(&self) -> bool {
+        true
+    }
+
+    /// Whether the source already has a newer value for this skill.
+    fn is_stale(&self) -> bool {
+        false
     }
 
     /// What the user allows of the tools. The hub enforces it.
@@ -93,18 +98,6 @@ pub enum Origin<'a> {
     Server(&'a str),
     /// A value in the program.
     Code,
-}
-
-/// How far a skill's list of tools can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ToolList {
-    /// It is the latest that is known.
-    Current,
-    /// The source has a newer one.
-    Stale,
-    /// The server has never been asked.
-    Unknown,
 }
 
 /// One call of a tool.

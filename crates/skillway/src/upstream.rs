@@ -24,7 +24,7 @@ pub use variables::{Environment, VariableError};
 use crate::blocking::lock;
 use crate::limits::{DEFAULT_IDLE_TIMEOUT, DEFAULT_START_TIMEOUT};
 use crate::render::description::describe;
-use crate::{Change, Error, Origin, Skill, Source, Supply, ToolCall, ToolList, ToolPolicy};
+use crate::{Change, Error, Origin, Skill, Source, Supply, ToolCall, ToolPolicy};
 use listing::Listing;
 use runner::{Purpose, Runner};
 
@@ -175,12 +175,12 @@ impl Skill for ServerSkill {
         self.listing.as_ref().map_or(&[], |listing| &listing.tools)
     }
 
-    fn tool_list(&self) -> ToolList {
-        match self.runner.listings.current() {
-            None => ToolList::Unknown,
-            Some(listing) if self.is_of(Some(&listing)) => ToolList::Current,
-            Some(_) => ToolList::Stale,
-        }
+    fn is_indexed(&self) -> bool {
+        self.listing.is_some()
+    }
+
+    fn is_stale(&self) -> bool {
+        !self.is_of(self.runner.listings.current().as_ref())
     }
 
     fn policy(&self) -> &ToolPolicy {

@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use crate::hub::Checker;
 use crate::policy::any_matches;
 use crate::suggest::did_you_mean;
-use crate::{Error, Origin, Skill, ToolList, nearest, render, shorten};
+use crate::{Error, Origin, Skill, nearest, render, shorten};
 
 /// A skill that a source supplied. It outlives catalogs, and so remembers that `init` ran.
 pub(crate) struct Member {
@@ -167,12 +167,17 @@ impl Entry {
 
     /// False for a server that has never been asked for its tools.
     pub fn is_indexed(&self) -> bool {
-        self.provider().skill.tool_list() != ToolList::Unknown
+        self.provider().skill.is_indexed()
     }
 
     /// False for a skill marked `disable-model-invocation`, which only a person may invoke.
     pub fn is_for_model(&self) -> bool {
         self.manifest().frontmatter().flag("disable-model-invocation") != Some(true)
+    }
+
+    /// Whether its tools are known, and no newer list of them is.
+    pub(crate) fn is_current(&self) -> bool {
+        self.is_indexed() && !self.provider().skill.is_stale()
     }
 
     /// Whether it has tools, or may turn out to.

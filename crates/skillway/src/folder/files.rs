@@ -33,6 +33,13 @@ impl Stamp {
     }
 }
 
+/// What tells a folder from another that has since taken its path.
+pub(super) type Identity = (u64, Option<SystemTime>);
+
+pub(super) fn identity(folder: &Path) -> Option<Identity> {
+    fs::metadata(folder).ok().map(|metadata| (inode(&metadata).0, metadata.created().ok()))
+}
+
 #[cfg(unix)]
 fn inode(metadata: &Metadata) -> (u64, Option<SystemTime>) {
     use std::os::unix::fs::MetadataExt;

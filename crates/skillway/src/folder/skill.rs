@@ -97,7 +97,10 @@ impl Scanned {
 
         let written = disk.written().map_err(|error| unreadable(file, &error))?;
         let document = Document::load(&written, &disk.folder_name)?;
-        self.repairs.extend(document.repairs().iter().map(|repair| repair.clone().in_file(file)));
+        // A link may be called anything, as long as the folder behind it has the skill's name.
+        let is_well_named = found.real.file_name().is_some_and(|name| name == document.frontmatter().name());
+        let repairs = document.repairs().iter().filter(|repair| !(is_well_named && repair.code == "name-mismatch"));
+        self.repairs.extend(repairs.map(|repair| repair.clone().in_file(file)));
         let mut files =
             vec![FileEntry::of(SkillPath::skill_md(), document.corrected().map_or(&written, str::as_bytes))];
         let dir = disk.open().map_err(|error| unreadable(file, &error))?;

@@ -88,17 +88,19 @@ fn skill_file(entries: &[(OsString, FileType)]) -> Option<&(OsString, FileType)>
     files.clone().find(|(name, _)| name == SKILL_MD).or_else(|| files.next())
 }
 
+/// The folder that a user means by `path`, which may be a skill's `SKILL.md`.
+pub(super) fn folder_of(path: &Path) -> &Path {
+    let is_skill_md = path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_MD)) && !path.is_dir();
+    match path.parent().filter(|_| is_skill_md) {
+        Some(parent) if parent.as_os_str().is_empty() => Path::new("."),
+        Some(parent) => parent,
+        None => path,
+    }
+}
+
 impl Tree {
-    /// `root` is a skill, a tree of them, or one's `SKILL.md`.
+    /// `root` is a skill or a tree of them.
     pub fn walk(root: &Path) -> Self {
-        let root = match root
-            .parent()
-            .filter(|_| root.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_MD)) && root.is_file())
-        {
-            Some(parent) if parent.as_os_str().is_empty() => Path::new("."),
-            Some(parent) => parent,
-            None => root,
-        };
         let mut walk = Walk { tree: Self::default(), links: VecDeque::new(), elsewhere: Vec::new() };
         match dunce::canonicalize(root) {
             Ok(real) => walk.links.push_back((root.to_owned(), real, 0)),

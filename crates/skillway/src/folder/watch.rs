@@ -1,6 +1,6 @@
 //! Noticing that a tree of skills may have changed. Any event only asks for a new scan.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -9,6 +9,7 @@ use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
+use super::files::{Identity, identity};
 use super::walk::Tree;
 use crate::blocking::{blocking, lock};
 
@@ -34,8 +35,10 @@ struct State {
     watcher: Option<RecommendedWatcher>,
     /// Whether events cannot be relied on, so that we scan at intervals.
     polling: bool,
-    /// Where the root led at the last scan.
-    real_root: Option<PathBuf>,
+    /// A watch follows its folder when that is moved, so each is kept with the folder it is on.
+    watched: HashMap<PathBuf, Option<Identity>>,
+    /// The folder that the root was when it was watched. It may be a link, or be missing.
+    root: Option<Identity>,
     scan_time: Duration,
     warned: bool,
 }
@@ -60,9 +63,9 @@ impl Watch {
                     return;
                 }
             }
-            let (polling, real_root, scan_time) = {
+            let (polling, watched_root, scan_time) = {
                 let state = lock(&self.state);
-                (state.polling, state.real_root.clone(), state.scan_time)
+                (state.polling, state.root, state.scan_time)
             };
             tokio::select! {
                 // A file that never stops changing keeps us scanning half the time at most.
@@ -70,12 +73,7 @@ impl Watch {
                 () = sleep(if polling { POLL.max(scan_time * 20) } else { POLL }) => {}
             }
             let root = self.root.clone();
-            let leads_to = blocking(move || {
-                dunce::canonicalize(root)
-                    .ok()
-                    .and_then(|real| if real.is_file() { real.parent().map(PathBuf::from) } else { Some(real) })
-            });
-            if polling || leads_to.await != real_root {
+            if polling || blocking(move || identity(&root)).await != watched_root {
                 return;
             }
         }
@@ -85,7 +83,8 @@ impl Watch {
 impl State {
     /// Watches what `tree` holds and nothing else. Returns whether a watch was added.
     fn update(&mut self, tree: Tree, scan_time: Duration, events: Arc<Notify>) -> bool {
-        (self.real_root, self.scan_time, self.polling) = (tree.tops.first().cloned(), scan_time, tree.dangling);
+        (self.root, self.scan_time, self.polling) =
+            (tree.tops.first().and_then(|root| identity(root)), scan_time, tree.dangling);
         let wanted = if EACH_FOLDER { tree.folders } else { tree.tops.into_iter().collect() };
         self.watch_only(wanted, events).unwrap_or_else(|error| {
             if !std::mem::replace(&mut self.warned, true) {
@@ -106,17 +105,22 @@ impl State {
                 Config::default().with_event_kinds(EventKindMask::CORE),
             )?),
         };
-        for watched in watcher.watched_paths()? {
-            if !wanted.remove(&watched.path) {
-                _ = watcher.unwatch(&watched.path);
+        // The watcher forgets a folder that is deleted, whose inode a new one may get.
+        let live: HashSet<PathBuf> = watcher.watched_paths()?.into_iter().map(|watched| watched.path).collect();
+        self.watched.retain(|folder, was| {
+            let keep = live.contains(folder) && identity(folder) == *was && wanted.remove(folder);
+            if !keep {
+                _ = watcher.unwatch(folder);
             }
-        }
+            keep
+        });
         let mut added = false;
         for folder in wanted {
+            let is = identity(&folder);
             match watcher
                 .watch(&folder, if EACH_FOLDER { RecursiveMode::NonRecursive } else { RecursiveMode::Recursive })
             {
-                Ok(()) => added = true,
+                Ok(()) => added |= self.watched.insert(folder, is).is_none(),
                 Err(error) if matches!(error.kind, notify::ErrorKind::MaxFilesWatch) => return Err(error),
                 // It is gone or unreadable, and its parent's watch tells when that changes.
                 Err(_) => {}

@@ -17,8 +17,15 @@ pub(crate) struct Checker {
     validator: Option<Validator>,
     /// Each parameter, and whether it is required.
     parameters: Vec<(String, bool)>,
-    /// Whether the schema says that it takes arguments beyond those it names.
-    open: bool,
+    extras: Extras,
+}
+
+/// What a schema says of arguments beyond those that it names.
+#[derive(PartialEq)]
+enum Extras {
+    Declared,
+    Unmentioned,
+    Forbidden,
 }
 
 impl Checker {
@@ -38,8 +45,12 @@ impl Checker {
                 .iter()
                 .map(|parameter| (parameter.name.to_owned(), parameter.required))
                 .collect(),
-            open: schema.contains_key("patternProperties")
-                || schema.get("additionalProperties").is_some_and(|extra| extra != false),
+            extras: match schema.get("additionalProperties") {
+                _ if schema.contains_key("patternProperties") => Extras::Declared,
+                None => Extras::Unmentioned,
+                Some(Value::Bool(false)) => Extras::Forbidden,
+                Some(_) => Extras::Declared,
+            },
         }
     }
 
@@ -48,19 +59,16 @@ impl Checker {
         let mut faults = Vec::new();
         // Most schemas allow any extra argument, and most servers ignore it. A misspelt
         // `dry_run` must not be ignored, so one that is close to a missing one is refused.
-        let mut misspelt = Vec::new();
-        let unknown =
-            arguments.keys().filter(|name| !self.open && self.parameters.iter().all(|(known, _)| known != *name));
-        for name in unknown.take(1000) {
+        let mut refused = Vec::new();
+        let is_unknown =
+            |name: &&String| self.extras != Extras::Declared && self.parameters.iter().all(|(known, _)| known != *name);
+        for name in arguments.keys().filter(is_unknown).take(1000) {
             let absent =
                 self.parameters.iter().map(|(name, _)| name.as_str()).filter(|name| !arguments.contains_key(*name));
-            if let Some(meant) = nearest(name, absent) {
-                faults.push(format!(
-                    "there is no argument `{}`.{}",
-                    shorten(name, 100),
-                    did_you_mean(&Some(meant.to_owned()))
-                ));
-                misspelt.push(name.clone());
+            let meant = nearest(name, absent).map(str::to_owned);
+            if meant.is_some() || self.extras == Extras::Forbidden {
+                faults.push(format!("there is no argument `{}`.{}", shorten(name, 100), did_you_mean(&meant)));
+                refused.push(name.clone());
             }
         }
         let Some(validator) = &self.validator else {
@@ -70,7 +78,7 @@ impl Checker {
         };
         let instance = Value::Object(std::mem::take(arguments));
         if !validator.is_valid(&instance) {
-            let is_told = |error: &ValidationError| matches!(error.kind(), ValidationErrorKind::AdditionalProperties { unexpected } if unexpected.iter().all(|name| misspelt.contains(name)));
+            let is_told = |error: &ValidationError| matches!(error.kind(), ValidationErrorKind::AdditionalProperties { unexpected } if unexpected.iter().all(|name| refused.contains(name)));
             faults.extend(
                 validator
                     .iter_errors(&instance)

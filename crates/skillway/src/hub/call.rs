@@ -8,7 +8,7 @@ use rmcp::model::CallToolResult;
 use super::state::{guarded, init};
 use crate::policy::any_matches;
 use crate::skill::is_read_only;
-use crate::{Change, Entry, Error, ErrorKind, Hub, ToolCall, ToolList, render};
+use crate::{Change, Entry, Error, ErrorKind, Hub, ToolCall, render};
 
 /// A call that has ended, one way or another.
 #[derive(Clone, Debug)]
@@ -77,13 +77,13 @@ impl Hub {
         // A call that the cached list refuses starts nothing. One that it admits is judged
         // again if the server, once started, lists something else.
         let mut entry = self.catalog().await.resolve(skill)?.clone();
-        let admitted = entry.provider().skill.tool_list() == ToolList::Current;
+        let admitted = entry.is_current();
         if admitted {
             admit(&entry, &mut call)?;
         }
         init(entry.provider()).await?;
         entry.provider().skill.start().await?;
-        if !admitted || entry.provider().skill.tool_list() != ToolList::Current {
+        if !admitted || entry.provider().skill.is_stale() {
             self.state.reload(entry.provider().source, Change::Learned).await;
             entry = self.catalog().await.resolve(skill)?.clone();
             admit(&entry, &mut call)?;

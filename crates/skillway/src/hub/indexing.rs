@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use super::state::guarded;
 use crate::blocking::lock;
 use crate::limits::SEARCH_PATIENCE;
-use crate::{Change, Entry, Error, Hub, ToolList};
+use crate::{Change, Entry, Error, Hub};
 
 /// Servers that a search starts at once. Each can take 200 MB and seconds of CPU.
 const AT_ONCE: usize = 4;
@@ -47,7 +47,7 @@ impl Hub {
     }
 
     pub(super) async fn ensure_indexed(&self, entry: &Arc<Entry>) -> Result<(), Error> {
-        if entry.provider().skill.tool_list() == ToolList::Current {
+        if entry.is_current() {
             return Ok(());
         }
         let indexing = self.index_in_background(entry, false).await;
@@ -59,7 +59,7 @@ impl Hub {
         let (hub, entry) = (self.clone(), entry.clone());
         tokio::spawn(async move {
             let _slot = if queued { hub.state.indexing.slots.acquire().await.ok() } else { None };
-            if entry.is_indexed() {
+            if entry.provider().skill.is_stale() {
                 hub.state.reload(entry.provider().source, Change::Learned).await;
                 return Ok(());
             }
@@ -71,8 +71,7 @@ impl Hub {
     /// are still missing.
     pub(super) async fn index_all(&self, query: &str) -> Vec<Error> {
         let catalog = self.catalog().await;
-        let mut wanted: Vec<_> =
-            catalog.for_model().filter(|entry| entry.provider().skill.tool_list() != ToolList::Current).collect();
+        let mut wanted: Vec<_> = catalog.for_model().filter(|entry| !entry.is_current()).collect();
         let query = query.to_lowercase();
         wanted.sort_by_key(|entry| !query.contains(entry.provider_name()));
 
@@ -81,7 +80,7 @@ impl Hub {
         let attempts = wanted.into_iter().map(|entry| async move {
             let server = entry.provider_name().to_owned();
             let recent = lock(failures).get(&server).filter(|(when, _)| when.elapsed() < RESPITE).cloned();
-            if let Some((_, error)) = recent.filter(|_| !entry.is_indexed()) {
+            if let Some((_, error)) = recent.filter(|_| !entry.provider().skill.is_stale()) {
                 return Some(error);
             }
             let error = match timeout_at(deadline, self.index_in_background(entry, true)).await {

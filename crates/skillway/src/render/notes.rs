@@ -41,7 +41,10 @@ pub(super) fn of(tool: &Tool) -> Vec<(&str, &str)> {
                 word == known
                     || (known.len().min(word.len()) >= 4 && (word.starts_with(known) || known.starts_with(word)))
             };
-            is_stop_word(word) || FILLER.contains(&word.as_str()) || own.iter().chain(&of_tool).any(begins_alike)
+            word == "s"
+                || is_stop_word(word)
+                || FILLER.contains(&word.as_str())
+                || own.iter().chain(&of_tool).any(begins_alike)
         };
         (!lower(note).iter().all(is_known)).then_some((parameter.name, note))
     });
