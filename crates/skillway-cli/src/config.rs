@@ -77,6 +77,9 @@ impl Config {
                 _ if source.text.trim_start().starts_with('{') => {
                     "it looks like JSON; write each server as [servers.NAME] with `command` and `args`"
                 }
+                _ if source.text.get(offset..).is_some_and(|rest| rest.starts_with('\u{a0}')) => {
+                    "it has a no-break space, as text copied from a web page does; type it anew"
+                }
                 Some(line) if line.contains('\\') => "a path with backslashes goes in single quotes",
                 _ => "correct this line",
             };

@@ -107,6 +107,13 @@ impl<'a> Parsed<'a> {
             repairs.push(Problem::warning("frontmatter-fence", message).at(&text, layout.fence));
         }
 
+        if let Some((spaced, offset)) = yaml::mend::plain_spaces(&text[layout.yaml.clone()]) {
+            let message = "this line has a no-break space, as text copied from a web page does, where YAML needs a plain one; type it anew";
+            repairs.push(Problem::warning("yaml-invalid", message).at(&text, layout.yaml.start + offset));
+            text.to_mut().replace_range(layout.yaml, &spaced);
+            layout = Layout::of(&text)?;
+        }
+
         let start = layout.yaml.start;
         let error = match yaml::parse(&text[layout.yaml.clone()]) {
             Ok(root) => return Ok(Self { text, layout, root, repairs }),

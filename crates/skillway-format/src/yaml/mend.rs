@@ -34,6 +34,18 @@ pub(crate) fn mend(yaml: &str) -> Option<(String, Vec<usize>)> {
     Some((mended, changed))
 }
 
+/// `yaml` with plain spaces for no-break ones in indentation and after a top-level key, and
+/// the offset of the first such line. YAML takes them for letters, and may not even fail.
+pub(crate) fn plain_spaces(yaml: &str) -> Option<(String, usize)> {
+    static LEAD: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?m)^(?:\x{a0}[\x{a0} ]*(?:[\w-]+:\x{a0})?|[\w-]+:\x{a0})"));
+    let first = yaml.contains('\u{a0}').then(|| LEAD.find(yaml))??;
+    Some((
+        LEAD.replace_all(yaml, |lead: &regex_lite::Captures| lead[0].replace('\u{a0}', " ")).into_owned(),
+        first.start(),
+    ))
+}
+
 fn untab(line: &str) -> String {
     let text = line.trim_start_matches('\t');
     "  ".repeat(line.len() - text.len()) + text

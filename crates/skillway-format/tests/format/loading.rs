@@ -79,6 +79,21 @@ fn values_that_are_not_yaml_are_put_in_quotes() {
 }
 
 #[test]
+fn a_no_break_space_is_mended_only_where_it_is_syntax() {
+    corrects(
+        "name:\u{a0}tides\ndescription: Note:\u{a0}x\nmetadata:\n\u{a0}\u{a0}by:\u{a0}me",
+        "name: tides\ndescription: Note:\u{a0}x\nmetadata:\n  by: me",
+        &["yaml-invalid"],
+    );
+}
+
+#[test]
+fn yaml_beyond_repair_is_refused_in_the_parsers_words() {
+    let problem = Document::load(skill_md("description: x\nlist:\n  - a\n - b").as_bytes(), "tides").unwrap_err();
+    assert!(problem.message.contains("did not find expected key"), "{problem}");
+}
+
+#[test]
 fn only_the_faulty_entry_is_rewritten() {
     corrects("name: Tide Table # why\ndescription:   'x'", "name: tides # why\ndescription:   'x'", &["name-invalid"]);
     corrects("description: x", "name: tides\ndescription: x", &["name-missing"]);

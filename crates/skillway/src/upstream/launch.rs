@@ -196,6 +196,9 @@ fn read_env_file(path: &Path) -> Result<Vec<(String, String)>, String> {
     let fault = |reason: String| format!("its `env_file`, {}, {reason}", path.display());
     let bytes = std::fs::read(path).map_err(|error| fault(format!("cannot be read: {error}")))?;
     let text = skillway_format::decode(&bytes).map_err(|problem| fault(format!("cannot be read: {problem}")))?;
+    if text.split("\r\n").any(|line| line.contains('\r')) {
+        return Err(fault("has lines that end in a bare carriage return; save it with LF or CRLF".to_owned()));
+    }
     let entries = dotenvy::from_read_iter(text.as_bytes()).enumerate();
     entries
         .map(|(at, entry)| {
