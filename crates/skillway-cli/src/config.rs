@@ -118,15 +118,12 @@ impl Config {
         read: impl FnOnce(&Table, &mut Vec<Problem>) -> Result<T, Problem>,
     ) -> Option<T> {
         self.has_entries = true;
-        let entry = table.and_then(|table| {
-            self.problems.extend(table.unknown_keys(keys));
-            table.boolean("enabled")?.unwrap_or(true).then(|| read(&table, &mut self.problems)).transpose()
-        });
-        entry.unwrap_or_else(|mut problem| {
-            problem.message.insert_str(0, "skipped: ");
-            self.problems.push(problem);
-            None
-        })
+        let table = table.map_err(|problem| self.problems.push(problem)).ok()?;
+        self.problems.extend(table.unknown_keys(keys));
+        let entry = table
+            .boolean("enabled")
+            .and_then(|enabled| enabled.unwrap_or(true).then(|| read(&table, &mut self.problems)).transpose());
+        entry.map_err(|problem| self.problems.push(problem.skipping(table.name()))).ok()?
     }
 }
 

@@ -127,14 +127,17 @@ impl<'a> Parsed<'a> {
         let Some((root, mended, changed)) =
             mended.and_then(|(mended, changed)| Some((yaml::parse(&mended).ok()?, mended, changed)))
         else {
-            let message = format!("the frontmatter is not valid YAML: {}; correct this line", error.message);
+            let message = format!(
+                "the frontmatter is not valid YAML: {}; correct this line or, if the body begins above it, add a `---` line there",
+                error.message
+            );
             return Err(Problem::error("yaml-invalid", message).at(&text, start + error.offset));
         };
         text.to_mut().replace_range(layout.yaml.clone(), &mended);
         layout.body = layout.body - layout.yaml.len() + mended.len();
         layout.yaml.end = start + mended.len();
         let message =
-            "this is not valid YAML, and strict agents skip the skill; put the value in quotes, and indent with spaces";
+            "this is not valid YAML, and strict agents skip the skill; write `key: \"value\"`, and indent with spaces";
         repairs.extend(
             changed
                 .iter()

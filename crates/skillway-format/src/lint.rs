@@ -73,6 +73,8 @@ impl Linter<'_> {
                     );
                 }
                 known if KNOWN_KEYS.contains(&known) => {}
+                // These take effect only where they are, in Skillway as in agents.
+                "disable-model-invocation" | "user-invocable" | "argument-hint" => {}
                 _ => {
                     let message = format!(
                         "the format defines no key `{name}`, and its reference validator refuses it; unless your agent reads it, move it under `metadata`"
@@ -173,6 +175,9 @@ fn link_fault(link: &str, manifest: &Manifest) -> Option<String> {
     }
     Some(match manifest.files().iter().find(|file| file.path.as_str().eq_ignore_ascii_case(&path)) {
         Some(file) => format!("differs in letter case from the file `{}`; write that", file.path),
+        None if parts.iter().any(|part| part.starts_with('.')) => {
+            "names a dotfile, which is never served; rename it".into()
+        }
         None => "names no file of the skill; add the file or correct the link".into(),
     })
 }

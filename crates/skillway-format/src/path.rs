@@ -23,8 +23,10 @@ impl SkillPath {
     pub fn new(path: &str) -> Result<Self, UnsafePath> {
         let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
         let names_a_drive = |part: &&str| matches!(part.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
-        let reason = if path.starts_with('/') || parts.first().is_some_and(names_a_drive) {
+        let reason = if path.starts_with('/') {
             "it must be relative to the skill's folder"
+        } else if parts.first().is_some_and(names_a_drive) {
+            "a letter and a colon name a drive on Windows"
         } else if parts.contains(&"..") {
             "it holds `..`"
         } else if path.contains('\\') {

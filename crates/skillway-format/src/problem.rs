@@ -44,12 +44,23 @@ pub struct Problem {
     /// The character in that line, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub column: Option<usize>,
+    /// The name of the skill or server that is missing because of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skipped: Option<Box<str>>,
 }
 
 impl Problem {
     /// A problem that cost something: a skill, a file, a server.
     pub fn error(code: &'static str, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, code, message: message.into(), path: None, line: None, column: None }
+        Self {
+            severity: Severity::Error,
+            code,
+            message: message.into(),
+            path: None,
+            line: None,
+            column: None,
+            skipped: None,
+        }
     }
 
     /// A problem that was worked around.
@@ -61,6 +72,14 @@ impl Problem {
     #[must_use]
     pub fn in_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.path = Some(path.into());
+        self
+    }
+
+    /// Says that it cost the skill or server called `name`.
+    #[must_use]
+    pub fn skipping(mut self, name: &str) -> Self {
+        self.message.insert_str(0, "skipped: ");
+        self.skipped = Some(name.into());
         self
     }
 

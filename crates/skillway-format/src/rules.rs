@@ -231,7 +231,10 @@ impl<'a> Judge<'a> {
                         self.repair("value-type", Some(key), message);
                     }
                     // JSON keeps the structure of a list or a map, which its words alone would not.
-                    entries.insert(name, value.text().map_or_else(|| parsed.to_string(), str::to_owned).into());
+                    entries.insert(
+                        name,
+                        value.text().map_or_else(|| value.value_as_spelt().to_string(), str::to_owned).into(),
+                    );
                 }
             }
             _ if metadata.value().is_null() => return self.remove_empty("metadata", key),

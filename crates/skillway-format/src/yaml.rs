@@ -228,6 +228,18 @@ impl Node {
         }
     }
 
+    /// As [`value`](Self::value), but a number that JSON would spell otherwise stays text.
+    pub fn value_as_spelt(&self) -> Value {
+        match (&self.kind, self.value()) {
+            (Kind::Scalar { text, .. }, Value::Number(number)) if number.to_string() != *text => text.as_str().into(),
+            (Kind::Scalar { .. }, value) => value,
+            (Kind::List(items), _) => items.iter().map(Node::value_as_spelt).collect(),
+            (Kind::Map(pairs), _) => {
+                pairs.iter().map(|(key, value)| (key.text().unwrap_or_default(), value.value_as_spelt())).collect()
+            }
+        }
+    }
+
     /// Whether this is a number that JSON cannot hold, such as `.inf`.
     pub fn is_beyond_json(&self) -> bool {
         matches!(&self.kind, Kind::Scalar { text, plain: true } if resolve(text).is_none())

@@ -52,6 +52,9 @@ impl Catalog {
     /// The skill called `name`, or an error that suggests another.
     pub fn resolve(&self, name: &str) -> Result<&Arc<Entry>, Error> {
         self.get(name).ok_or_else(|| {
+            if let Some(problem) = self.problems.iter().find(|problem| problem.skipped.as_deref() == Some(name)) {
+                return Error::Skipped { name: name.to_owned(), problem: Box::new(problem.clone()) };
+            }
             let suggestion = nearest(name, self.for_model().flat_map(|entry| entry.names()));
             Error::UnknownSkill { name: shorten(name, 200), suggestion: suggestion.map(str::to_owned) }
         })

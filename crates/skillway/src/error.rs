@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use skillway_format::{UnsafePath, VerifyError};
+use skillway_format::{Problem, UnsafePath, VerifyError};
 
 use crate::suggest::did_you_mean;
 
@@ -14,6 +14,10 @@ pub enum Error {
     /// No skill has this name.
     #[error("There is no skill `{name}`.{}", did_you_mean(suggestion))]
     UnknownSkill { name: String, suggestion: Option<String> },
+
+    /// A skill of this name was found, but could not be loaded.
+    #[error("The skill `{name}` is not available. {problem}")]
+    Skipped { name: String, problem: Box<Problem> },
 
     /// The skill has no such tool, or a filter hides it. The message does not say which.
     #[error("The skill `{skill}` has no tool `{tool}`.{hint}")]
@@ -93,6 +97,7 @@ impl Error {
             | Self::Unconfirmed { .. }
             | Self::Changed { .. } => ErrorKind::Refused,
             Self::UnknownSkill { .. }
+            | Self::Skipped { .. }
             | Self::UnknownTool { .. }
             | Self::UnknownFile { .. }
             | Self::UnsafePath(_)

@@ -5,6 +5,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::json;
 use skillway::Hub;
+use skillway::format::Problem;
 
 use crate::context::Context;
 use crate::exit::{Exit, Usage};
@@ -38,6 +39,7 @@ async fn refresh(context: &Context, hub: &Hub, args: &Args) -> Result<Exit> {
     let mut pending: FuturesUnordered<_> =
         servers.map(|(entry, server)| async move { (server, hub.refresh(entry.name()).await) }).collect();
     match pending.len() {
+        0 if catalog.problems().iter().any(is_skipped_entry) => {}
         0 => output::note(format_args!(
             "There are no servers. Add [servers.NAME] with a `command` to {}.",
             context.config_file()?.display()
@@ -69,5 +71,12 @@ async fn refresh(context: &Context, hub: &Hub, args: &Args) -> Result<Exit> {
     } else {
         output::problems(problems.iter().copied());
     }
+    if args.names.is_empty() && problems.iter().copied().any(is_skipped_entry) {
+        exit = exit.max(Exit::Usage);
+    }
     Ok(if problems.iter().any(|problem| problem.code == "cache-unwritable") { exit.max(Exit::Failed) } else { exit })
+}
+
+fn is_skipped_entry(problem: &Problem) -> bool {
+    problem.skipped.is_some() && problem.code.starts_with("config-")
 }

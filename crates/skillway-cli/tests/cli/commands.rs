@@ -54,6 +54,15 @@ fn a_wrong_name_is_suggested_and_not_corrected() {
 }
 
 #[test]
+fn asking_for_what_was_skipped_gives_the_reason() {
+    let home = furnished();
+    home.configure("[servers.bad]\ncommand = 3");
+    assert!(home.run(&["show", "broken"]).stderr.contains("SKILL.md:1: skipped: there is no frontmatter"));
+    assert!(home.run(&["refresh", "bad"]).stderr.contains("`servers.bad.command` must be"));
+    assert_eq!((home.run(&["refresh"]).code, home.run(&["refresh", "tool-box"]).code), (2, 0));
+}
+
+#[test]
 fn search_stems_splits_identifiers_and_covers_skills_and_tools() {
     let home = furnished();
     let best = |query: &str| {

@@ -10,6 +10,7 @@ use regex_lite::Regex;
 
 use super::write::escape;
 use super::{Kind, parse, pattern};
+use crate::rules::KNOWN_KEYS;
 
 static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^( *)([A-Za-z0-9_][\w./-]*) *:(?:[ \t]+|\r?\n|$)"));
 
@@ -20,7 +21,7 @@ pub(crate) fn mend(yaml: &str) -> Option<(String, Vec<usize>)> {
         return None;
     }
     let written: Vec<&str> = yaml.split_inclusive('\n').collect();
-    let mut lines: Vec<String> = written.iter().map(|line| untab(line)).collect();
+    let mut lines: Vec<String> = written.iter().map(|line| respace(line)).collect();
     mend_entries(&mut lines, 0);
 
     let mut mended = String::new();
@@ -46,9 +47,23 @@ pub(crate) fn plain_spaces(yaml: &str) -> Option<(String, usize)> {
     ))
 }
 
-fn untab(line: &str) -> String {
+/// Spaces for tabs, and the space that `key:value` lacks. A URL is no key.
+fn respace(line: &str) -> String {
+    static TIGHT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([a-z][\w-]*:)([^\s/])"));
     let text = line.trim_start_matches('\t');
-    "  ".repeat(line.len() - text.len()) + text
+    TIGHT.replace(&("  ".repeat(line.len() - text.len()) + text), "$1 $2").into_owned()
+}
+
+/// Whether `lines` can only be the rest of the value above them. A key that is indented by
+/// mistake must not become prose, nor must the body where the closing fence is missing.
+fn is_continuation(lines: &[String]) -> bool {
+    let is_key = |line: &String| {
+        let key = line.trim_start().split_once(':').map_or("", |(key, _)| key);
+        KNOWN_KEYS.contains(&key)
+            || (key.contains(['-', '_']) && key.chars().all(|c| c.is_ascii_lowercase() || c == '-' || c == '_'))
+    };
+    let mut after_a_gap = lines.iter().skip_while(|line| !line.trim().is_empty() && !line.starts_with('#'));
+    !lines.iter().any(is_key) && after_a_gap.all(|line| line.starts_with(char::is_whitespace))
 }
 
 /// Mends the entries of one map, whose keys are as far indented as its first.
@@ -84,11 +99,16 @@ fn quote(lines: &mut [String], start: usize, indent: usize) {
     let whole = lines[..=last].concat();
     let value = whole[start..].trim();
     let first_line = value.lines().next().unwrap_or_default().trim_end();
-    if first_line.starts_with(['|', '>']) && first_line.len() <= 3 {
+    if (first_line.starts_with(['|', '>']) && first_line.len() <= 3) || !is_continuation(&lines[1..=last]) {
         return;
     }
-    // Quotes around the whole were meant as quotes, whatever went wrong between them.
-    let unquoted = ['"', '\''].iter().find_map(|mark| value.strip_prefix(*mark)?.strip_suffix(*mark));
+    // Quotes around the whole were meant as quotes, unless the first closes before the end.
+    let closes_early = |inner: &str, mark: char| {
+        inner.match_indices(mark).any(|(at, _)| !inner[at + 1..].starts_with(char::is_alphabetic))
+    };
+    let unquoted = ['"', '\'']
+        .iter()
+        .find_map(|mark| value.strip_prefix(*mark)?.strip_suffix(*mark).filter(|inner| !closes_early(inner, *mark)));
     let text = unquoted.filter(|inner| !inner.is_empty() && inner.split('\n').count() == last + 1).unwrap_or(value);
     let padding = " ".repeat(indent + 2);
     for (index, part) in text.split('\n').enumerate() {

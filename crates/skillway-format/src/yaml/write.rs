@@ -89,8 +89,23 @@ pub(crate) fn amend(yaml: &str, root: &Node, wanted: &Map<String, Value>, newlin
     // Anchors, braces around the whole and the like defeat an edit in place.
     match super::parse(&amended) {
         Ok(parsed) if is_sound(&parsed) && parsed.value().as_object() == Some(wanted) => amended,
-        _ => document(wanted).replace('\n', newline),
+        _ => {
+            let above: String = comments(yaml, 0..yaml.len(), &[root]).map(|comment| format!("{comment}\n")).collect();
+            (above + &document(wanted)).replace('\n', newline)
+        }
     }
+}
+
+/// The comments within `range`, which holds `nodes`: whatever follows a `#` outside every scalar.
+fn comments<'a>(yaml: &'a str, range: Range<usize>, nodes: &[&Node]) -> impl Iterator<Item = &'a str> + use<'a> {
+    let scalars = nodes.iter().flat_map(|node| node.descendants()).filter(|node| node.text().is_some());
+    let mut gaps = Vec::new();
+    let mut start = range.start;
+    for span in scalars.map(|node| node.span.clone()).chain(std::iter::once(range.end..range.end)) {
+        gaps.extend(yaml.get(start..span.start.min(range.end)));
+        start = start.max(span.end);
+    }
+    gaps.into_iter().flat_map(str::lines).filter_map(|line| Some(line[line.find('#')?..].trim_end()))
 }
 
 fn is_sound(node: &Node) -> bool {
@@ -104,6 +119,7 @@ fn collect_edits<'w>(
     wanted: &'w Map<String, Value>,
     edits: &mut Vec<(Range<usize>, String)>,
 ) -> HashSet<&'w str> {
+    let newline = if yaml.ends_with("\r\n") { "\r\n" } else { "\n" };
     let mut kept = HashSet::new();
     for (key, value) in map.pairs() {
         let written = key.text().unwrap_or_default();
@@ -114,7 +130,13 @@ fn collect_edits<'w>(
             (Some((name, Value::Object(inner))), Kind::Map(_)) if name == written => {
                 collect_edits(yaml, value, inner, edits);
             }
-            (Some((name, new)), _) => edits.push((range, entry(name, new))),
+            (Some((name, new)), _) => {
+                let indent = &yaml[yaml[..range.start].trim_end_matches(' ').len()..range.start];
+                let above: String = comments(yaml, range.clone(), &[key, value])
+                    .map(|comment| format!("{comment}{newline}{indent}"))
+                    .collect();
+                edits.push((range, above + &entry(name, new)));
+            }
             (None, _) => edits.push((whole_lines(yaml, range), String::new())),
         }
     }

@@ -94,6 +94,42 @@ fn yaml_beyond_repair_is_refused_in_the_parsers_words() {
 }
 
 #[test]
+fn a_repair_never_swallows_a_key_or_the_body() {
+    corrects(
+        "name:tides\ndescription: d\ndisable-model-invocation:true",
+        "name: tides\ndescription: d\ndisable-model-invocation: true",
+        &["yaml-invalid"; 2],
+    );
+    for rest in [" disable-model-invocation: true", "\tlicense: MIT", "\n# Title\n\nUse it well\nand often.\n"] {
+        let problem =
+            Document::load(skill_md(&format!("name: tides\ndescription: d\n{rest}")).as_bytes(), "tides").unwrap_err();
+        assert_eq!(problem.code, "yaml-invalid", "{rest}");
+    }
+}
+
+#[test]
+fn a_repair_loses_no_comment_no_quotation_mark_and_no_digit() {
+    let head = "name: tides\ndescription: x\n";
+    corrects(
+        &format!("{head}allowed-tools:\n  - Read # safe\n  # - Write\n  - 'a #b'"),
+        &format!("{head}# safe\n# - Write\nallowed-tools: \"Read a #b\""),
+        &["value-type"],
+    );
+    corrects(
+        &format!("{head}metadata:\n  deep:\n    # why\n    x: [1.10, 7]"),
+        &format!("{head}metadata:\n  # why\n  deep: {:?}", r#"{"x":["1.10",7]}"#),
+        &["value-type"],
+    );
+    corrects(
+        "name: tides\ndescription: \"Go\" means \"ship\"",
+        r#"name: tides
+description: "\"Go\" means \"ship\"""#,
+        &["yaml-invalid"],
+    );
+    corrects("# kept\n{description: x}", "# kept\nname: tides\ndescription: x", &["name-missing"]);
+}
+
+#[test]
 fn only_the_faulty_entry_is_rewritten() {
     corrects("name: Tide Table # why\ndescription:   'x'", "name: tides # why\ndescription:   'x'", &["name-invalid"]);
     corrects("description: x", "name: tides\ndescription: x", &["name-missing"]);

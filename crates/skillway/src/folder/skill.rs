@@ -80,8 +80,8 @@ impl Scanned {
                     previous.and_then(|previous| previous.skill.clone()).filter(|previous| **previous == skill);
                 scanned.skill = Some(unchanged.unwrap_or_else(|| Arc::new(skill)));
             }
-            Err(mut problem) => {
-                problem.message.insert_str(0, "skipped: ");
+            Err(problem) => {
+                let problem = problem.skipping(&found.name());
                 // Nothing of a skipped skill is served, so its other faults can wait.
                 (scanned.repairs, scanned.omissions) = (vec![problem.in_file(file)], Vec::new());
             }
@@ -90,8 +90,7 @@ impl Scanned {
     }
 
     fn load(&mut self, found: &Found, listed: &Files, skill_md: PathBuf, file: &Path) -> Result<FolderSkill, Problem> {
-        let folder_name =
-            found.folder.file_name().or(found.real.file_name()).unwrap_or_default().to_string_lossy().into_owned();
+        let folder_name = found.name();
         let targets = listed.files.iter().filter_map(|file| Some((file.path.clone(), file.target.clone()?))).collect();
         let disk = Disk { real: found.real.clone(), folder_name, skill_md, targets };
 

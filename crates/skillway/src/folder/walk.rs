@@ -21,6 +21,13 @@ pub(super) struct Found {
     pub file_name: OsString,
 }
 
+impl Found {
+    /// The folder's name, also where the user called it `.`.
+    pub fn name(&self) -> String {
+        self.folder.file_name().or(self.real.file_name()).unwrap_or_default().to_string_lossy().into_owned()
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Tree {
     /// Those that are reached without a link first; in order of path otherwise.
