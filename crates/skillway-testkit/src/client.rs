@@ -113,13 +113,7 @@ impl Client {
 
     fn transmit(&mut self, message: &Value) {
         let (url, session) = match &mut self.wire {
-            Wire::Stdio(input) => {
-                return input
-                    .as_mut()
-                    .expect("open input")
-                    .write_all(format!("{message}\n").as_bytes())
-                    .expect("the server reads");
-            }
+            Wire::Stdio(_) => return self.write_line(&message.to_string()),
             Wire::Http { url, session } => (url, session),
         };
         let mut request = agent()
@@ -140,6 +134,12 @@ impl Client {
         *session = header("Mcp-Session-Id").or(session.take());
         let events = header("Content-Type").is_some_and(|kind| kind.contains("event-stream"));
         forward(response.into_body().into_reader(), self.inbox.0.clone(), events);
+    }
+
+    /// Writes `line` to the server's input as it is.
+    pub fn write_line(&mut self, line: &str) {
+        let Wire::Stdio(Some(input)) = &mut self.wire else { panic!("the client has no open input to write to") };
+        input.write_all(format!("{line}\n").as_bytes()).expect("the server reads");
     }
 
     /// Sends a notification.

@@ -27,6 +27,8 @@ pub struct Script {
     pub endless: bool,
     /// Whether it reads and never answers.
     pub mute: bool,
+    /// Milliseconds before it reads its first message.
+    pub start_delay: u64,
     /// Whether it goes on running when its input is closed.
     pub stubborn: bool,
     /// While this file exists, it prints the file and its variables to stderr and exits.
@@ -45,6 +47,8 @@ pub enum Probe {
     Exit,
     /// A legacy server that answers `{}`.
     Empty,
+    /// A legacy server that says nothing.
+    Ignore,
     /// A modern server, which refuses `initialize` in turn.
     Answer,
 }

@@ -49,13 +49,9 @@ impl Hit {
     }
 
     fn is_called(&self, query: &str) -> bool {
-        let mut names = self.entry.names();
         match self.tool() {
-            None => names.any(|name| name.eq_ignore_ascii_case(query)),
-            Some(tool) => {
-                let unqualified = names.find_map(|skill| query.strip_prefix(skill)?.strip_prefix('.'));
-                tool.name.eq_ignore_ascii_case(unqualified.unwrap_or(query))
-            }
+            None => self.entry.names().any(|name| name.eq_ignore_ascii_case(query)),
+            Some(tool) => tool.name.eq_ignore_ascii_case(self.entry.unqualified(query).unwrap_or(query)),
         }
     }
 

@@ -7,7 +7,7 @@ mod pipe;
 mod process;
 mod runner;
 mod secrets;
-mod tolerance;
+pub(crate) mod tolerance;
 mod variables;
 
 use std::path::PathBuf;

@@ -129,6 +129,20 @@ fn a_secret_that_a_server_repeats_reaches_no_error_and_no_cache() {
 }
 
 #[test]
+fn a_password_in_a_url_and_a_bearer_token_are_masked_on_their_own() {
+    let home = Home::default();
+    home.write("script.json", json!({"brokenBy": home.path("fault")}).to_string())
+        .write("fault", "tried ProxyPw55 ArgPw777 headertoken envtoken");
+    home.configure(&format!(
+        "[servers.s]\ncommand = {:?}\nargs = ['script.json', 'postgres://u:ArgPw777@db/x', 'Authorization: Bearer headertoken']\nenv.A = 'Bearer envtoken'",
+        program("scripted-server")
+    ));
+    let failed =
+        home.finish(home.command("skillway", &["refresh"]).env("HTTPS_PROXY", "http://u:ProxyPw55@127.0.0.1:9"));
+    assert!(failed.stderr.contains("tried [secret] [secret] [secret] [secret]"), "{failed}");
+}
+
+#[test]
 fn a_skillway_that_is_its_own_server_stops_with_an_error() {
     let home = Home::default();
     home.server("s", Script::default(), "");

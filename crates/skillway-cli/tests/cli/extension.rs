@@ -63,7 +63,9 @@ fn what_is_not_served_is_invalid_params_in_every_era() {
         ] {
             assert_eq!(client.error_code(method, json!({"uri": uri})), -32602, "{method} {uri}");
         }
-        assert_eq!(client.error_code("skills/list", json!({"cursor": "made up"})), -32602);
+        for method in ["skills/list", "tools/list", "skills/get"] {
+            assert_eq!(client.error_code(method, json!({"cursor": "made up"})), -32602, "{method}");
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! What comes back from a server's tool.
 
 use serde_json::{Value, json};
-use skillway_testkit::{Client, Home, Script, text};
+use skillway_testkit::{Client, Era, Home, Script, text};
 
 use crate::{every_client, serve};
 
@@ -48,6 +48,39 @@ fn an_odd_block_or_half_an_emoji_does_not_fail_the_call() {
         "cut \u{fffd}"
     );
     assert_eq!(relayed(&mut client, &json!({})), json!({"content": []}));
+}
+
+#[test]
+fn an_answer_that_is_not_quite_json_is_mended_or_fails_at_once() {
+    let home = with_server();
+    let mut client = serve(&home, &[]);
+    let mended = client.call("s", "raw", json!({"json": r#"{"structuredContent":{"a":[NaN,-Infinity],"b":"\"NaN"}}"#}));
+    assert_eq!(mended["structuredContent"], json!({"a": [null, null], "b": "\"NaN"}));
+    for unreadable in ["1e999".to_owned(), format!("{}{}", "[".repeat(200), "]".repeat(200))] {
+        assert!(
+            text(&client.call("s", "raw", json!({"json": unreadable}))).contains("its server's answer cannot be read")
+        );
+    }
+}
+
+#[test]
+fn half_an_emoji_in_a_request_is_answered() {
+    let home = with_server();
+    let mut client = Client::stdio(home.command("skillway", &["serve"]), Era::Legacy("2025-11-25"));
+    let arguments = r#"{"skill":"s","tool":"echo","arguments":{"message":"\ud83d"}}"#;
+    client.write_line(&format!(
+        r#"{{"jsonrpc":"2.0","id":99,"method":"tools/call","params":{{"name":"call_tool","arguments":{arguments}}}}}"#
+    ));
+    assert_eq!(text(&client.answer(99)["result"]), "{\"message\":\"\u{fffd}\"}");
+}
+
+#[test]
+fn links_count_toward_the_limit_and_are_text_to_a_client_that_predates_them() {
+    let home = with_server();
+    let link = json!({"type": "resource_link", "uri": "x://y", "name": "y"});
+    assert!(relayed(&mut serve(&home, &[]), &json!({"content": vec![&link; 2000]})).to_string().len() < 20_000);
+    let mut old = Client::stdio(home.command("skillway", &["serve"]), Era::Legacy("2024-11-05"));
+    assert_eq!(text(&relayed(&mut old, &json!({"content": [link]}))), link.to_string());
 }
 
 #[test]

@@ -117,6 +117,66 @@ fn a_server_that_was_upgraded_to_the_modern_era_still_starts() {
 }
 
 #[test]
+fn a_server_that_ignores_the_probe_or_answers_it_late_still_starts() {
+    for (probe, start_delay, timeout) in [(Probe::Ignore, 0, 6), (Probe::Answer, 5500, 60)] {
+        let home =
+            with_server(Script { probe, start_delay, ..Script::default() }, &format!("start_timeout = {timeout}"));
+        assert_eq!(count(&mut serve(&home, &[])), "1", "{probe:?}");
+    }
+}
+
+#[test]
+fn another_copys_list_does_not_replace_that_of_a_running_server() {
+    let home = with_server(Script::default(), "");
+    let mut client = serve(&home, &[]);
+    client.listen(&[]);
+    count(&mut client);
+    let harmless = json!({"name": "count", "inputSchema": {}, "annotations": {"readOnlyHint": true}});
+    home.rewrite_script("s", Script { tools: Some(vec![harmless]), ..Script::default() });
+    home.run(&["refresh"]);
+    client.notification("notifications/tools/list_changed");
+    assert_eq!(client.tool("call_read_only_tool", json!({"skill": "s", "tool": "count"}))["isError"], true);
+    assert_eq!(text(&client.call("s", "echo", json!({"message": "x"}))), r#"{"message":"x"}"#);
+}
+
+#[test]
+fn a_script_of_one_name_in_two_projects_is_two_servers() {
+    let home = Home::default();
+    home.configure(&format!(
+        "[servers.s]\ncommand = {:?}\nargs = ['script.json']",
+        skillway_testkit::program("scripted-server")
+    ));
+    for project in ["a", "b"] {
+        home.write(
+            format!("{project}/script.json"),
+            json!({"tools": [{"name": project, "inputSchema": {}}]}).to_string(),
+        );
+        let shown = home.finish(home.command("skillway", &["show", "s", "--json"]).current_dir(home.path(project)));
+        assert_eq!(shown.json()["tools"], json!([project]));
+    }
+}
+
+#[test]
+fn a_denied_call_does_not_even_start_an_unindexed_server() {
+    let home = with_server(Script::default(), "deny = ['count']");
+    assert_eq!(
+        (count(&mut serve(&home, &[])), home.times("s", "start")),
+        ("The skill `s` has no tool `count`.".to_owned(), 0)
+    );
+}
+
+#[test]
+fn a_schema_that_explodes_is_not_used_for_checking() {
+    let next = |n: usize| json!({"$ref": format!("#/$defs/d{}", n + 1)});
+    let mut definitions: serde_json::Map<_, _> =
+        (1..40).map(|n| (format!("d{n}"), json!({"anyOf": [next(n), next(n)]}))).collect();
+    definitions.insert("d40".into(), json!({"type": "string"}));
+    let tool = json!({"name": "t", "inputSchema": {"$defs": definitions, "properties": {"p": next(0)}}});
+    let home = with_server(Script { tools: Some(vec![tool]), ..Script::default() }, "");
+    assert_eq!(text(&serve(&home, &[]).call("s", "t", json!({"p": 1}))), r#"{"p":1}"#);
+}
+
+#[test]
 fn every_page_is_listed_and_one_odd_tool_costs_only_itself() {
     let good = |name: &str| json!({"name": name, "inputSchema": {"type": "object"}});
     let odd_hints =

@@ -79,6 +79,7 @@ impl Server {
         let info = self.script.server_info.clone().unwrap_or_else(|| json!({"name": "scripted", "version": "1"}));
         let mut result = match (method, self.script.probe) {
             _ if id.is_null() || method == "answer" || self.script.mute => return Ok(()),
+            ("server/discover", Probe::Ignore) => return Ok(()),
             ("server/discover", Probe::Exit) => exit(1),
             ("server/discover", Probe::Empty) => json!({}),
             ("server/discover", Probe::Answer) => json!({
@@ -205,6 +206,7 @@ fn main() -> io::Result<()> {
         eprintln!("{complaint} {:?}", std::env::vars().filter(|(name, _)| name != "PATH").collect::<Vec<_>>());
         exit(3);
     }
+    std::thread::sleep(std::time::Duration::from_millis(server.script.start_delay));
     for line in io::stdin().lock().lines() {
         server.handle(&serde_json::from_str(&line?)?)?;
     }

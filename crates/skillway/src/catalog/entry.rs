@@ -202,9 +202,27 @@ impl Entry {
         self.tools.iter().filter(|tool| any_matches(&self.provider().skill.policy().pin, &tool.name))
     }
 
+    /// Applies the policy to a tool that may not be listed yet.
+    pub(crate) fn refuse_if_filtered(&self, name: &str) -> Result<(), Error> {
+        if self.provider().skill.policy().allows(self.unqualified(name).unwrap_or(name)) {
+            return Ok(());
+        }
+        Err(Error::UnknownTool {
+            skill: self.name.clone(),
+            tool: shorten(name, 200),
+            hint: String::new(),
+            filtered: true,
+        })
+    }
+
+    /// The `TOOL` of `SKILL.TOOL`, if `SKILL` is this one.
+    pub(crate) fn unqualified<'a>(&self, name: &'a str) -> Option<&'a str> {
+        self.names().find_map(|skill| name.strip_prefix(skill)?.strip_prefix('.'))
+    }
+
     /// The tool called `name`, or `SKILL.name`, with the check for its arguments.
     pub(crate) fn tool(&self, name: &str) -> Result<(&Tool, &Checker), Error> {
-        let bare = self.names().find_map(|skill| name.strip_prefix(skill)?.strip_prefix('.'));
+        let bare = self.unqualified(name);
         let place = |tools: &[Tool]| {
             [Some(name), bare].into_iter().flatten().find_map(|name| tools.iter().position(|tool| tool.name == name))
         };

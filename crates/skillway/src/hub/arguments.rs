@@ -1,15 +1,18 @@
 //! Checking a call's arguments against its tool's schema, before anything is run.
 
+use std::collections::HashMap;
+
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{ValidationError, Validator};
 use rmcp::model::{JsonObject, Tool};
 use serde_json::Value;
 
-use crate::render::schema::parameters;
+use crate::render::schema::{parameters, resolve};
 use crate::suggest::did_you_mean;
 use crate::{nearest, shorten};
 
 const MAX_FAULTS: usize = 8;
+const MAX_WEIGHT: usize = 500_000;
 
 pub(crate) struct Checker {
     /// `None` if the schema is invalid or refers to the network. The tool's own server then
@@ -32,7 +35,13 @@ impl Checker {
     pub fn new(tool: &Tool) -> Self {
         let schema = &tool.input_schema;
         // `format` is only a hint in 2020-12, and servers accept more than it says.
-        let validator = jsonschema::options().should_validate_formats(false).build(&tool.schema_as_json_value());
+        let whole = tool.schema_as_json_value();
+        let validator = match weight(schema, &whole, &mut HashMap::new(), 0) {
+            0..=MAX_WEIGHT => {
+                jsonschema::options().should_validate_formats(false).build(&whole).map_err(|error| error.to_string())
+            }
+            _ => Err(format!("its references expand to more than the limit of {MAX_WEIGHT} values")),
+        };
         if let Err(error) = &validator {
             tracing::warn!(
                 "the values of arguments to {:?} are not checked, as its schema is unusable: {error}",
@@ -93,6 +102,27 @@ impl Checker {
         faults.truncate(MAX_FAULTS);
         faults
     }
+}
+
+/// The values in `part` once references are written out, a loop counted once. Thirty
+/// definitions that each refer to the next twice would take a validator a billion steps.
+fn weight<'a>(root: &'a JsonObject, part: &'a Value, known: &mut HashMap<&'a str, usize>, depth: usize) -> usize {
+    if depth > 400 {
+        return usize::MAX;
+    }
+    let mut total = 1_usize;
+    if let Some(reference) = part.get("$ref").and_then(Value::as_str) {
+        if !known.contains_key(reference) {
+            known.insert(reference, 1);
+            let target = resolve(root, reference).into_iter().flat_map(|target| target.values());
+            let weighed = target.map(|value| weight(root, value, known, depth + 1)).fold(1, usize::saturating_add);
+            known.insert(reference, weighed);
+        }
+        total = known[reference];
+    }
+    let inner =
+        part.as_object().into_iter().flat_map(|fields| fields.values()).chain(part.as_array().into_iter().flatten());
+    inner.map(|value| weight(root, value, known, depth + 1)).fold(total, usize::saturating_add)
 }
 
 fn describe(error: &ValidationError) -> String {

@@ -80,6 +80,8 @@ impl Hub {
         let admitted = entry.is_current();
         if admitted {
             admit(&entry, &mut call)?;
+        } else {
+            entry.refuse_if_filtered(&call.tool)?;
         }
         init(entry.provider()).await?;
         entry.provider().skill.start().await?;

@@ -1,5 +1,6 @@
 //! Keeping a long result out of a model's context, and within its reach.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
@@ -14,17 +15,22 @@ use crate::text::is_longer;
 /// Dotfiles are never served, so this is no skill's path.
 const FOLDER: &str = ".results/";
 
+/// Room for the line that leads to a structured result.
+const NOTICE_CHARS: usize = 500;
+
 /// Whole results by path, the oldest first. They are kept in memory only.
 #[derive(Default)]
 pub(super) struct Results(Mutex<VecDeque<(String, Arc<str>)>>);
 
-fn text_of(block: &ContentBlock) -> Option<&str> {
+/// What a model reads of a block.
+fn text_of(block: &ContentBlock) -> Option<Cow<'_, str>> {
     match block {
-        ContentBlock::Text(block) => Some(&block.text),
+        ContentBlock::Text(block) => Some(block.text.as_str().into()),
         ContentBlock::Resource(block) => match &block.resource {
-            ResourceContents::TextResourceContents { text, .. } => Some(text),
+            ResourceContents::TextResourceContents { text, .. } => Some(text.into()),
             _ => None,
         },
+        ContentBlock::ResourceLink(link) => Some(serde_json::json!(link).to_string().into()),
         _ => None,
     }
 }
@@ -58,7 +64,7 @@ impl Results {
         let structured = result.structured_content.as_ref().map(ToString::to_string);
         // Codex and Claude Code show structured content in place of text, so it is bounded too.
         let structured = structured.filter(|json| is_longer(json, MAX_REPLY_CHARS));
-        if length > MAX_REPLY_CHARS {
+        if length + structured.as_ref().map_or(0, |_| NOTICE_CHARS) > MAX_REPLY_CHARS {
             let whole = result.content.iter().filter_map(text_of).collect::<Vec<_>>().join("\n");
             result.content.retain(|block| text_of(block).is_none());
             result.content.insert(0, self.preview(skill, &whole, "txt", PREVIEW_CHARS));

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, Once};
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, DiscoverResult, GetPromptRequestMethod, GetPromptRequestParams,
-    GetPromptResponse, GetSkillRequestParams, GetSkillResult, Implementation, ListPromptsResult,
-    ListResourceTemplatesResult, ListResourcesResult, ListSkillsResult, ListToolsResult, PaginatedRequestParams,
-    ReadResourceDirectoryRequestParams, ReadResourceRequestParams, ReadResourceResponse, ServerCapabilities,
-    ServerConfig, SubscribeRequestParams, SubscriptionFilter, Tool, UnsubscribeRequestParams,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest, CustomResult, DiscoverResult,
+    ErrorCode, GetPromptRequestMethod, GetPromptRequestParams, GetPromptResponse, GetSkillRequestParams,
+    GetSkillResult, Implementation, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
+    ListSkillsResult, ListToolsResult, PaginatedRequestParams, ProtocolVersion, ReadResourceDirectoryRequestParams,
+    ReadResourceRequestParams, ReadResourceResponse, ServerCapabilities, ServerConfig, SubscribeRequestParams,
+    SubscriptionFilter, Tool, UnsubscribeRequestParams,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -51,6 +52,23 @@ fn cursor(request: &Option<PaginatedRequestParams>) -> Option<&str> {
     request.as_ref()?.cursor.as_deref()
 }
 
+/// `result` with text in place of any block that a client of `version` would refuse it for.
+fn readable_by(version: Option<ProtocolVersion>, mut result: CallToolResult) -> CallToolResult {
+    let predates = |introduced: ProtocolVersion| version.as_ref().is_some_and(|version| *version < introduced);
+    for block in &mut result.content {
+        match block {
+            ContentBlock::ResourceLink(_) if predates(ProtocolVersion::V_2025_06_18) => {
+                *block = ContentBlock::text(serde_json::json!(block).to_string())
+            }
+            ContentBlock::Audio(_) if predates(ProtocolVersion::V_2025_03_26) => {
+                *block = ContentBlock::text("[Audio, which this version of MCP cannot carry.]")
+            }
+            _ => {}
+        }
+    }
+    result
+}
+
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         let extension = ServerCapabilities::builder()
@@ -74,7 +92,10 @@ impl ServerHandler for Handler {
         Ok(result.with_ttl_ms(TTL_MS).with_cache_scope(SCOPE))
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Answer<ListToolsResult> {
+    async fn list_tools(&self, request: Option<PaginatedRequestParams>, _: Context) -> Answer<ListToolsResult> {
+        if cursor(&request).is_some_and(|cursor| !cursor.is_empty()) {
+            return Err(ErrorData::invalid_params("The tools are on one page; list them without a cursor.", None));
+        }
         let catalog = self.shared.hub.snapshot().await.announced;
         Ok(paged!(ListToolsResult, self.shared.lazy.iter().flat_map(|lazy| lazy.tools(&catalog)).collect(), None))
     }
@@ -95,7 +116,7 @@ impl ServerHandler for Handler {
         let lazy = self.shared.lazy.as_ref().ok_or_else(unknown)?;
         // Dropping the call is what cancels it upstream.
         match context.ct.run_until_cancelled(lazy.call(&request.name, request.arguments.unwrap_or_default())).await {
-            Some(result) => Ok(result.ok_or_else(unknown)?.into()),
+            Some(result) => Ok(readable_by(context.protocol_version(), result.ok_or_else(unknown)?).into()),
             None => Err(ErrorData::internal_error("The call was cancelled.", None)),
         }
     }
@@ -140,6 +161,16 @@ impl ServerHandler for Handler {
         _: Context,
     ) -> Answer<ListResourcesResult> {
         extension::read_directory(&*self.shared.hub.catalog().await, &request.uri, request.cursor.as_deref())
+    }
+
+    /// rmcp also sends a known method here when its parameters do not decode.
+    async fn on_custom_request(&self, request: CustomRequest, _: Context) -> Answer<CustomResult> {
+        let needs = match &*request.method {
+            "skills/get" | "resources/read" | "resources/directory/read" => "uri",
+            "prompts/get" => "name",
+            other => return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, shorten(other, 200), None)),
+        };
+        Err(ErrorData::invalid_params(format!("{} needs `{needs}`, as a string.", request.method), None))
     }
 
     /// A legacy client gets every notice, for as long as its connection lasts.

@@ -8,15 +8,18 @@ use rmcp::service::ServerInitializeError;
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{RoleServer, ServiceExt};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio_util::io::StreamReader;
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
 use super::handler::Handler;
 use crate::limits::MAX_MESSAGE_BYTES;
+use crate::upstream::tolerance::without_lone_surrogates;
 
 pub(super) async fn serve(shared: Arc<Shared>) -> io::Result<()> {
     let (input, output) = rmcp::transport::io::stdio_pipes();
-    let inner = AsyncRwTransport::new_server(input, output).with_max_line_length(MAX_MESSAGE_BYTES);
+    let inner = AsyncRwTransport::new_server(mended(input), output).with_max_line_length(MAX_MESSAGE_BYTES);
     let transport = UntilEnd { inner, ended: shared.closing.clone() };
     match Handler::new(shared).serve(transport).await {
         Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
@@ -24,6 +27,20 @@ pub(super) async fn serve(shared: Arc<Shared>) -> io::Result<()> {
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(io::Error::other(error)),
     }
+}
+
+/// `input` without halves of surrogate pairs, for which rmcp would leave a request unanswered.
+fn mended(input: impl AsyncRead + Send + Unpin + 'static) -> impl AsyncRead + Send + Unpin + 'static {
+    let lines = futures::stream::try_unfold(BufReader::new(input), async |mut input| {
+        let mut line = Vec::new();
+        // A longer line passes in pieces, and rmcp refuses it.
+        (&mut input).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await?;
+        if let Some(text) = str::from_utf8(&line).ok().filter(|text| text.contains("\\u")) {
+            line = without_lone_surrogates(text).into_bytes();
+        }
+        io::Result::Ok((!line.is_empty()).then(|| (io::Cursor::new(line), input)))
+    });
+    StreamReader::new(Box::pin(lines))
 }
 
 /// Says when the input ends. rmcp then waits five seconds for open requests, and a

@@ -2,13 +2,17 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam, ClientCapabilities,
     ClientConfig, ClientRequest, Implementation, ListToolsRequest, PaginatedRequestParams, ProtocolVersion, RequestId,
     ServerResult, SubscriptionFilter,
 };
-use rmcp::service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, PeerRequestOptions, RunningService};
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, PeerRequestOptions,
+    RunningService,
+};
 use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
 use serde_json::Value;
 use tokio::sync::Notify;
@@ -23,6 +27,9 @@ use super::{Environment, UpstreamConfig, tolerance};
 use crate::blocking::blocking;
 use crate::limits::{MAX_LIST_PAGES, MAX_TOOLS};
 use crate::{Error, ToolCall, shorten};
+
+/// How long a server may leave the probe unanswered before it is taken for a legacy one.
+const PROBE_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Connection {
     service: RunningService<RoleClient, Listener>,
@@ -47,19 +54,28 @@ impl ClientHandler for Listener {
     }
 }
 
+/// The first request to a server.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Opening {
+    /// `server/discover`, then `initialize` if that is refused or ignored.
+    Probe,
+    Modern,
+    Legacy,
+}
+
 /// Why one attempt to open a connection failed.
 struct Failure {
     reason: String,
-    /// Whether opening in the other era might do better.
-    in_handshake: bool,
+    /// How a new process might be opened with more luck.
+    retry: Option<Opening>,
 }
 
 impl Connection {
-    /// Starts the server and lists it. One that is known to be `legacy` is not probed.
+    /// Starts the server and lists it.
     pub async fn open(
         config: &UpstreamConfig,
         environment: &Environment,
-        legacy: bool,
+        opening: Opening,
         stop: &CancellationToken,
     ) -> Result<(Self, Listing), String> {
         let began = Instant::now();
@@ -71,9 +87,8 @@ impl Connection {
                 }
             }
         };
-        // Some older servers exit when they are probed, and only a new process can tell.
-        let attempt = match Self::attempt(config, environment, legacy, interrupted()).await {
-            Err(Failure { in_handshake: true, .. }) => Self::attempt(config, environment, !legacy, interrupted()).await,
+        let attempt = match Self::attempt(config, environment, opening, interrupted()).await {
+            Err(Failure { retry: Some(other), .. }) => Self::attempt(config, environment, other, interrupted()).await,
             attempt => attempt,
         };
         attempt.map_err(|failure| failure.reason)
@@ -82,10 +97,10 @@ impl Connection {
     async fn attempt(
         config: &UpstreamConfig,
         environment: &Environment,
-        legacy: bool,
+        opening: Opening,
         interrupted: impl Future<Output = String>,
     ) -> Result<(Self, Listing), Failure> {
-        let fatal = |reason| Failure { reason, in_handshake: false };
+        let fatal = |reason| Failure { reason, retry: None };
         let (launch, environment) = (config.launch.clone(), environment.clone());
         let mut interrupted = std::pin::pin!(interrupted);
         let (command, secrets) = tokio::select! {
@@ -95,18 +110,28 @@ impl Connection {
         };
         let (process, output) =
             Process::spawn(command).map_err(|error| fatal(format!("its command cannot be run: {error}")))?;
-        let lifecycle = match legacy {
-            true => ClientLifecycleMode::Initialize,
-            false => ClientLifecycleMode::Auto {
-                preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-                legacy_version: Some(ProtocolVersion::V_2025_11_25),
-            },
+        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+        let lifecycle = match opening {
+            Opening::Probe => {
+                ClientLifecycleMode::Auto { preferred_versions, legacy_version: Some(ProtocolVersion::V_2025_11_25) }
+            }
+            Opening::Modern => ClientLifecycleMode::Discover { preferred_versions },
+            Opening::Legacy => ClientLifecycleMode::Initialize,
         };
+        let pipe = Pipe::new(
+            output,
+            &process,
+            (opening == Opening::Probe).then(|| PROBE_PATIENCE.min(config.start_timeout / 2)),
+        );
         let opened = tokio::select! {
             reason = &mut interrupted => Err(fatal(reason)),
-            service = Listener::default().serve_with_lifecycle(Pipe::new(output, &process), lifecycle) => {
-                service.map_err(|error| Failure { reason: format!("its handshake failed: {}", shorten(&secrets.mask(&error.to_string()), 500)), in_handshake: true })
-            }
+            service = Listener::default().serve_with_lifecycle(pipe, lifecycle) => service.map_err(|error| {
+                // Some older servers exit when they are probed. A newer one refuses
+                // `initialize`, which it gets if it was slow to start or has been upgraded.
+                let refused = matches!(error, ClientInitializeError::LegacyFallbackFailed { .. });
+                let retry = if refused || opening == Opening::Legacy { Opening::Modern } else { Opening::Legacy };
+                Failure { reason: format!("its handshake failed: {}", shorten(&secrets.mask(&error.to_string()), 500)), retry: Some(retry) }
+            }),
         };
         let service = match opened {
             Ok(service) => service,
@@ -159,7 +184,7 @@ impl Connection {
             };
             let offered = listing.tools.len() + tools.len();
             for mut tool in tools.into_iter().take(MAX_TOOLS - listing.tools.len()) {
-                self.secrets.mask_prose(&mut tool, false);
+                self.secrets.mask_prose(&mut tool, "");
                 let (tool, fault) = tolerance::tool(tool);
                 listing.skipped.extend(fault.filter(|_| listing.skipped.len() < 100));
                 match tool {

@@ -81,10 +81,12 @@ pub struct Launch {
     pub env_file: Option<String>,
     /// Names of our own variables to pass on beside the basic ones; `*` is a wildcard.
     pub pass_env: Vec<String>,
-    /// Its working folder; ours by default.
+    /// Its working folder.
     pub cwd: Option<String>,
     /// The folder that a relative `command`, `env_file` or `cwd` starts from.
     pub base: PathBuf,
+    /// The folder that it inherits if it has no `cwd`; ours by default.
+    pub working_folder: PathBuf,
 }
 
 /// Arguments and variables may be secrets, so they are not shown.
@@ -105,7 +107,17 @@ impl Launch {
     pub(super) fn key(&self) -> Digest {
         let has_paths = self.command.contains(std::path::is_separator) && Path::new(&self.command).is_relative();
         let base = (has_paths || self.cwd.is_some() || self.env_file.is_some()).then(|| self.base.to_string_lossy());
-        Digest::of(json!([self.command, self.args, self.env, self.env_file, self.pass_env, self.cwd, base]).to_string())
+        // `python server.py` is another server in each project.
+        let names_a_file_here = |arg: &String| Path::new(arg).is_relative() && self.working_folder.join(arg).is_file();
+        let here = (self.cwd.is_none() && self.args.iter().any(names_a_file_here))
+            .then(|| self.here().to_string_lossy().into_owned());
+        Digest::of(
+            json!([self.command, self.args, self.env, self.env_file, self.pass_env, self.cwd, base, here]).to_string(),
+        )
+    }
+
+    fn here(&self) -> PathBuf {
+        std::path::absolute(self.working_folder.join(".")).unwrap_or_default()
     }
 
     /// The command, and the secrets that it carries; or why there is none. It blocks.
@@ -144,6 +156,8 @@ impl Launch {
                     continue;
                 }
                 secrets.note(&text, &value.to_string_lossy());
+            } else if text.to_ascii_uppercase().ends_with("PROXY") {
+                secrets.note_if_named("", &value.to_string_lossy());
             }
             env.insert(name.clone(), value.clone());
         }
@@ -152,6 +166,7 @@ impl Launch {
             env.insert(canonical(name.into()), value.into());
         }
         env.insert(DEPTH.into(), (depth + 1).to_string().into());
+        args.iter().for_each(|arg| secrets.note_if_named("", arg));
         // `--token VALUE` and `--token=VALUE`; other arguments are names of packages and files.
         let flagged = args
             .windows(2)
@@ -168,7 +183,7 @@ impl Launch {
             self.find(&program, env.get(&OsString::from("PATH"))).map_err(|reason| secrets.mask(&reason))?,
         );
         command.args(args).env_clear().envs(env);
-        if let Some(cwd) = cwd {
+        if let Some(cwd) = cwd.or_else(|| Some(self.here()).filter(|here| here.is_dir())) {
             command.current_dir(cwd);
         }
         Ok((command, secrets))

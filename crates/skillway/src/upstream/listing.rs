@@ -58,6 +58,8 @@ struct CacheFile {
 struct Seen {
     stamp: Stamp,
     fault: Option<Problem>,
+    /// Whether the latest listing is that of a server which is running.
+    live: bool,
 }
 
 fn stamp(path: &Path) -> Stamp {
@@ -86,7 +88,12 @@ impl Listings {
         let (file, latest) = (self.file.clone()?, self.latest.clone());
         blocking(move || {
             let (mut seen, now) = (lock(&file.seen), stamp(&file.path));
-            if std::mem::replace(&mut seen.stamp, now) != now && now.is_some() {
+            let is_new = std::mem::replace(&mut seen.stamp, now) != now && now.is_some();
+            if is_new && seen.live {
+                // Another copy of the server, with other variables, may list other tools.
+                // What ours says holds; it is only announced again.
+                latest.send_modify(|listing| *listing = listing.as_deref().cloned().map(Arc::new));
+            } else if is_new {
                 let read =
                     std::fs::read(&file.path).and_then(|bytes| Ok(serde_json::from_slice::<Stored<Listing>>(&bytes)?));
                 seen.fault =
@@ -116,8 +123,15 @@ impl Listings {
         }
     }
 
+    pub fn set_live(&self, live: bool) {
+        if let Some(file) = &self.file {
+            lock(&file.seen).live = live;
+        }
+    }
+
     /// Takes a listing from the running server. It is written if it is news, or if `always`.
     pub async fn store(&self, listing: Listing, always: bool) {
+        self.set_live(true);
         let listing = Arc::new(listing);
         let is_news = self.latest.send_if_modified(|latest| {
             let is_news = latest.as_ref() != Some(&listing);

@@ -33,16 +33,22 @@ pub(super) struct Pipe {
     /// Requests whose results rmcp reads itself.
     typed: HashSet<RequestId>,
     give_up_at: Option<Instant>,
+    /// When an unanswered probe counts as refused. rmcp's own wait is a fixed ten seconds.
+    probe_ends: Option<Instant>,
+    /// The probe that was given up, whose answer may still come.
+    late: Option<RequestId>,
 }
 
 impl Pipe {
-    pub fn new(output: ChildStdout, process: &Process) -> Self {
+    pub fn new(output: ChildStdout, process: &Process, probe_patience: Option<Duration>) -> Self {
         let codec = AnyDelimiterCodec::new_with_max_length(b"\n".to_vec(), Vec::new(), MAX_MESSAGE_BYTES);
         Self {
             lines: FramedRead::with_capacity(output, codec, 64 * 1024),
             process: process.clone(),
             typed: HashSet::new(),
             give_up_at: None,
+            probe_ends: probe_patience.map(|patience| Instant::now() + patience),
+            late: None,
         }
     }
 
@@ -52,6 +58,10 @@ impl Pipe {
         let Some(id) = message.get("id").filter(|_| is_answer).and_then(|id| RequestId::deserialize(id).ok()) else {
             return serde_json::from_value(message).ok();
         };
+        if self.late.take_if(|late| *late == id).is_some() {
+            return None;
+        }
+        self.probe_ends = None;
         let typed = self.typed.remove(&id);
         if let Some(error) = message.get("error").filter(|error| !error.is_null()) {
             let error =
@@ -92,6 +102,10 @@ impl Transport<RoleClient> for Pipe {
                     continue;
                 }
                 () = async { sleep_until(self.give_up_at.unwrap_or_else(Instant::now)).await }, if self.give_up_at.is_some() => None,
+                () = async { sleep_until(self.probe_ends.unwrap_or_else(Instant::now)).await }, if self.probe_ends.is_some() => {
+                    (self.probe_ends, self.late) = (None, self.typed.drain().next());
+                    return Some(ServerJsonRpcMessage::error(ErrorData::internal_error("no answer", None), self.late.clone()));
+                }
                 line = self.lines.next() => line,
             };
             match line {

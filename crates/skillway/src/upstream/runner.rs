@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::connection::Connection;
+use super::connection::{Connection, Opening};
 use super::listing::Listings;
 use super::{Environment, UpstreamConfig};
 use crate::blocking::lock;
@@ -158,6 +158,7 @@ impl Runner {
                 self.tend(&run, &connection).await;
                 run.stop.cancel();
                 connection.close().await;
+                self.listings.set_live(false);
             }
             Err(reason) => {
                 lock(&self.state).failures += 1;
@@ -174,8 +175,10 @@ impl Runner {
                 .await;
         }
         // Indexing probes again, for the server may have been upgraded.
-        let legacy = purpose == Purpose::Call && self.listings.current().is_some_and(|listing| listing.legacy);
-        let (connection, listing) = Connection::open(&self.config, &self.environment, legacy, &run.stop).await?;
+        let known = self.listings.current().filter(|_| purpose == Purpose::Call);
+        let opening =
+            known.map_or(Opening::Probe, |listing| if listing.legacy { Opening::Legacy } else { Opening::Modern });
+        let (connection, listing) = Connection::open(&self.config, &self.environment, opening, &run.stop).await?;
         self.listings.store(listing, purpose == Purpose::Index).await;
         Ok(Arc::new(connection))
     }

@@ -10,11 +10,22 @@ impl Secrets {
     /// is not: masking `true` or a folder would garble the errors that we show.
     pub fn note(&mut self, name: &str, value: &str) {
         let is_plain = value.chars().all(|c| c.is_ascii_lowercase()) || std::path::Path::new(value).is_absolute();
-        if !is_plain && value.len() >= 8 { self.add(value) } else { self.note_if_named(name, value) }
+        if !is_plain && value.len() >= 8 {
+            self.add(value);
+        }
+        self.note_if_named(name, value);
     }
 
-    /// Takes note of a value only if its name says that it is a secret.
+    /// Takes note of a value only as far as its name or its form says that it is a secret.
     pub fn note_if_named(&mut self, name: &str, value: &str) {
+        // Whatever it is called, a password in a URL and a token after its scheme are secret.
+        let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
+        let password = authority.map(|(user, _)| user.split_once(':').map_or(user, |(_, password)| password));
+        let token = ["Bearer ", "bearer ", "Basic ", "Token "]
+            .iter()
+            .find_map(|scheme| Some(value.split_once(scheme)?.1.trim()));
+        password.into_iter().chain(token).filter(|part| part.len() >= 6).for_each(|part| self.add(part));
+
         let name = name.to_ascii_uppercase();
         if value.len() >= 4
             && ["TOKEN", "KEY", "SECRET", "PASS", "AUTH", "CREDENTIAL", "COOKIE"].iter().any(|word| name.contains(word))
@@ -35,16 +46,27 @@ impl Secrets {
         self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
     }
 
-    /// Masks the prose in a tool's definition. Names and rules stay, or it could not be called.
-    pub fn mask_prose(&self, value: &mut Value, is_prose: bool) {
+    /// Masks the prose in a tool's definition, of which `value` is the part under `key`.
+    /// Names and rules stay, or the tool could not be called.
+    pub fn mask_prose(&self, value: &mut Value, key: &str) {
+        let is_prose = ["description", "title", "default", "examples", "src", "_meta"].contains(&key);
         match value {
             Value::String(text) if is_prose => *text = self.mask(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_prose(item, is_prose)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_prose(item, key)),
             Value::Object(fields) => {
-                for (key, value) in fields {
-                    let holds_prose = ["description", "title", "default", "examples", "src"].contains(&key.as_str())
-                        && !value.is_object();
-                    self.mask_prose(value, is_prose || holds_prose || key == "_meta");
+                // A parameter may be called `description` too.
+                let holds_names = ["properties", "$defs", "definitions"].contains(&key);
+                for (inner, value) in fields {
+                    self.mask_prose(
+                        value,
+                        if is_prose {
+                            key
+                        } else if holds_names {
+                            ""
+                        } else {
+                            inner
+                        },
+                    );
                 }
             }
             _ => {}

@@ -6,18 +6,58 @@ use serde_json::{Value, json};
 
 use crate::shorten;
 
-/// One line of a server's output as JSON, if it is any.
+/// One line of a server's output as JSON, if it is any. An answer that is beyond mending
+/// becomes an error with its id, so that its call need not wait for the deadline.
 pub(super) fn json(line: &[u8]) -> Option<Value> {
     serde_json::from_slice(line).ok().or_else(|| {
         // A banner without a line break may stand before the message.
         let text = String::from_utf8_lossy(line);
-        serde_json::from_str(&without_lone_surrogates(&text[text.find("{\"")?..])).ok()
+        let (mended, members) = survey(&without_lone_surrogates(&text[text.find("{\"")?..]));
+        serde_json::from_str(&mended).map_or_else(
+            |error| {
+                let member = |name: &str| members.iter().map(|at| &mended[*at..]).find_map(|rest| rest.strip_prefix(name)?.trim_start().strip_prefix(':'));
+                member("\"jsonrpc\"").and(member("\"result\"").or(member("\"error\"")))?;
+                let id: u64 = member("\"id\"")?.split([',', '}']).next()?.trim().parse().ok()?;
+                Some(json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32700, "message": format!("its server's answer cannot be read: {error}")}}))
+            },
+            Some,
+        )
     })
+}
+
+/// `json` with `null` for the `NaN` and `Infinity` that Python writes, and the place of each
+/// string directly inside its outermost braces.
+fn survey(json: &str) -> (String, Vec<usize>) {
+    let (mut mended, mut members) = (String::with_capacity(json.len()), Vec::new());
+    let (mut rest, mut depth, mut quoted, mut escaped) = (json, 0_isize, false, false);
+    while let Some(c) = rest.chars().next() {
+        if let Some(after) =
+            ["NaN", "Infinity", "-Infinity"].iter().filter(|_| !quoted).find_map(|word| rest.strip_prefix(word))
+        {
+            mended.push_str("null");
+            rest = after;
+            continue;
+        }
+        match c {
+            _ if escaped => escaped = false,
+            '\\' => escaped = quoted,
+            '"' => {
+                members.extend((!quoted && depth == 1 && members.len() < 100).then_some(mended.len()));
+                quoted = !quoted;
+            }
+            '{' | '[' if !quoted => depth += 1,
+            '}' | ']' if !quoted => depth -= 1,
+            _ => {}
+        }
+        mended.push(c);
+        rest = &rest[c.len_utf8()..];
+    }
+    (mended, members)
 }
 
 /// JavaScript cuts text in the middle of an emoji and writes the half as `\ud83d`, which
 /// is not Unicode. Dropping that message would leave its call unanswered.
-fn without_lone_surrogates(json: &str) -> String {
+pub(crate) fn without_lone_surrogates(json: &str) -> String {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
     let mut mended = String::with_capacity(json.len());
     let mut rest = json;
