@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{check, list, new, refresh, search, serve, show};
+use crate::commands::{call, check, doctor, list, log, login, new, refresh, search, serve, show, status};
 
 /// One MCP endpoint for all your Agent Skills and MCP servers.
 #[derive(Parser)]
@@ -34,6 +34,11 @@ pub enum Command {
         after_help = "Examples:\n  skillway show github\n  skillway show github create_issue\n  skillway show pdf scripts/fill.py"
     )]
     Show(show::Args),
+    /// Run a tool; its server stays running for the next call
+    #[command(
+        after_help = "Examples:\n  skillway call github create_issue --owner me --repo app --title Hello --labels bug\n  skillway call github create_issue --help\n  skillway call --json memory read_graph '{}'"
+    )]
+    Call(call::Args),
     /// Check skills against the format's rules, and give advice
     #[command(after_help = "Examples:\n  skillway check .\n  skillway check --fix --dry-run skills/")]
     Check(check::Args),
@@ -45,4 +50,21 @@ pub enum Command {
     /// Start servers, cache their lists of tools, and stop them
     #[command(after_help = "Examples:\n  skillway refresh\n  skillway refresh github")]
     Refresh(refresh::Args),
+    /// Show which servers the daemon keeps running
+    Status(status::Args),
+    /// End the daemon and all its servers
+    Stop(status::Args),
+    /// Show the history of calls, or a server's standard error
+    #[command(
+        after_help = "Examples:\n  skillway log github --failed --since 2h\n  skillway log --totals\n  skillway log github --stderr"
+    )]
+    Log(log::Args),
+    /// Log in to a server with OAuth
+    Login(login::LoginArgs),
+    /// Delete a server's stored login
+    Logout(login::Args),
+    /// Check the config and start each server, and say how to mend each fault
+    Doctor(doctor::Args),
+    #[command(hide = true)]
+    Daemon { state: PathBuf },
 }

@@ -6,10 +6,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use skillway::format::{Problem, decode};
-use skillway::{Environment, Launch, UpstreamConfig};
+use skillway::format::{Digest, Problem, decode};
+use skillway::{Endpoint, Environment, Launch, Remote, Transport, UpstreamConfig};
 
 use crate::exit::Usage;
+use crate::history;
+use crate::places::Places;
 use table::{Source, Table};
 
 /// The version of the file's format, which a file may state as `version`.
@@ -17,9 +19,10 @@ const FORMAT: i64 = 1;
 /// Bytes of a config file.
 const MAX_BYTES: u64 = 4 * 1024 * 1024;
 
-const TOP_KEYS: [&str; 4] = ["version", "skills", "servers", "workspaces"];
+const OAUTH_KEYS: [&str; 5] = ["client_id", "client_secret", "client_metadata_url", "scopes", "callback_port"];
+const TOP_KEYS: [&str; 5] = ["version", "history", "skills", "servers", "workspaces"];
 const SKILLS_KEYS: [&str; 6] = ["path", "enabled", "git", "rev", "subdir", "url"];
-const SERVER_KEYS: [&str; 19] = [
+const SERVER_KEYS: [&str; 20] = [
     "command",
     "args",
     "env",
@@ -39,21 +42,39 @@ const SERVER_KEYS: [&str; 19] = [
     "url",
     "headers",
     "transport",
+    "oauth",
 ];
 
 #[derive(Default)]
 pub struct Config {
     pub folders: Vec<(String, PathBuf)>,
-    pub servers: Vec<UpstreamConfig>,
+    pub servers: Vec<Server>,
+    pub history: history::Settings,
     pub problems: Vec<Problem>,
     /// Whether it names any source or server, even one that is broken or switched off.
     pub has_entries: bool,
 }
 
+pub struct Server {
+    pub upstream: UpstreamConfig,
+    /// Whether `serve` too uses the daemon's copy.
+    pub shared: bool,
+    /// A hash of all that the config says about it, comments and layout aside.
+    pub written: Digest,
+}
+
 impl Config {
+    /// The server that `name` is the skill of, or the key of.
+    pub fn server(&self, name: &str) -> Option<&Server> {
+        let by_skill = self.servers.iter().find(|server| server.upstream.skill_name() == name);
+        by_skill.or_else(|| self.servers.iter().find(|server| server.upstream.name == name))
+    }
+
+    /// Its servers keep their files in `places`.
+    ///
     /// # Errors
     /// If the file as a whole has no meaning.
-    pub fn read(path: &Path, environment: &Environment) -> Result<Self> {
+    pub fn read(path: &Path, environment: &Environment, places: Option<&Places>) -> Result<Self> {
         let mut bytes = Vec::new();
         if let Err(error) = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         {
@@ -66,7 +87,15 @@ impl Config {
             )));
         }
         let parsed = decode(&bytes).and_then(|text| Self::parse(Source { text: &text, path }, environment));
-        parsed.map_err(|problem| Usage(problem.in_file(path).to_string()).into())
+        let mut config = parsed.map_err(|problem| Usage(problem.in_file(path).to_string()))?;
+        for (server, places) in
+            config.servers.iter_mut().map(|server| &mut server.upstream).zip(places.into_iter().cycle())
+        {
+            server.cache = Some(places.cache.join("servers"));
+            server.tokens = Some(places.state.join("logins"));
+            server.log = Some(places.state.join("logs").join(format!("{}.log", server.skill_name())));
+        }
+        Ok(config)
     }
 
     fn parse(source: Source, environment: &Environment) -> Result<Self, Problem> {
@@ -96,8 +125,21 @@ impl Config {
         let base =
             std::path::absolute(source.path).ok().and_then(|file| Some(file.parent()?.to_owned())).unwrap_or_default();
         let mut config = Self { problems: top.unknown_keys(&TOP_KEYS), ..Self::default() };
+        if let Some(table) = top.table("history")? {
+            config.problems.extend(table.unknown_keys(&["enabled", "content"]));
+            config.history.enabled = table.boolean("enabled")?.unwrap_or(config.history.enabled);
+            config.history.content = table.boolean("content")?.unwrap_or(config.history.content);
+        }
+        let history = config.history;
         for entry in top.entries("servers") {
-            let server = config.entry(entry, &SERVER_KEYS, |table, problems| server(table, &base, problems));
+            let server = config.entry(entry, &SERVER_KEYS, |table, problems| {
+                let written = Digest::of(format!("{} {} {history:?}", table.name(), table.normalised()));
+                Ok(Server {
+                    upstream: server(table, &base, problems)?,
+                    shared: table.boolean("shared")? == Some(true),
+                    written,
+                })
+            });
             config.servers.extend(server);
         }
         for entry in top.entries("skills") {
@@ -139,24 +181,50 @@ fn folder(table: &Table, base: &Path, environment: &Environment) -> Result<(Stri
     Ok((table.name().to_owned(), base.join(path).components().collect()))
 }
 
-fn server(table: &Table, base: &Path, problems: &mut Vec<Problem>) -> Result<UpstreamConfig, Problem> {
-    if table.has("url") {
-        return Err(table.unsupported("url", "only servers with a `command` are"));
-    }
-    if table.boolean("shared")? == Some(true) {
-        problems.push(table.unsupported("shared", "each Skillway runs its own copy"));
-    }
+fn launch(table: &Table, base: &Path) -> Result<Launch, Problem> {
     let command = table.text("command")?.filter(|command| !command.trim().is_empty());
-    let command =
-        command.ok_or_else(|| table.fault("command", "is missing; give the program that starts the server"))?;
+    let command = command
+        .ok_or_else(|| table.fault("command", "is missing; give the program that starts the server, or a `url`"))?;
     let mut launch = Launch::new(command, table.list("args")?.unwrap_or_default());
     launch.env = table.map("env")?;
     launch.env_file = table.text("env_file")?;
     launch.pass_env = table.patterns("pass_env")?.unwrap_or_default();
     launch.cwd = table.text("cwd")?;
     launch.base = base.to_owned();
+    Ok(launch)
+}
 
-    let mut server = UpstreamConfig::new(table.name(), launch);
+fn remote(table: &Table, url: String, problems: &mut Vec<Problem>) -> Result<Remote, Problem> {
+    let mut remote = Remote::new(url);
+    remote.headers = table.map("headers")?;
+    remote.transport = match table.text("transport")?.map(|name| name.to_lowercase()).as_deref() {
+        None => None,
+        Some("http") => Some(Transport::Http),
+        Some("sse") => Some(Transport::Sse),
+        Some(_) => return Err(table.fault("transport", "must be \"http\" or \"sse\", or be left out to try both")),
+    };
+    if let Some(oauth) = table.table("oauth")? {
+        problems.extend(oauth.unknown_keys(&OAUTH_KEYS));
+        remote.client_id = oauth.text("client_id")?;
+        remote.client_secret = oauth.text("client_secret")?;
+        remote.client_metadata_url = oauth.text("client_metadata_url")?;
+        remote.scopes = oauth.patterns("scopes")?.unwrap_or_default();
+        let port = oauth.integer("callback_port")?.map(u16::try_from).transpose();
+        remote.callback_port = port.map_err(|_| oauth.fault("callback_port", "must be a port, up to 65535"))?;
+    }
+    Ok(remote)
+}
+
+fn server(table: &Table, base: &Path, problems: &mut Vec<Problem>) -> Result<UpstreamConfig, Problem> {
+    let (endpoint, foreign): (Endpoint, &[&str]) = match table.text("url")? {
+        Some(url) => (remote(table, url, problems)?.into(), &["command", "args", "env", "env_file", "pass_env", "cwd"]),
+        None => (launch(table, base)?.into(), &["headers", "transport", "oauth"]),
+    };
+    if let Some(key) = foreign.iter().find(|key| table.has(key)) {
+        let kind = if table.has("url") { "url" } else { "command" };
+        return Err(table.fault(key, format!("does not go with `{kind}`; remove one of them")));
+    }
+    let mut server = UpstreamConfig::new(table.name(), endpoint);
     server.description = table.text("description")?;
     server.policy.allow = table.patterns("allow")?;
     server.policy.deny = table.patterns("deny")?.unwrap_or_default();
@@ -191,7 +259,7 @@ mod tests {
         ) {
             let text = format!("[servers.good]\ncommand = 'x'\n[servers.odd]\n{key} = {value}\nCommand = 'x'\n");
             if let Ok(config) = Config::parse(Source { text: &text, path: Path::new("config.toml") }, &Environment::default()) {
-                prop_assert_eq!(&config.servers[0].name, "good");
+                prop_assert_eq!(&config.servers[0].upstream.name, "good");
                 prop_assert!(config.servers.len() == 2 || config.problems.iter().any(|problem| problem.line.is_some()));
             } else {
                 prop_assert_eq!(value, "1e400");

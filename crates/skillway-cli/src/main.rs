@@ -4,10 +4,13 @@ mod args;
 mod commands;
 mod config;
 mod context;
+mod daemon;
 mod exit;
+mod history;
 mod output;
 mod places;
 mod signals;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -40,6 +43,14 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::Search(args) => block_on(false, commands::search::run(&context, args)),
         Command::Show(args) => block_on(false, commands::show::run(&context, args)),
         Command::Refresh(args) => block_on(false, commands::refresh::run(&context, args)),
+        Command::Call(args) => block_on(false, commands::call::run(&context, args)),
+        Command::Status(args) => block_on(false, commands::status::status(&context, args)),
+        Command::Stop(args) => block_on(false, commands::status::stop(&context, args)),
+        Command::Login(args) => block_on(false, commands::login::login(&context, args)),
+        Command::Logout(args) => block_on(false, commands::login::logout(&context, args)),
+        Command::Doctor(args) => block_on(false, commands::doctor::run(&context, args)),
+        Command::Daemon { state } => block_on(false, async { Ok(daemon::serve(state).await.map(|()| Exit::Done)?) }),
+        Command::Log(args) => commands::log::run(&context, &args),
         Command::Check(args) => commands::check::run(&args),
         Command::New(args) => commands::new::run(&args),
     }

@@ -44,6 +44,8 @@ const XDG_SKILLS: [&str; 3] = ["agents", "goose", "opencode"];
 pub struct Places {
     pub config_file: PathBuf,
     pub cache: PathBuf,
+    /// Logins, the history, logs and the daemon's socket.
+    pub state: PathBuf,
 }
 
 fn folder_in(environment: &Environment, variable: &str) -> Option<PathBuf> {
@@ -54,14 +56,33 @@ impl Places {
     pub fn find(environment: &Environment) -> Result<Self> {
         if let Some(home) = folder_in(environment, "SKILLWAY_HOME") {
             let home = std::path::absolute(home)?;
-            return Ok(Self { config_file: home.join("config.toml"), cache: home.join("cache") });
+            return Ok(Self {
+                config_file: home.join("config.toml"),
+                cache: home.join("cache"),
+                state: home.join("state"),
+            });
         }
         let platform = etcetera::choose_base_strategy().context("there is no home folder; set SKILLWAY_HOME")?;
         Ok(Self {
             config_file: platform.config_dir().join("skillway").join("config.toml"),
             cache: platform.cache_dir().join("skillway"),
+            state: platform
+                .state_dir()
+                .map_or_else(|| platform.cache_dir().join("skillway-state"), |state| state.join("skillway")),
         })
     }
+
+    pub fn history(&self) -> PathBuf {
+        self.state.join("history").join("calls.sqlite")
+    }
+}
+
+/// Makes `folder`, and any above it, for its owner alone. On Windows a profile's folders are so already.
+pub fn create_private(folder: &Path) -> std::io::Result<()> {
+    let mut builder = std::fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
 }
 
 /// The folders where agents keep skills, each with its source's name. The project's come

@@ -23,6 +23,20 @@ pub enum Era {
 impl Era {
     /// One of each.
     pub const BOTH: [Self; 2] = [Self::Modern, Self::Legacy("2025-11-25")];
+
+    /// A client of this era that declares forms and roots.
+    pub fn answering(self) -> Manner {
+        Manner(self, json!({"elicitation": {"form": {}}, "roots": {}}))
+    }
+}
+
+/// A client's era and its capabilities. An era alone declares none.
+pub struct Manner(Era, Value);
+
+impl From<Era> for Manner {
+    fn from(era: Era) -> Self {
+        Self(era, json!({}))
+    }
 }
 
 enum Wire {
@@ -35,6 +49,7 @@ pub struct Client {
     /// The result of `initialize` or `server/discover`.
     pub hello: Value,
     era: Era,
+    capabilities: Value,
     child: Child,
     wire: Wire,
     inbox: (Sender<Value>, Receiver<Value>),
@@ -63,7 +78,7 @@ fn forward(input: impl Read + Send + 'static, inbox: Sender<Value>, events: bool
 
 impl Client {
     /// Starts `command` and speaks to it on its standard input and output.
-    pub fn stdio(mut command: Command, era: Era) -> Self {
+    pub fn stdio(mut command: Command, manner: impl Into<Manner>) -> Self {
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -72,11 +87,11 @@ impl Client {
             .expect("the server starts");
         let inbox = channel();
         forward(child.stdout.take().expect("a pipe"), inbox.0.clone(), false);
-        Self::open(Wire::Stdio(child.stdin.take()), child, inbox, era)
+        Self::open(Wire::Stdio(child.stdin.take()), child, inbox, manner.into())
     }
 
     /// Starts `command`, a `skillway serve`, on a free loopback port and speaks HTTP to it.
-    pub fn http(mut command: Command, era: Era) -> Self {
+    pub fn http(mut command: Command, manner: impl Into<Manner>) -> Self {
         let mut child =
             command.args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().expect("the server starts");
         let mut log = BufReader::new(child.stderr.take().expect("a pipe")).lines().map_while(Result::ok);
@@ -84,15 +99,21 @@ impl Client {
             .find_map(|line| Some(line[line.find("http://")?..].to_owned()))
             .expect("the server says where it listens");
         std::thread::spawn(move || log.count());
-        Self::open(Wire::Http { url, session: None }, child, channel(), era)
+        Self::open(Wire::Http { url, session: None }, child, channel(), manner.into())
     }
 
-    fn open(wire: Wire, child: Child, inbox: (Sender<Value>, Receiver<Value>), era: Era) -> Self {
-        let mut client = Self { hello: Value::Null, era, child, wire, inbox, unread: VecDeque::new(), last_id: 0 };
+    fn open(
+        wire: Wire,
+        child: Child,
+        inbox: (Sender<Value>, Receiver<Value>),
+        Manner(era, capabilities): Manner,
+    ) -> Self {
+        let mut client =
+            Self { hello: Value::Null, era, capabilities, child, wire, inbox, unread: VecDeque::new(), last_id: 0 };
         client.hello = match era {
             Era::Modern => client.result("server/discover", json!({})),
             Era::Legacy(version) => {
-                let hello = client.result("initialize", json!({"protocolVersion": version, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}));
+                let hello = client.result("initialize", json!({"protocolVersion": version, "capabilities": client.capabilities, "clientInfo": {"name": "test", "version": "1"}}));
                 client.notify("notifications/initialized", json!({}));
                 hello
             }
@@ -148,14 +169,61 @@ impl Client {
     }
 
     /// Sends a request without waiting, and returns its id.
-    pub fn send(&mut self, method: &str, mut params: Value) -> u64 {
+    pub fn send(&mut self, method: &str, params: Value) -> u64 {
+        let request = self.request(method, params);
+        self.transmit(&request);
+        self.last_id
+    }
+
+    fn request(&mut self, method: &str, mut params: Value) -> Value {
         if self.era == Era::Modern {
             params["_meta"]["io.modelcontextprotocol/protocolVersion"] = MODERN.into();
-            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = json!({});
+            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = self.capabilities.clone();
         }
         self.last_id += 1;
-        self.transmit(&json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params}));
-        self.last_id
+        json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params})
+    }
+
+    /// Sends a request, waits for `meanwhile`, and cancels it: by hanging up where that is the way.
+    pub fn send_then_cancel(&mut self, method: &str, params: Value, meanwhile: impl FnOnce()) {
+        if self.era != Era::Modern || matches!(self.wire, Wire::Stdio(_)) {
+            let id = self.send(method, params);
+            meanwhile();
+            return self.notify("notifications/cancelled", json!({"requestId": id}));
+        }
+        let name = params["name"].as_str().unwrap_or_default().to_owned();
+        let body = self.request(method, params).to_string();
+        let address = self.url().trim_start_matches("http://").trim_end_matches("/mcp");
+        let mut stream = std::net::TcpStream::connect(address).expect("the server listens");
+        let head = format!(
+            "POST /mcp HTTP/1.1\r\nHost: {address}\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n\
+             MCP-Protocol-Version: {MODERN}\r\nMcp-Method: {method}\r\nMcp-Name: {name}\r\nContent-Length: {}\r\n\r\n",
+            body.len()
+        );
+        stream.write_all((head + &body).as_bytes()).expect("the server reads");
+        meanwhile();
+    }
+
+    /// Calls a tool, and gives `answer` to each question on the way. Returns those and the result.
+    #[track_caller]
+    pub fn converse(&mut self, mut params: Value, answer: &Value) -> (Vec<Value>, Value) {
+        let (mut questions, mut id) = (Vec::new(), self.send("tools/call", params.clone()));
+        loop {
+            let message = self.wait_for("an answer or a question", |message| {
+                message["id"] == id || (message["method"].is_string() && !message["id"].is_null())
+            });
+            if message["method"].is_string() {
+                self.transmit(&json!({"jsonrpc": "2.0", "id": message["id"], "result": answer}));
+                questions.push(message);
+            } else if let Some(asked) = message["result"]["inputRequests"].as_object() {
+                params["inputResponses"] = asked.keys().map(|key| (key.clone(), answer.clone())).collect();
+                params["requestState"] = message["result"]["requestState"].clone();
+                questions.extend(asked.values().cloned());
+                id = self.send("tools/call", params.clone());
+            } else {
+                return (questions, message["result"].clone());
+            }
+        }
     }
 
     #[track_caller]

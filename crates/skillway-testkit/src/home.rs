@@ -51,6 +51,14 @@ impl Default for Home {
     }
 }
 
+impl Drop for Home {
+    fn drop(&mut self) {
+        if self.path("state/daemon/address").exists() {
+            self.run(&["stop"]);
+        }
+    }
+}
+
 impl Home {
     /// The full path of something in the home.
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {

@@ -6,16 +6,18 @@
 mod client;
 mod home;
 mod script;
+mod site;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-pub use client::{Client, Era, text};
+pub use client::{Client, Era, Manner, text};
 pub use home::{Home, Output};
 pub use script::{Probe, Script};
+pub use site::{Guard, Site, SiteState};
 
 /// Only a broken test ever waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The path of one of the workspace's programs, which `cargo test` builds before it runs any.
 pub fn program(name: &str) -> PathBuf {

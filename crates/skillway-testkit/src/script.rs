@@ -23,6 +23,8 @@ pub struct Script {
     pub probe: Probe,
     /// Tools on each page of the list; all by default.
     pub page_size: Option<usize>,
+    /// Whether it also has a resource, a prompt, and the tools `progress`, `ask` and `roots`.
+    pub talkative: bool,
     /// Whether every page of the list has a new cursor.
     pub endless: bool,
     /// Whether it reads and never answers.

@@ -39,11 +39,29 @@ pub enum Error {
     #[error("`{tool}` is not marked read-only, so nothing was run. Use call_tool.")]
     NotReadOnly { tool: String },
 
-    /// The tool needs a person's yes.
+    /// The tool needs a person's yes, and nobody could be asked.
     #[error(
         "`{tool}` is listed under `confirm` and needs a person's yes, which cannot be asked for here. Nothing was run."
     )]
     Unconfirmed { tool: String },
+
+    /// The person who was asked said no.
+    #[error("The user did not allow `{tool}`. Nothing was run.")]
+    Declined { tool: String },
+
+    /// The server wants OAuth tokens that we do not have. It did not run the request.
+    #[error(
+        "The server `{server}` needs a login, or one with more rights. The user can run: skillway login {server:?}"
+    )]
+    LoginNeeded { server: String },
+
+    /// A login, or the refresh of one, failed.
+    #[error("The login to `{server}` failed: {reason}")]
+    Login { server: String, reason: String },
+
+    /// The error of a hub in another process.
+    #[error("{message}")]
+    Relayed { kind: ErrorKind, message: String },
 
     /// A file is not what the skill's manifest lists.
     #[error("The skill `{skill}` changed while it was being read: {source}. Try again.")]
@@ -53,8 +71,8 @@ pub enum Error {
     #[error("Cannot read `{path}` of the skill `{skill}`: {reason}.")]
     Unreadable { skill: String, path: String, reason: String },
 
-    /// The server did not come up. Nothing was sent to it.
-    #[error("The server `{server}` did not start: {reason}")]
+    /// The server could not be started or reached. Nothing was sent to it.
+    #[error("The server `{server}` is not available: {reason}")]
     Start { server: String, reason: String },
 
     /// The server went away during the call, which is not sent again.
@@ -75,7 +93,7 @@ pub enum Error {
 }
 
 /// The four ways to fail, as the command line's exit codes tell them apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// It ran and failed.
@@ -95,6 +113,7 @@ impl Error {
             Self::UnknownTool { filtered: true, .. }
             | Self::NotReadOnly { .. }
             | Self::Unconfirmed { .. }
+            | Self::Declined { .. }
             | Self::Changed { .. } => ErrorKind::Refused,
             Self::UnknownSkill { .. }
             | Self::Skipped { .. }
@@ -102,8 +121,13 @@ impl Error {
             | Self::UnknownFile { .. }
             | Self::UnsafePath(_)
             | Self::Arguments { .. } => ErrorKind::Usage,
-            Self::Start { .. } | Self::Died { .. } | Self::Timeout { .. } => ErrorKind::Unavailable,
+            Self::Start { .. }
+            | Self::LoginNeeded { .. }
+            | Self::Login { .. }
+            | Self::Died { .. }
+            | Self::Timeout { .. } => ErrorKind::Unavailable,
             Self::Unreadable { .. } | Self::Failed { .. } => ErrorKind::Failed,
+            Self::Relayed { kind, .. } => *kind,
         }
     }
 

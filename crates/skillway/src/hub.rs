@@ -2,11 +2,13 @@
 
 mod arguments;
 mod call;
+mod flags;
 mod indexing;
 mod state;
 
 use std::sync::Arc;
 
+use rmcp::model::ContentBlock;
 use skillway_format::{Problem, SKILL_MD, SkillPath, Verified};
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::DropGuard;
@@ -23,6 +25,7 @@ use crate::{Catalog, Change, Entry, Error, Hit, Source, nearest, render, shorten
 #[derive(Clone)]
 pub struct Hub {
     state: Arc<State>,
+    event_content: bool,
     /// Ends the background tasks when the last clone goes.
     _alive: Arc<DropGuard>,
 }
@@ -32,6 +35,7 @@ pub struct Hub {
 pub struct HubBuilder {
     sources: Vec<Arc<dyn Source>>,
     problems: Vec<Problem>,
+    event_content: bool,
 }
 
 /// What a search found.
@@ -64,6 +68,8 @@ pub enum Content {
     File(SkillPath, Verified),
     /// A folder: the name of each child, with its size if it is a file.
     Folder(Vec<(String, Option<u64>)>),
+    /// A resource or a prompt of the skill's server.
+    Reference(Vec<ContentBlock>),
 }
 
 impl Activation {
@@ -88,13 +94,21 @@ impl HubBuilder {
         self
     }
 
+    /// Puts the beginning of each call's arguments and result into its event, with known
+    /// secrets masked. They are left out by default.
+    #[must_use]
+    pub fn event_content(mut self, included: bool) -> Self {
+        self.event_content = included;
+        self
+    }
+
     /// Begins loading the sources in the background, and returns at once.
     ///
     /// # Panics
     /// Outside a Tokio runtime.
     pub fn start(self) -> Hub {
         let state = State::start(self.sources, self.problems);
-        Hub { _alive: Arc::new(state.closed.clone().drop_guard()), state }
+        Hub { _alive: Arc::new(state.closed.clone().drop_guard()), state, event_content: self.event_content }
     }
 }
 
@@ -139,9 +153,15 @@ impl Hub {
         Ok(Activation { entry, skill_md: String::from_utf8_lossy(&bytes).into_owned(), tools_missing })
     }
 
-    /// The file or folder at `path` in a skill. A tool's name gives its documentation.
+    /// The file or folder at `path` in a skill. A tool's name gives its documentation, and a
+    /// URI or `prompt:NAME` starts the skill's server to fetch that.
     pub async fn read(&self, skill: &str, path: &str) -> Result<Content, Error> {
         let mut entry = self.catalog().await.resolve(skill)?.clone();
+        let has_scheme = path.split_once(':').is_some_and(|(scheme, _)| scheme.len() > 1 && !scheme.contains('/'));
+        if has_scheme && entry.server().is_some() && entry.manifest().file(path).is_none() && entry.tool(path).is_err()
+        {
+            return Ok(Content::Reference(guarded(skill, call::fetch(&entry, path)).await?.content));
+        }
         let path = match path.trim_matches(['/', '.']) {
             "" if !path.contains("..") => None,
             _ => Some(SkillPath::new(path)?),

@@ -48,14 +48,14 @@ impl Lazy {
 
     /// Runs one of our tools; `None` if there is none of that name. A failure is a result,
     /// not a protocol error, so that the model gets to read it.
-    pub async fn call(&self, name: &str, arguments: JsonObject) -> Option<CallToolResult> {
-        let outcome = match Fixed::named(name) {
-            Some(tool) => self.run(tool, arguments).await,
+    pub async fn call(&self, call: ToolCall) -> Option<CallToolResult> {
+        let outcome = match Fixed::named(&call.tool) {
+            Some(tool) => self.run(tool, call).await,
             None => {
                 let snapshot = self.hub.snapshot().await;
                 let pins = pinned(&snapshot.announced).into_iter().chain(pinned(&snapshot.current));
-                let pin = pins.into_iter().find(|pin| pin.name == name)?;
-                self.relay(pin.skill, ToolCall::new(&*pin.tool.name, arguments)).await
+                let pin = pins.into_iter().find(|pin| pin.name == call.tool)?;
+                self.relay(pin.skill, ToolCall { tool: pin.tool.name.to_string(), ..call }).await
             }
         };
         Some(outcome.unwrap_or_else(|error| {
@@ -73,7 +73,8 @@ impl Lazy {
         Ok(activation::text(&self.hub.activate(name).await?, self.local))
     }
 
-    async fn run(&self, tool: Fixed, mut arguments: JsonObject) -> Result<CallToolResult, Error> {
+    async fn run(&self, tool: Fixed, mut call: ToolCall) -> Result<CallToolResult, Error> {
+        let mut arguments = std::mem::take(&mut call.arguments);
         // Models send `null` for what they leave out, and an object as its JSON text.
         arguments.retain(|_, value| !value.is_null());
         if let Some(value) = arguments.get_mut("arguments")
@@ -120,9 +121,8 @@ impl Lazy {
             }
             Fixed::Call | Fixed::CallReadOnly => {
                 let inner = if let Some(Value::Object(inner)) = inner { inner } else { JsonObject::new() };
-                let mut call = ToolCall::new(text("tool").unwrap_or_default(), inner);
-                call.read_only = tool == Fixed::CallReadOnly;
-                self.relay(skill, call).await
+                let (name, read_only) = (text("tool").unwrap_or_default().to_owned(), tool == Fixed::CallReadOnly);
+                self.relay(skill, ToolCall { tool: name, arguments: inner, read_only, ..call }).await
             }
         }
     }
@@ -143,6 +143,12 @@ impl Lazy {
         }
         let (path, bytes) = match self.hub.read(request.skill, request.path).await? {
             Content::File(path, bytes) => (path, bytes),
+            Content::Reference(blocks) => {
+                return Ok(match blocks.iter().map(results::text_of).collect::<Option<Vec<_>>>() {
+                    Some(texts) => excerpt(&texts.join("\n\n")),
+                    None => self.results.bound(request.skill, CallToolResult::success(blocks)),
+                });
+            }
             Content::Folder(children) => {
                 let lines = children.iter().map(|(name, size)| {
                     size.map_or_else(|| format!("{name}/\n"), |size| format!("{name} ({size} bytes)\n"))

@@ -34,6 +34,7 @@
 
 mod atomic;
 mod blocking;
+mod caller;
 mod catalog;
 mod error;
 mod folder;
@@ -52,6 +53,7 @@ mod upstream;
 
 pub use async_trait::async_trait;
 pub use atomic::write_atomically;
+pub use caller::{Caller, Progress, Question};
 pub use catalog::{Catalog, Entry};
 pub use error::{Error, ErrorKind};
 pub use folder::{CheckedSkill, FolderSource};
@@ -61,9 +63,11 @@ pub use render::{signature, summary};
 pub use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 pub use search::Hit;
 pub use server::{Server, Surface};
-pub use skill::{Origin, Skill, ToolCall};
+pub use skill::{Origin, Reference, Skill, ToolCall};
 pub use skillway_format as format;
 pub use source::{Change, Source, Supply};
 pub use suggest::nearest;
 pub use text::shorten;
-pub use upstream::{Environment, Launch, Upstream, UpstreamConfig, VariableError};
+pub use upstream::{
+    Endpoint, Environment, Launch, Login, Remote, Running, Transport, Upstream, UpstreamConfig, VariableError,
+};

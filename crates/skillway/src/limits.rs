@@ -37,6 +37,12 @@ pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;
 pub const MAX_LIST_PAGES: usize = 200;
 /// Tools of one server.
 pub const MAX_TOOLS: usize = 10_000;
+/// Resources of one server that are listed, and as many templates and prompts.
+pub const MAX_REFERENCES: usize = 200;
+/// Times that a server may answer one request by asking for input.
+pub const MAX_INPUT_ROUNDS: usize = 20;
+/// Calls that wait for a modern client to come back with an answer.
+pub const MAX_PARKED_CALLS: usize = 1000;
 /// Skillways that may be chained, each a server of the last. More is taken for a loop.
 pub const MAX_CHAIN: usize = 4;
 

@@ -22,7 +22,7 @@ pub(crate) use types::Types;
 use crate::limits::{MAX_RENDERED_TOKENS, MAX_REPLY_CHARS};
 use crate::skill::is_read_only;
 use crate::text::{is_longer, prefix};
-use crate::{Entry, shorten};
+use crate::{Entry, Reference, shorten};
 
 /// What is left of the limit after the lines that an activation adds, and a margin for
 /// tokens being estimated.
@@ -31,6 +31,7 @@ const BUDGET: usize = MAX_RENDERED_TOKENS - 350;
 const MIN_INDEX_TOKENS: usize = 2000;
 /// Longer instructions go on in a file of their own.
 const MAX_INSTRUCTION_TOKENS: usize = 1000;
+const MAX_REFERENCE_TOKENS: usize = 400;
 
 /// The most generous first, each with the tokens that it is worth. A small server is
 /// documented whole, which saves the model a turn; a large one gives up prose before types.
@@ -64,19 +65,46 @@ pub(crate) fn files(head: &str, entry: &Entry) -> BTreeMap<SkillPath, String> {
             files.extend(SkillPath::new("instructions.md").map(|path| (path, format!("{instructions}\n"))));
         }
     }
+    let references = references(entry, &mut files);
     if !entry.is_indexed() {
         text.push_str(
             "\n## Tools\n\nThe server has not been asked for its tools yet. Activating this skill lists them.\n",
         );
     } else if !entry.tools().is_empty() {
-        let tokens = BUDGET.saturating_sub(estimate_tokens(&text)).max(MIN_INDEX_TOKENS);
-        let chars = (MAX_REPLY_CHARS - 1000).saturating_sub(text.chars().count()).max(MIN_INDEX_TOKENS * 4);
+        let tokens = BUDGET.saturating_sub(estimate_tokens(&text) + estimate_tokens(&references)).max(MIN_INDEX_TOKENS);
+        let chars =
+            (MAX_REPLY_CHARS - 1000).saturating_sub(text.chars().count() + references.len()).max(MIN_INDEX_TOKENS * 4);
         text.push_str(&index(entry, tokens, chars));
     } else if entry.server().is_some() {
         text.push_str("\n## Tools\n\nThe server offers none, or the configuration hides them all.\n");
     }
-    files.insert(SkillPath::skill_md(), text);
+    files.insert(SkillPath::skill_md(), text + &references);
     files
+}
+
+/// The section on a server's resources and prompts. Those that do not fit go into a file.
+fn references(entry: &Entry, files: &mut BTreeMap<SkillPath, String>) -> String {
+    let line = |reference: &Reference| {
+        format!(
+            "- `{}` {}\n",
+            shorten(&reference.address, 500).replace('`', "%60"),
+            shorten(&reference.description, 120)
+        )
+    };
+    let lines: Vec<String> = entry.provider().skill.references().iter().map(line).collect();
+    if lines.is_empty() {
+        return String::new();
+    }
+    let mut text = "\n## Resources and prompts\n\nRead one with `read_skill_file`, its address as the path. Fill in each `{…}`.\n\n".to_owned();
+    for (shown, line) in lines.iter().enumerate() {
+        if estimate_tokens(&text) + estimate_tokens(line) > MAX_REFERENCE_TOKENS {
+            _ = writeln!(text, "- and {} more, in `resources.md`", lines.len() - shown);
+            files.extend(SkillPath::new("resources.md").map(|path| (path, lines.concat())));
+            break;
+        }
+        text.push_str(line);
+    }
+    text
 }
 
 /// The most detailed list of the tools that fits.

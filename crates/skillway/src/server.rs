@@ -1,6 +1,7 @@
 //! A hub as an MCP server, on standard input and output or over HTTP, in both protocol eras.
 
 mod extension;
+mod flight;
 mod handler;
 mod http;
 mod notices;
@@ -52,6 +53,7 @@ struct Shared {
     hub: Hub,
     /// Absent on the surface without tools.
     lazy: Option<Lazy>,
+    parked: flight::Parked,
     /// Ends open subscriptions, which would otherwise hold up a shutdown.
     closing: CancellationToken,
 }
@@ -85,6 +87,6 @@ impl Server {
     /// Both transports reach only callers on this machine.
     fn shared(self) -> Arc<Shared> {
         let lazy = (self.surface == Surface::Lazy).then(|| Lazy::new(self.hub.clone(), true));
-        Arc::new(Shared { hub: self.hub, lazy, closing: CancellationToken::new() })
+        Arc::new(Shared { hub: self.hub, lazy, parked: flight::Parked::default(), closing: CancellationToken::new() })
     }
 }

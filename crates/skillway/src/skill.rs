@@ -1,12 +1,13 @@
 //! What a skill is: files, plus optional tools.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use rmcp::model::{CallToolResult, JsonObject, Tool};
 use skillway_format::{Manifest, SkillPath};
 
-use crate::{Error, ToolPolicy};
+use crate::{Caller, Error, ToolPolicy};
 
 /// Files, tools, or both.
 ///
@@ -68,13 +69,28 @@ pub trait Skill: Send + Sync + 'static {
     }
 
     /// Starts whatever a call needs. It runs before each call, outside the call's deadline.
-    async fn start(&self) -> Result<(), Error> {
+    async fn start(&self, _call: &ToolCall) -> Result<(), Error> {
         Ok(())
     }
 
     /// Runs a tool, whose arguments the hub has checked. The future is dropped to cancel it.
     async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {
         Err(Error::failed(call.tool, "the skill lists this tool but does not implement `call`"))
+    }
+
+    /// The resources and prompts that [`fetch`](Self::fetch) is known to give.
+    fn references(&self) -> &[Reference] {
+        &[]
+    }
+
+    /// The resource or prompt whose address is `request.tool`.
+    async fn fetch(&self, request: ToolCall) -> Result<CallToolResult, Error> {
+        Err(Error::UnknownFile { skill: self.name().to_owned(), path: request.tool, suggestion: None })
+    }
+
+    /// `text` without the secrets that the skill was given, fit to be kept.
+    fn redact(&self, text: String) -> String {
+        text
     }
 
     /// Runs once before the skill is first activated, read or called; again if it failed.
@@ -100,22 +116,52 @@ pub enum Origin<'a> {
     Code,
 }
 
+/// A server's resource, template or prompt.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Reference {
+    /// Its URI; for a prompt, `prompt:NAME?ARGUMENT={ARGUMENT}`.
+    pub address: String,
+    /// What it is.
+    pub description: String,
+}
+
+impl Reference {
+    /// The reference at `address`.
+    pub fn new(address: impl Into<String>, description: impl Into<String>) -> Self {
+        Self { address: address.into(), description: description.into() }
+    }
+}
+
 /// One call of a tool.
-#[derive(Clone, Debug)]
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// The tool's name within its skill.
     pub tool: String,
     /// The arguments, by name.
     pub arguments: JsonObject,
+    /// The arguments as a shell gave them, `--name value` and so on. The hub types them by
+    /// the tool's schema and puts them in place of `arguments`.
+    pub flags: Option<Vec<String>>,
     /// Refuse the call unless the tool is marked read-only.
     pub read_only: bool,
+    /// Who is told of progress and asked questions.
+    pub caller: Option<Arc<dyn Caller>>,
+    /// `traceparent` and its companions, which are passed on to a server.
+    pub trace: JsonObject,
 }
 
 impl ToolCall {
     /// A call of `tool`.
     pub fn new(tool: impl Into<String>, arguments: JsonObject) -> Self {
-        Self { tool: tool.into(), arguments, read_only: false }
+        Self { tool: tool.into(), arguments, ..Self::default() }
+    }
+}
+
+impl std::fmt::Debug for ToolCall {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ToolCall").field("tool", &self.tool).field("arguments", &self.arguments).finish_non_exhaustive()
     }
 }
 

@@ -38,6 +38,34 @@ pub trait Source: Send + Sync + 'static {
     async fn close(&self) {}
 }
 
+/// Lets its owner keep a handle on a source that a hub uses.
+#[async_trait]
+impl<S: Source> Source for Arc<S> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    async fn load(&self) -> Supply {
+        (**self).load().await
+    }
+
+    async fn changed(&self) -> Change {
+        (**self).changed().await
+    }
+
+    fn is_trusted(&self) -> bool {
+        (**self).is_trusted()
+    }
+
+    fn known_skill(&self) -> Option<&str> {
+        (**self).known_skill()
+    }
+
+    async fn close(&self) {
+        (**self).close().await;
+    }
+}
+
 /// What a [`Source`] found. One bad item is a problem here, beside the good ones.
 #[derive(Clone, Default)]
 #[non_exhaustive]

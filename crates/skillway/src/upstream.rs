@@ -3,10 +3,16 @@
 mod connection;
 mod launch;
 mod listing;
+mod oauth;
+mod opening;
 mod pipe;
 mod process;
+mod relay;
+mod remote;
 mod runner;
 mod secrets;
+mod sse;
+mod survey;
 pub(crate) mod tolerance;
 mod variables;
 
@@ -16,17 +22,85 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rmcp::model::{CallToolResult, Tool};
-use skillway_format::{Problem, is_valid_name, slug};
+use skillway_format::{Digest, Problem, is_valid_name, slug};
 
 pub use launch::Launch;
+pub use oauth::Login;
+pub use remote::{Remote, Transport};
 pub use variables::{Environment, VariableError};
 
 use crate::blocking::lock;
 use crate::limits::{DEFAULT_IDLE_TIMEOUT, DEFAULT_START_TIMEOUT};
 use crate::render::description::describe;
-use crate::{Change, Error, Origin, Skill, Source, Supply, ToolCall, ToolPolicy};
+use crate::{Change, Error, Origin, Reference, Skill, Source, Supply, ToolCall, ToolPolicy};
 use listing::Listing;
-use runner::{Purpose, Runner};
+use oauth::Tokens;
+use runner::Runner;
+
+/// How the address of a prompt begins.
+const PROMPT_SCHEME: &str = "prompt:";
+
+/// Where an MCP server is.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Endpoint {
+    /// A program that we start.
+    Command(Launch),
+    /// A server that is reached over HTTP.
+    Url(Remote),
+}
+
+impl From<Launch> for Endpoint {
+    fn from(launch: Launch) -> Self {
+        Self::Command(launch)
+    }
+}
+
+impl From<Remote> for Endpoint {
+    fn from(remote: Remote) -> Self {
+        Self::Url(remote)
+    }
+}
+
+impl Endpoint {
+    /// Names its cached list of tools.
+    fn key(&self) -> Digest {
+        match self {
+            Self::Command(launch) => launch.key(),
+            Self::Url(remote) => remote.key(),
+        }
+    }
+
+    /// A hash of what it comes to under `environment`: two callers may share a running
+    /// server only if theirs are equal. The basic variables count if they are `inherited`.
+    /// It blocks.
+    ///
+    /// # Errors
+    /// Why the server could not be started.
+    pub fn meaning(&self, environment: &Environment, inherited: bool) -> Result<Digest, String> {
+        match self {
+            Self::Command(launch) => launch.meaning(environment, inherited),
+            Self::Url(remote) => {
+                let target = remote.prepare(environment)?;
+                let headers: std::collections::BTreeMap<_, _> =
+                    target.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
+                Ok(Digest::of(format!("{} {headers:?}", target.url)))
+            }
+        }
+    }
+}
+
+/// A server that is running, or connected.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Running {
+    /// The id of its process, if it has one here.
+    pub process_id: Option<u32>,
+    /// Calls in flight.
+    pub calls: usize,
+    /// The time since its last call ended.
+    pub idle: Duration,
+}
 
 /// What the user said about one MCP server.
 #[derive(Clone, Debug)]
@@ -34,8 +108,8 @@ use runner::{Purpose, Runner};
 pub struct UpstreamConfig {
     /// Its name. The skill's is the same, or a slug of it.
     pub name: String,
-    /// How to start it.
-    pub launch: Launch,
+    /// Where it is.
+    pub endpoint: Endpoint,
     /// Replaces the description that is built from its tools.
     pub description: Option<String>,
     /// Which of its tools exist, are pinned or need a yes, and how long a call may take.
@@ -46,19 +120,34 @@ pub struct UpstreamConfig {
     pub idle_timeout: Duration,
     /// Where its list of tools is kept between runs; nowhere by default.
     pub cache: Option<PathBuf>,
+    /// The folder where logins are kept. Without one there are none.
+    pub tokens: Option<PathBuf>,
+    /// A file that gets the end of its standard error, with known secrets masked.
+    pub log: Option<PathBuf>,
 }
 
 impl UpstreamConfig {
     /// A server with the default timeouts and no filter.
-    pub fn new(name: impl Into<String>, launch: Launch) -> Self {
+    pub fn new(name: impl Into<String>, endpoint: impl Into<Endpoint>) -> Self {
         Self {
             name: name.into(),
-            launch,
+            endpoint: endpoint.into(),
             description: None,
             policy: ToolPolicy::default(),
             start_timeout: DEFAULT_START_TIMEOUT,
             idle_timeout: DEFAULT_IDLE_TIMEOUT,
             cache: None,
+            tokens: None,
+            log: None,
+        }
+    }
+
+    /// The name of its skill.
+    pub fn skill_name(&self) -> String {
+        if is_valid_name(&self.name) {
+            self.name.clone()
+        } else {
+            slug(&self.name).unwrap_or_else(|| "server".to_owned())
         }
     }
 }
@@ -76,10 +165,45 @@ pub struct Upstream {
 impl Upstream {
     /// `environment` gives the values of `${VARIABLES}`, and what the server inherits.
     pub fn new(config: UpstreamConfig, environment: Environment) -> Self {
-        let name = &config.name;
-        let skill_name =
-            if is_valid_name(name) { name.clone() } else { slug(name).unwrap_or_else(|| "server".to_owned()) };
-        Self { skill_name, runner: Runner::new(config, environment), latest: Mutex::default() }
+        Self { skill_name: config.skill_name(), runner: Runner::new(config, environment), latest: Mutex::default() }
+    }
+
+    /// How the server is doing, unless it is stopped.
+    pub fn running(&self) -> Option<Running> {
+        self.runner.running()
+    }
+
+    /// Begins an OAuth login, whose browser is to be sent back to `redirect`.
+    pub async fn login(&self, redirect: &str) -> Result<Login, Error> {
+        let (remote, tokens) = self.tokens()?;
+        // Its refusal says where to log in, and for what.
+        match self.runner.index().await {
+            Ok(()) | Err(Error::LoginNeeded { .. } | Error::Login { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        let begun = Login::begin(&self.runner.config.name, tokens, remote, &self.runner.environment, redirect).await;
+        begun.map_err(|error| self.login_error(remote::chain(&error)))
+    }
+
+    /// Deletes the stored login. Returns whether there was one.
+    pub async fn logout(&self) -> Result<bool, Error> {
+        self.tokens()?.1.forget().await.map_err(|error| self.login_error(error.to_string()))
+    }
+
+    fn tokens(&self) -> Result<(&Remote, Tokens), Error> {
+        let (Endpoint::Url(remote), Some(folder)) = (&self.runner.config.endpoint, &self.runner.config.tokens) else {
+            return Err(self.login_error("only a server with a `url` has one".to_owned()));
+        };
+        match remote.prepare(&self.runner.environment).map_err(|reason| self.login_error(reason))? {
+            target if target.has_credentials() => {
+                Err(self.login_error("its `headers` give an Authorization already; remove that first".to_owned()))
+            }
+            target => Ok((remote, Tokens::of(folder, &target.url))),
+        }
+    }
+
+    fn login_error(&self, reason: String) -> Error {
+        Error::Login { server: self.runner.config.name.clone(), reason }
     }
 
     fn is_latest(&self, listing: Option<&Arc<Listing>>) -> bool {
@@ -191,11 +315,25 @@ impl Skill for ServerSkill {
         self.runner.index().await
     }
 
-    async fn start(&self) -> Result<(), Error> {
-        self.runner.lease(Purpose::Call).await.map(drop)
+    async fn start(&self, call: &ToolCall) -> Result<(), Error> {
+        self.runner.lease_for(call).await.map(drop)
     }
 
     async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {
-        self.runner.call(call).await
+        let (_lease, connection) = self.runner.lease_for(&call).await?;
+        connection.call(call).await.inspect(|_| self.runner.note_success())
+    }
+
+    fn references(&self) -> &[Reference] {
+        self.listing.as_ref().map_or(&[], |listing| &listing.references)
+    }
+
+    async fn fetch(&self, request: ToolCall) -> Result<CallToolResult, Error> {
+        let (_lease, connection) = self.runner.lease_for(&request).await?;
+        connection.fetch(request).await
+    }
+
+    fn redact(&self, text: String) -> String {
+        self.runner.mask(&text)
     }
 }

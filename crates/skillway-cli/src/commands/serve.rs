@@ -60,6 +60,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     if args.check {
         return check(&*hub.catalog().await, args.json);
     }
+    let recorder = context.recorder(&hub, &args.paths);
     let stop_requested = signals::stop_requested()?;
     let server = Server::new(hub.clone()).surface(match args.surface {
         Surface::Lazy => skillway::Surface::Lazy,
@@ -87,6 +88,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         () = report(&hub, &if_empty) => Ok(()),
     };
     hub.close().await;
+    recorder.close().await;
     Ok(outcome.map(|()| Exit::Done)?)
 }
 

@@ -16,7 +16,7 @@ use crate::output;
 pub struct Args {
     /// The skill's name
     skill: String,
-    /// One of its tools, files or folders; SKILL.md by default
+    /// One of its tools, files or folders, or the address of a server's resource or prompt; SKILL.md by default
     #[arg(value_name = "TOOL|FILE")]
     part: Option<String>,
     /// Print JSON; for a tool, that includes its whole schema
@@ -25,11 +25,11 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    context.with_hub(async |hub| show(hub, &args).await).await?;
+    context.with_hub(async |hub| show(context, hub, &args).await).await?;
     Ok(Exit::Done)
 }
 
-async fn show(hub: &Hub, args: &Args) -> Result<()> {
+async fn show(context: &Context, hub: &Hub, args: &Args) -> Result<()> {
     let part = args.part.as_deref().unwrap_or(SKILL_MD);
     if !hub.catalog().await.resolve(&args.skill)?.is_indexed() {
         output::progress(format_args!("Indexing {} first…", args.skill));
@@ -72,6 +72,10 @@ async fn show(hub: &Hub, args: &Args) -> Result<()> {
                 output::line(format_args!("{name}{}", if size.is_none() { "/" } else { "" }))?;
             }
         }
+        Content::Reference(blocks) if args.json => {
+            output::json(&json!({"skill": entry.name(), "path": part, "content": blocks}))?
+        }
+        Content::Reference(blocks) => super::call::present(context, &blocks, None, true)?,
         _ => bail!("{part} is of a kind that cannot be shown"),
     }
     Ok(())

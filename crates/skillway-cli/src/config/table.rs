@@ -21,8 +21,8 @@ pub struct Source<'a> {
 pub struct Table<'a> {
     source: Source<'a>,
     table: &'a dyn TableLike,
-    /// The section and the key of this table, unless it is the whole file.
-    place: Option<(&'static str, &'a Key)>,
+    /// The keys above this table, each with a dot after it, and its own; unless it is the whole file.
+    place: Option<(String, &'a Key)>,
 }
 
 impl<'a> Table<'a> {
@@ -32,13 +32,32 @@ impl<'a> Table<'a> {
 
     /// The `NAME` of `[section.NAME]`.
     pub fn name(&self) -> &'a str {
-        self.place.map_or("", |(_, key)| key.get())
+        self.place.as_ref().map_or("", |(_, key)| key.get())
     }
 
     fn find(&self, key: &str) -> Option<(&'a Key, &'a Item)> {
         let loosely =
             || self.table.get_key_value(self.table.iter().find(|(written, _)| written.eq_ignore_ascii_case(key))?.0);
         self.table.get_key_value(key).or_else(loosely)
+    }
+
+    fn prefix(&self) -> String {
+        self.place.as_ref().map(|(above, name)| format!("{above}{}.", name.get())).unwrap_or_default()
+    }
+
+    /// The table at `key`.
+    pub fn table(&self, key: &str) -> Result<Option<Self>, Problem> {
+        let table = self.typed(key, "a table", Item::as_table_like)?.zip(self.find(key));
+        Ok(table.map(|(table, (name, _))| Self { source: self.source, table, place: Some((self.prefix(), name)) }))
+    }
+
+    /// What the table says, without its comments and its layout.
+    pub fn normalised(&self) -> String {
+        let value = |item: &'a Item| match item.as_table_like() {
+            Some(table) => Self { source: self.source, table, place: None }.normalised(),
+            None => format!("{:?}", self.as_list(item).or_else(|| Some(vec![self.as_text(item.as_value()?)?]))),
+        };
+        format!("{:?}", self.table.iter().map(|(key, item)| (key, value(item))).collect::<BTreeMap<_, _>>())
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -52,8 +71,8 @@ impl<'a> Table<'a> {
         key: &str,
         complaint: impl Display,
     ) -> Problem {
-        let within = self.place.map(|(section, name)| format!("{section}.{}.", name.get())).unwrap_or_default();
-        let written = self.find(key).map(|(key, _)| key).or(self.place.map(|(_, name)| name));
+        let within = self.prefix();
+        let written = self.find(key).map(|(key, _)| key).or(self.place.as_ref().map(|(_, name)| *name));
         let offset = written.and_then(Key::span).map_or(0, |span| span.start);
         problem(code, format!("`{within}{key}` {complaint}")).in_file(self.source.path).at(self.source.text, offset)
     }
@@ -96,8 +115,11 @@ impl<'a> Table<'a> {
             return vec![Err(self.fault(section, format_args!("must hold named tables; write [{section}.NAME]")))];
         };
         let entries = tables.iter().filter_map(|(name, _)| tables.get_key_value(name)).map(|(name, item)| {
-            let table =
-                item.as_table_like().map(|table| Self { source: self.source, table, place: Some((section, name)) });
+            let table = item.as_table_like().map(|table| Self {
+                source: self.source,
+                table,
+                place: Some((format!("{section}."), name)),
+            });
             table.ok_or_else(|| {
                 let message =
                     format!("`{section}.{}` must be a table; write [{section}.NAME] above its keys", name.get());

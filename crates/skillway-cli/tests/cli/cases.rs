@@ -1,17 +1,12 @@
 //! Skills as people really write them: each folder of `tests/cases/skills`, with its `expected.json`.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::{Value, json};
 use skillway_testkit::Home;
 
-use crate::{announce, each, read_resource, serve, verify};
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
-}
+use crate::{announce, each, files_under, read_resource, serve, verify};
 
 /// Runs `test` on a home that holds each case in its folder `case`.
 fn for_each_case(test: impl Fn(&str, &Home, &Value)) {

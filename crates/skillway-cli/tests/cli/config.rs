@@ -47,8 +47,9 @@ deny = "a, b"
 [servers.bad-time]
 command = "x"
 call_timeout = "soon"
-[servers.remote]
+[servers.both]
 url = "https://example.com/mcp"
+command = "x"
 [skills.gone]
 path = "gone"
 [skills.unset]

@@ -3,24 +3,41 @@
 #![expect(clippy::unwrap_used, reason = "a failed test may panic")]
 
 mod budgets;
+mod call;
 mod cases;
 mod check;
 mod commands;
 mod config;
+mod daemon;
 mod extension;
 mod fixed_tools;
 mod folders;
 mod notices;
+mod relay;
+mod remote;
 mod results;
 mod servers;
 mod transports;
 
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use serde_json::{Value, json};
 use skillway::format::Digest;
-use skillway_testkit::{Client, Era, Home};
+use skillway_testkit::{Client, Era, Home, Script};
+
+/// A home with the scripted server `s`, and `more` lines in its entry.
+fn with_server(script: Script, more: &str) -> Home {
+    let home = Home::default();
+    home.server("s", script, more);
+    home
+}
+
+fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
 
 /// A modern client of `skillway serve`, with `args` after it.
 fn serve(home: &Home, args: &[&str]) -> Client {
@@ -60,5 +77,5 @@ fn verify(client: &mut Client, skill: &Value) {
 
 /// Says something that the test runner does not hide.
 fn announce(text: &str) {
-    writeln!(std::io::stderr(), "{text}").unwrap();
+    _ = writeln!(std::io::stderr(), "{text}");
 }

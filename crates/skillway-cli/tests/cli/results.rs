@@ -1,15 +1,9 @@
 //! What comes back from a server's tool.
 
 use serde_json::{Value, json};
-use skillway_testkit::{Client, Era, Home, Script, text};
+use skillway_testkit::{Client, Era, Script, text};
 
-use crate::{every_client, serve};
-
-fn with_server() -> Home {
-    let home = Home::default();
-    home.server("s", Script::default(), "");
-    home
-}
+use crate::{every_client, serve, with_server};
 
 fn relayed(client: &mut Client, result: &Value) -> Value {
     let mut relayed = client.call("s", "reply", json!({"result": result}));
@@ -29,7 +23,7 @@ fn a_result_passes_as_it_is_to_every_client() {
         "isError": true,
         "_meta": {"example.com/trace": 1},
     });
-    let home = with_server();
+    let home = with_server(Script::default(), "");
     for mut client in every_client(&home, &[]) {
         let relayed = relayed(&mut client, &result);
         assert!(relayed == result, "{}", relayed.to_string().replace('A', ""));
@@ -39,7 +33,7 @@ fn a_result_passes_as_it_is_to_every_client() {
 
 #[test]
 fn an_odd_block_or_half_an_emoji_does_not_fail_the_call() {
-    let home = with_server();
+    let home = with_server(Script::default(), "");
     let mut client = serve(&home, &[]);
     let odd = json!({"content": [{"type": "hologram", "n": 1}, {"type": "text", "text": "kept", "annotations": {"audience": ["robot"]}}]});
     assert_eq!(text(&relayed(&mut client, &odd)), "{\"type\":\"hologram\",\"n\":1}\nkept");
@@ -52,7 +46,7 @@ fn an_odd_block_or_half_an_emoji_does_not_fail_the_call() {
 
 #[test]
 fn an_answer_that_is_not_quite_json_is_mended_or_fails_at_once() {
-    let home = with_server();
+    let home = with_server(Script::default(), "");
     let mut client = serve(&home, &[]);
     let mended = client.call("s", "raw", json!({"json": r#"{"structuredContent":{"a":[NaN,-Infinity],"b":"\"NaN"}}"#}));
     assert_eq!(mended["structuredContent"], json!({"a": [null, null], "b": "\"NaN"}));
@@ -65,7 +59,7 @@ fn an_answer_that_is_not_quite_json_is_mended_or_fails_at_once() {
 
 #[test]
 fn half_an_emoji_in_a_request_is_answered() {
-    let home = with_server();
+    let home = with_server(Script::default(), "");
     let mut client = Client::stdio(home.command("skillway", &["serve"]), Era::Legacy("2025-11-25"));
     let arguments = r#"{"skill":"s","tool":"echo","arguments":{"message":"\ud83d"}}"#;
     client.write_line(&format!(
@@ -76,7 +70,7 @@ fn half_an_emoji_in_a_request_is_answered() {
 
 #[test]
 fn links_count_toward_the_limit_and_are_text_to_a_client_that_predates_them() {
-    let home = with_server();
+    let home = with_server(Script::default(), "");
     let link = json!({"type": "resource_link", "uri": "x://y", "name": "y"});
     assert!(relayed(&mut serve(&home, &[]), &json!({"content": vec![&link; 2000]})).to_string().len() < 20_000);
     let mut old = Client::stdio(home.command("skillway", &["serve"]), Era::Legacy("2024-11-05"));
@@ -85,13 +79,13 @@ fn links_count_toward_the_limit_and_are_text_to_a_client_that_predates_them() {
 
 #[test]
 fn stray_output_and_a_flood_on_stderr_are_harmless() {
-    let home = with_server();
+    let home = with_server(Script::default(), "");
     assert_eq!(text(&serve(&home, &[]).call("s", "noisy", json!({}))), "heard");
 }
 
 #[test]
 fn a_servers_protocol_error_reaches_the_model_and_the_server_keeps_running() {
-    let home = with_server();
+    let home = with_server(Script::default(), "");
     let mut client = serve(&home, &[]);
     client.call("s", "count", json!({}));
     let failed = client.call("s", "reply", json!({"error": {"code": -32000, "message": "No such repository"}}));
@@ -104,7 +98,7 @@ fn a_servers_protocol_error_reaches_the_model_and_the_server_keeps_running() {
 
 #[test]
 fn a_long_result_gives_a_preview_and_the_way_to_the_rest() {
-    let home = with_server();
+    let home = with_server(Script::default(), "");
     let mut client = serve(&home, &[]);
     let long: String = (0..5000).map(|n| format!("línea {n}\n")).collect();
     let image = json!({"type": "image", "data": "AAAA", "mimeType": "image/png"});
@@ -132,7 +126,7 @@ fn a_long_result_gives_a_preview_and_the_way_to_the_rest() {
 
 #[test]
 fn a_message_over_the_limit_fails_its_call_and_names_the_limit() {
-    let home = with_server();
+    let home = with_server(Script::default(), "");
     let mut client = serve(&home, &[]);
     let failed = client.call("s", "raw", json!({"json": "x".repeat(1024), "times": 33 * 1024}));
     assert!(text(&failed).contains("more than the limit of 33554432 bytes"), "{failed}");

@@ -3,13 +3,7 @@
 use serde_json::{Value, json};
 use skillway_testkit::{Client, Home, Probe, Script, eventually, text};
 
-use crate::{each, serve, verify};
-
-fn with_server(script: Script, more: &str) -> Home {
-    let home = Home::default();
-    home.server("s", script, more);
-    home
-}
+use crate::{each, serve, verify, with_server};
 
 fn send_call(client: &mut Client, tool: &str) -> u64 {
     client.send("tools/call", json!({"name": "call_tool", "arguments": {"skill": "s", "tool": tool}}))
@@ -228,7 +222,7 @@ fn a_failed_start_says_why_and_can_be_tried_again() {
     let mut client = serve(&home, &[]);
     for failed in [count(&mut client), text(&client.tool("activate_skill", json!({"name": "s"})))] {
         assert!(
-            failed.starts_with("The server `s` did not start: it ended with exit")
+            failed.starts_with("The server `s` is not available: it ended with exit")
                 && failed.contains(": 3. Its log:\ndatabase is locked"),
             "{failed}"
         );

@@ -41,6 +41,8 @@ struct Server {
     counter: u64,
     /// The id of a modern client's open subscription.
     subscription: Option<Value>,
+    /// The id of the latest call that it will never answer.
+    hanging: Value,
 }
 
 fn send(message: &Value) -> io::Result<()> {
@@ -75,10 +77,52 @@ impl Server {
         let (id, method, params) = (&message["id"], message["method"].as_str().unwrap_or("answer"), &message["params"]);
         self.record(format!("{method} {}", params["name"].as_str().unwrap_or_default()).trim())?;
         let modern = self.script.probe == Probe::Answer;
-        let capabilities = json!({"tools": {"listChanged": true}});
+        let mut capabilities = json!({"tools": {"listChanged": true}});
+        if self.script.talkative {
+            (capabilities["resources"], capabilities["prompts"]) = (json!({}), json!({}));
+        }
         let info = self.script.server_info.clone().unwrap_or_else(|| json!({"name": "scripted", "version": "1"}));
         let mut result = match (method, self.script.probe) {
-            _ if id.is_null() || method == "answer" || self.script.mute => return Ok(()),
+            ("notifications/cancelled", _) if params["requestId"] == self.hanging => {
+                return self.record("cancelled hang");
+            }
+            // A question's id is that of its call, in a list.
+            ("answer", _) => {
+                let call: Value = serde_json::from_str(id.as_str().unwrap_or("null"))?;
+                return send(&json!({"jsonrpc": "2.0", "id": call[0], "result": said(&message["result"])}));
+            }
+            _ if id.is_null() || self.script.mute => return Ok(()),
+            ("resources/list", _) => json!({"resources": [{"uri": "note://first", "name": "First"}]}),
+            ("resources/read", _) => {
+                json!({"contents": [{"uri": params["uri"], "text": format!("Text of {}", params["uri"].as_str().unwrap_or_default())}]})
+            }
+            ("prompts/list", _) => {
+                json!({"prompts": [{"name": "greet", "description": "Greets.", "arguments": [{"name": "who", "required": true}]}]})
+            }
+            ("prompts/get", _) => {
+                json!({"messages": [{"role": "user", "content": {"type": "text", "text": format!("Greet {}", params["arguments"])}}]})
+            }
+            ("tools/call", _) if params["name"] == "progress" => {
+                for progress in [1, 2] {
+                    let report = json!({"progressToken": params["_meta"]["progressToken"], "progress": progress, "message": "working"});
+                    send(&json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": report}))?;
+                }
+                said(&params["_meta"])
+            }
+            ("tools/call", _) if params["requestState"] == "asked" => said(&params["inputResponses"]["q"]),
+            ("tools/call", _) if params["name"] == "ask" || params["name"] == "roots" => {
+                let form = json!({"message": "Which colour?", "requestedSchema": {"type": "object", "properties": {"colour": {"type": "string"}}}});
+                let mut question = if params["name"] == "ask" {
+                    json!({"method": "elicitation/create", "params": form})
+                } else {
+                    json!({"method": "roots/list"})
+                };
+                if !modern {
+                    (question["jsonrpc"], question["id"]) = ("2.0".into(), json!([id]).to_string().into());
+                    return send(&question);
+                }
+                json!({"resultType": "input_required", "inputRequests": {"q": question}, "requestState": "asked"})
+            }
             ("server/discover", Probe::Ignore) => return Ok(()),
             ("server/discover", Probe::Exit) => exit(1),
             ("server/discover", Probe::Empty) => json!({}),
@@ -109,7 +153,7 @@ impl Server {
                 );
             }
         };
-        if modern {
+        if modern && result["resultType"].is_null() {
             result["resultType"] = "complete".into();
         }
         send(&json!({"jsonrpc": "2.0", "id": id, "result": result}))
@@ -149,7 +193,10 @@ impl Server {
                 eprintln!("out of cheese");
                 exit(7)
             }
-            "hang" => return Ok(None),
+            "hang" => {
+                self.hanging = id.clone();
+                return Ok(None);
+            }
             "noisy" => {
                 io::stderr().write_all(&[b'e'; 1 << 20])?;
                 io::stdout().write_all(b"Listening!\n\xff\xfe\n{\"level\":\"info\",\"id\":1}\n\nno line break")?;
@@ -200,7 +247,10 @@ fn main() -> io::Result<()> {
         journal,
         counter: 0,
         subscription: None,
+        hanging: Value::Null,
     };
+    let talk = ["progress", "ask", "roots"].map(|name| json!({"name": name, "inputSchema": {"type": "object"}}));
+    server.tools.extend(talk.into_iter().filter(|_| server.script.talkative));
     server.record("start")?;
     if let Some(complaint) = server.script.broken_by.as_ref().and_then(|path| std::fs::read_to_string(path).ok()) {
         eprintln!("{complaint} {:?}", std::env::vars().filter(|(name, _)| name != "PATH").collect::<Vec<_>>());

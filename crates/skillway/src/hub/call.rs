@@ -3,18 +3,23 @@
 
 use std::time::{Duration, Instant};
 
-use rmcp::model::CallToolResult;
+use rmcp::model::{CallToolResult, JsonObject};
+use serde_json::json;
 
+use super::flags;
 use super::state::{guarded, init};
 use crate::policy::any_matches;
 use crate::skill::is_read_only;
-use crate::{Change, Entry, Error, ErrorKind, Hub, ToolCall, render};
+use crate::{Change, Entry, Error, ErrorKind, Hub, Question, ToolCall, render, shorten};
+
+/// Characters of the arguments and of the result in an event.
+const EXCERPT_CHARS: usize = 1000;
 
 /// A call that has ended, one way or another.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CallEvent {
-    /// The skill, as the caller named it.
+    /// The skill that has the tool: a server's own name, even where a guidance skill was named.
     pub skill: String,
     /// The tool, as the caller named it.
     pub tool: String,
@@ -22,6 +27,16 @@ pub struct CallEvent {
     pub duration: Duration,
     /// How it ended.
     pub outcome: Outcome,
+    /// Who made it.
+    pub caller: Option<String>,
+    /// The size of its arguments as JSON.
+    pub argument_bytes: usize,
+    /// The size of its result as JSON.
+    pub result_bytes: usize,
+    /// The beginning of its arguments, if the hub was built to include that.
+    pub arguments: Option<String>,
+    /// The beginning of its result or its error, likewise.
+    pub preview: Option<String>,
 }
 
 /// How a call ended.
@@ -58,13 +73,18 @@ impl Hub {
     /// A call is sent at most once. Dropping the future cancels it.
     pub async fn call(&self, skill: &str, call: ToolCall) -> Result<CallToolResult, Error> {
         let event = CallEvent {
-            skill: skill.to_owned(),
-            tool: call.tool.clone(),
+            skill: shorten(skill, 200),
+            tool: shorten(&call.tool, 200),
             duration: Duration::ZERO,
             outcome: Outcome::Cancelled,
+            caller: call.caller.as_ref().map(|caller| caller.name().to_owned()),
+            argument_bytes: 0,
+            result_bytes: 0,
+            arguments: None,
+            preview: None,
         };
         let mut report = Report { hub: self, began: Instant::now(), event };
-        let result = guarded(skill, self.run(skill, call)).await;
+        let result = guarded(skill, self.run(skill, call, &mut report.event)).await;
         report.event.outcome = match &result {
             Ok(result) if result.is_error == Some(true) => Outcome::ToolError,
             Ok(_) => Outcome::Done,
@@ -73,29 +93,85 @@ impl Hub {
         result
     }
 
-    async fn run(&self, skill: &str, mut call: ToolCall) -> Result<CallToolResult, Error> {
+    async fn run(&self, skill: &str, mut call: ToolCall, event: &mut CallEvent) -> Result<CallToolResult, Error> {
         // A call that the cached list refuses starts nothing. One that it admits is judged
         // again if the server, once started, lists something else.
         let mut entry = self.catalog().await.resolve(skill)?.clone();
+        entry.provider_name().clone_into(&mut event.skill);
         let admitted = entry.is_current();
         if admitted {
             admit(&entry, &mut call)?;
+            confirm(&entry, &call).await?;
         } else {
             entry.refuse_if_filtered(&call.tool)?;
         }
         init(entry.provider()).await?;
-        entry.provider().skill.start().await?;
+        entry.provider().skill.start(&call).await?;
         if !admitted || entry.provider().skill.is_stale() {
             self.state.reload(entry.provider().source, Change::Learned).await;
             entry = self.catalog().await.resolve(skill)?.clone();
             admit(&entry, &mut call)?;
+            if !admitted {
+                confirm(&entry, &call).await?;
+            }
             init(entry.provider()).await?;
         }
 
         let provider = &entry.provider().skill;
-        let (tool, after) = (full_name(&entry, &call), provider.policy().call_timeout);
-        tokio::time::timeout(after, provider.call(call)).await.unwrap_or(Err(Error::Timeout { tool, after }))
+        // Masked before it is cut, or half a secret could be left.
+        let excerpt = |text: String| shorten(&provider.redact(text), EXCERPT_CHARS);
+        event.tool.clone_from(&call.tool);
+        event.argument_bytes = json_size(&call.arguments);
+        event.arguments = self.event_content.then(|| excerpt(json!(call.arguments).to_string()));
+        let result = within_deadline(&entry, full_name(&entry, &call), provider.call(call)).await;
+        event.result_bytes = result.as_ref().map_or(0, json_size);
+        event.preview = self.event_content.then(|| {
+            excerpt(match &result {
+                Ok(result) => result
+                    .content
+                    .iter()
+                    .filter_map(|block| Some(&*block.as_text()?.text))
+                    .collect::<Vec<_>>()
+                    .join(" "),
+                Err(error) => error.to_string(),
+            })
+        });
+        result
     }
+}
+
+/// Reads a resource or a prompt of `entry`'s server.
+pub(super) async fn fetch(entry: &Entry, address: &str) -> Result<CallToolResult, Error> {
+    let (provider, request) = (entry.provider(), ToolCall::new(address, JsonObject::new()));
+    init(provider).await?;
+    provider.skill.start(&request).await?;
+    within_deadline(entry, shorten(address, 200), provider.skill.fetch(request)).await
+}
+
+async fn within_deadline(
+    entry: &Entry,
+    tool: String,
+    work: impl Future<Output = Result<CallToolResult, Error>>,
+) -> Result<CallToolResult, Error> {
+    let after = entry.provider().skill.policy().call_timeout;
+    tokio::time::timeout(after, work).await.unwrap_or(Err(Error::Timeout { tool, after }))
+}
+
+fn json_size(value: &impl serde::Serialize) -> usize {
+    struct Counter(usize);
+    impl std::io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    _ = serde_json::to_writer(&mut counter, value);
+    counter.0
 }
 
 fn full_name(entry: &Entry, call: &ToolCall) -> String {
@@ -109,12 +185,35 @@ fn admit(entry: &Entry, call: &mut ToolCall) -> Result<(), Error> {
     if call.read_only && !is_read_only(tool) {
         return Err(Error::NotReadOnly { tool: full_name(entry, call) });
     }
+    let wrong = |call: &ToolCall, faults| Error::Arguments {
+        tool: full_name(entry, call),
+        faults,
+        signature: render::signature(tool),
+    };
+    if let Some(words) = call.flags.take() {
+        call.arguments = flags::parse(tool, &words).map_err(|faults| wrong(call, faults))?;
+    }
     let faults = checker.faults(&mut call.arguments);
-    if !faults.is_empty() {
-        return Err(Error::Arguments { tool: full_name(entry, call), faults, signature: render::signature(tool) });
+    if faults.is_empty() { Ok(()) } else { Err(wrong(call, faults)) }
+}
+
+/// Asks a person, if the policy wants that for this tool.
+async fn confirm(entry: &Entry, call: &ToolCall) -> Result<(), Error> {
+    if !any_matches(&entry.provider().skill.policy().confirm, &call.tool) {
+        return Ok(());
     }
-    if any_matches(&entry.provider().skill.policy().confirm, &call.tool) {
-        return Err(Error::Unconfirmed { tool: full_name(entry, call) });
+    let tool = full_name(entry, call);
+    // Each argument is cut by itself, so that a long one cannot push another out of sight.
+    let arguments: String = call
+        .arguments
+        .iter()
+        .map(|(name, value)| format!("\n  {}: {}", shorten(name, 100), shorten(&value.to_string(), 500)))
+        .collect();
+    let form = json!({"mode": "form", "message": format!("Allow {tool}?{arguments}"), "requestedSchema": {"type": "object", "properties": {}}});
+    let Some(caller) = &call.caller else { return Err(Error::Unconfirmed { tool }) };
+    match caller.ask(Question::Form(form)).await {
+        Some(answer) if answer["action"] == "accept" => Ok(()),
+        Some(_) => Err(Error::Declined { tool }),
+        None => Err(Error::Unconfirmed { tool }),
     }
-    Ok(())
 }

@@ -63,7 +63,7 @@ impl Fixed {
                 json!(["query"]),
             ),
             Self::Read => (
-                "Read a skill's file or folder, a tool's full documentation (path: the tool's name), or the rest of a long result. \
+                "Read a skill's file or folder, a tool's full documentation (path: its name), a server's resource (path: its URI), or the rest of a long result. \
                  Narrow it by section (a heading), offset (characters) or find (text).",
                 json!({"skill": text, "path": text, "section": text, "offset": number, "find": text}),
                 json!(["skill", "path"]),
@@ -84,9 +84,9 @@ impl Fixed {
         ]);
         // Indexing a server changes nothing of the user's, so looking things up is read-only.
         let hints = match self {
-            Self::Activate | Self::Search | Self::Read => ToolAnnotations::new().read_only(true).open_world(false),
+            Self::Activate | Self::Search => ToolAnnotations::new().read_only(true).open_world(false),
             Self::Call => ToolAnnotations::new().read_only(false).destructive(true),
-            Self::CallReadOnly => ToolAnnotations::new().read_only(true),
+            Self::Read | Self::CallReadOnly => ToolAnnotations::new().read_only(true),
         };
         let tool = Tool::new(self.name(), description, schema).with_annotations(hints);
         // Claude Code otherwise shows only a tool's name until the model searches for it.

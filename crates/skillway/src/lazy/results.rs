@@ -23,7 +23,7 @@ const NOTICE_CHARS: usize = 500;
 pub(super) struct Results(Mutex<VecDeque<(String, Arc<str>)>>);
 
 /// What a model reads of a block.
-fn text_of(block: &ContentBlock) -> Option<Cow<'_, str>> {
+pub(super) fn text_of(block: &ContentBlock) -> Option<Cow<'_, str>> {
     match block {
         ContentBlock::Text(block) => Some(block.text.as_str().into()),
         ContentBlock::Resource(block) => match &block.resource {

@@ -15,6 +15,7 @@ use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio_util::sync::CancellationToken;
 
+use super::flight::{Landing, fly};
 use super::notices::Notices;
 use super::paging::{SCOPE, TTL_MS, paged};
 use super::{Shared, extension, prompts};
@@ -30,6 +31,7 @@ type Answer<T> = Result<T, ErrorData>;
 /// One client's connection or, for a modern client over HTTP, one request.
 pub(super) struct Handler {
     shared: Arc<Shared>,
+    session: u64,
     /// The resources that a legacy client follows.
     subscribed: Arc<Mutex<BTreeSet<String>>>,
     following: Once,
@@ -38,7 +40,13 @@ pub(super) struct Handler {
 
 impl Handler {
     pub fn new(shared: Arc<Shared>) -> Self {
-        Self { ended: shared.closing.child_token(), shared, subscribed: Arc::default(), following: Once::new() }
+        Self {
+            session: uuid::Uuid::new_v4().as_u64_pair().1,
+            ended: shared.closing.child_token(),
+            shared,
+            subscribed: Arc::default(),
+            following: Once::new(),
+        }
     }
 }
 
@@ -107,17 +115,16 @@ impl ServerHandler for Handler {
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
-        let unknown = || {
-            ErrorData::invalid_params(
-                format!("There is no tool `{}`. A skill's tools are run with call_tool.", shorten(&request.name, 200)),
-                None,
-            )
-        };
-        let lazy = self.shared.lazy.as_ref().ok_or_else(unknown)?;
+        let name = shorten(&request.name, 200);
         // Dropping the call is what cancels it upstream.
-        match context.ct.run_until_cancelled(lazy.call(&request.name, request.arguments.unwrap_or_default())).await {
-            Some(result) => Ok(readable_by(context.protocol_version(), result.ok_or_else(unknown)?).into()),
-            None => Err(ErrorData::internal_error("The call was cancelled.", None)),
+        let landing = context.ct.run_until_cancelled(fly(&self.shared, self.session, request, &context)).await;
+        match landing.ok_or_else(|| ErrorData::internal_error("The call was cancelled.", None))?? {
+            Landing::Done(Some(result)) => Ok(readable_by(context.protocol_version(), result).into()),
+            Landing::Done(None) => Err(ErrorData::invalid_params(
+                format!("There is no tool `{name}`. A skill's tools are run with call_tool."),
+                None,
+            )),
+            Landing::Asking(question) => Ok(CallToolResponse::InputRequired(question)),
         }
     }
 

@@ -1,285 +1,245 @@
-//! Speaking MCP to one running server, in whichever era it knows.
+//! Requests to one running server, in whichever era and over whichever transport it speaks.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam, ClientCapabilities,
-    ClientConfig, ClientRequest, Implementation, ListToolsRequest, PaginatedRequestParams, ProtocolVersion, RequestId,
-    ServerResult, SubscriptionFilter,
+    CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam, ClientRequest,
+    GetPromptRequest, GetPromptRequestParams, InputResponses, ReadResourceRequest, ReadResourceRequestParams,
+    RequestId, RequestMetaObject, ServerPeerInfo, ServerResult, SubscriptionFilter,
 };
-use rmcp::service::{
-    ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext, PeerRequestOptions,
-    RunningService,
-};
-use rmcp::{ClientHandler, Peer, RoleClient, ServiceError};
-use serde_json::Value;
-use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
+use rmcp::service::{PeerRequestOptions, Subscription};
+use rmcp::{Peer, RoleClient, ServiceError};
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::listing::Listing;
-use super::pipe::Pipe;
-use super::process::Process;
+use super::opening::{Link, Service};
+use super::relay::{Relay, answer};
+use super::remote::chain;
 use super::secrets::Secrets;
-use super::{Environment, UpstreamConfig, tolerance};
-use crate::blocking::blocking;
-use crate::limits::{MAX_LIST_PAGES, MAX_TOOLS};
-use crate::{Error, ToolCall, shorten};
-
-/// How long a server may leave the probe unanswered before it is taken for a legacy one.
-const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+use super::{PROMPT_SCHEME, tolerance};
+use crate::blocking::lock;
+use crate::limits::MAX_INPUT_ROUNDS;
+use crate::{Error, Question, ToolCall, shorten};
 
 pub(super) struct Connection {
-    service: RunningService<RoleClient, Listener>,
-    process: Process,
-    secrets: Secrets,
+    server: String,
+    peer: Peer<RoleClient>,
+    relay: Arc<Relay>,
+    /// Taken when it is closed.
+    service: Mutex<Option<Service>>,
+    link: Link,
+    /// Cancelled when only a new connection could do better, as after a new login.
+    spent: CancellationToken,
 }
 
-/// Our side of the conversation. It declares no capability, as it relays none.
-#[derive(Default)]
-struct Listener {
-    tools_changed: Arc<Notify>,
-}
-
-impl ClientHandler for Listener {
-    fn get_info(&self) -> ClientConfig {
-        let us = Implementation::new("skillway", env!("CARGO_PKG_VERSION"));
-        ClientConfig::new(ClientCapabilities::default(), us).with_protocol_version(ProtocolVersion::V_2025_11_25)
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.tools_changed.notify_one();
-    }
-}
-
-/// The first request to a server.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Opening {
-    /// `server/discover`, then `initialize` if that is refused or ignored.
-    Probe,
-    Modern,
-    Legacy,
-}
-
-/// Why one attempt to open a connection failed.
-struct Failure {
-    reason: String,
-    /// How a new process might be opened with more luck.
-    retry: Option<Opening>,
-}
+/// What a modern server needs to go on with a request: answers, and its own state.
+type Resumption = (Option<InputResponses>, Option<String>);
 
 impl Connection {
-    /// Starts the server and lists it.
-    pub async fn open(
-        config: &UpstreamConfig,
-        environment: &Environment,
-        opening: Opening,
-        stop: &CancellationToken,
-    ) -> Result<(Self, Listing), String> {
-        let began = Instant::now();
-        let interrupted = || async move {
-            tokio::select! {
-                () = stop.cancelled() => "it was stopped while starting".to_owned(),
-                () = sleep(config.start_timeout.saturating_sub(began.elapsed())) => {
-                    format!("it was not ready within {:?}; `start_timeout` in the config allows more time", config.start_timeout)
-                }
-            }
-        };
-        let attempt = match Self::attempt(config, environment, opening, interrupted()).await {
-            Err(Failure { retry: Some(other), .. }) => Self::attempt(config, environment, other, interrupted()).await,
-            attempt => attempt,
-        };
-        attempt.map_err(|failure| failure.reason)
-    }
-
-    async fn attempt(
-        config: &UpstreamConfig,
-        environment: &Environment,
-        opening: Opening,
-        interrupted: impl Future<Output = String>,
-    ) -> Result<(Self, Listing), Failure> {
-        let fatal = |reason| Failure { reason, retry: None };
-        let (launch, environment) = (config.launch.clone(), environment.clone());
-        let mut interrupted = std::pin::pin!(interrupted);
-        let (command, secrets) = tokio::select! {
-            biased;
-            reason = &mut interrupted => return Err(fatal(reason)),
-            prepared = blocking(move || launch.prepare(&environment)) => prepared.map_err(fatal)?,
-        };
-        let (process, output) =
-            Process::spawn(command).map_err(|error| fatal(format!("its command cannot be run: {error}")))?;
-        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
-        let lifecycle = match opening {
-            Opening::Probe => {
-                ClientLifecycleMode::Auto { preferred_versions, legacy_version: Some(ProtocolVersion::V_2025_11_25) }
-            }
-            Opening::Modern => ClientLifecycleMode::Discover { preferred_versions },
-            Opening::Legacy => ClientLifecycleMode::Initialize,
-        };
-        let pipe = Pipe::new(
-            output,
-            &process,
-            (opening == Opening::Probe).then(|| PROBE_PATIENCE.min(config.start_timeout / 2)),
-        );
-        let opened = tokio::select! {
-            reason = &mut interrupted => Err(fatal(reason)),
-            service = Listener::default().serve_with_lifecycle(pipe, lifecycle) => service.map_err(|error| {
-                // Some older servers exit when they are probed. A newer one refuses
-                // `initialize`, which it gets if it was slow to start or has been upgraded.
-                let refused = matches!(error, ClientInitializeError::LegacyFallbackFailed { .. });
-                let retry = if refused || opening == Opening::Legacy { Opening::Modern } else { Opening::Legacy };
-                Failure { reason: format!("its handshake failed: {}", shorten(&secrets.mask(&error.to_string()), 500)), retry: Some(retry) }
-            }),
-        };
-        let service = match opened {
-            Ok(service) => service,
-            Err(failure) => {
-                return Err(Failure { reason: process.autopsy(&failure.reason, &secrets).await, ..failure });
-            }
-        };
-        let connection = Self { service, process, secrets };
-        let listed = tokio::select! {
-            reason = &mut interrupted => Err(reason),
-            listed = connection.list() => listed,
-        };
-        match listed {
-            Ok(listing) => Ok((connection, listing)),
-            Err(reason) => Err(fatal(connection.process.autopsy(&reason, &connection.secrets).await)),
+    pub fn new(server: &str, service: Service, link: Link) -> Self {
+        let (peer, relay) = (service.peer().clone(), service.service().clone());
+        Self {
+            server: server.to_owned(),
+            peer,
+            relay,
+            service: Mutex::new(Some(service)),
+            link,
+            spent: CancellationToken::new(),
         }
     }
 
-    /// Asks for every page of the server's tools.
-    pub async fn list(&self) -> Result<Listing, String> {
-        let info = self.service.peer_info().ok_or("it did not introduce itself")?;
-        let mut listing = Listing {
-            legacy: info.protocol_version.has_initialize(),
-            about: info
-                .server_info
-                .as_ref()
-                .and_then(|server| server.description.as_deref())
-                .map(|text| self.secrets.mask(text)),
-            instructions: info.instructions.as_deref().map(|text| self.secrets.mask(text)),
-            tools: Vec::new(),
-            skipped: Vec::new(),
+    pub fn info(&self) -> Result<Arc<ServerPeerInfo>, Error> {
+        self.peer.peer_info().ok_or_else(|| Error::failed(&self.server, "it did not introduce itself"))
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        match &self.link {
+            Link::Process(_, secrets) => secrets,
+            Link::Http(site) => site.secrets(),
+        }
+    }
+
+    pub fn process_id(&self) -> Option<u32> {
+        if let Link::Process(process, _) = &self.link { process.id() } else { None }
+    }
+
+    pub async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {
+        let request = |(input_responses, request_state): Resumption| {
+            let mut params = CallToolRequestParams::new(call.tool.clone()).with_arguments(call.arguments.clone());
+            (params.input_responses, params.request_state) = (input_responses, request_state);
+            ClientRequest::CallToolRequest(CallToolRequest::new(params))
         };
-        let (mut cursors, mut names) = (HashSet::new(), HashSet::new());
-        let mut cursor = None;
-        loop {
-            let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
-            let mut page = match self.request(ClientRequest::ListToolsRequest(request)).await {
-                Ok(page) => page,
-                // A server of only prompts or resources need not know the method.
-                Err(ServiceError::McpError(_)) if info.capabilities.tools.is_none() => return Ok(listing),
-                Err(error) => {
-                    return Err(format!(
-                        "it did not list its tools: {}",
-                        shorten(&self.secrets.mask(&error.to_string()), 500)
-                    ));
-                }
-            };
-            let Some(Value::Array(tools)) = page.get_mut("tools").map(Value::take) else {
-                return Err("its answer to `tools/list` holds no list of tools".to_owned());
-            };
-            let offered = listing.tools.len() + tools.len();
-            for mut tool in tools.into_iter().take(MAX_TOOLS - listing.tools.len()) {
-                self.secrets.mask_prose(&mut tool, "");
-                let (tool, fault) = tolerance::tool(tool);
-                listing.skipped.extend(fault.filter(|_| listing.skipped.len() < 100));
-                match tool {
-                    Some(tool) if names.insert(tool.name.clone()) => listing.tools.push(tool),
-                    // A server that ignores the cursor repeats a page, which loses nothing.
-                    Some(tool) if listing.skipped.len() < 100 && !listing.tools.contains(&tool) => {
-                        listing.skipped.push(format!(
-                            "lists two tools named {:?}; the second is left out",
-                            shorten(&tool.name, 100)
+        let result = self.converse(&call, request).await?;
+        tolerance::call_result(result).map_err(|reason| Error::failed(self.subject(&call), reason))
+    }
+
+    /// The resource or the prompt at the address `call.tool`, as the blocks of a tool's result.
+    pub async fn fetch(&self, call: ToolCall) -> Result<CallToolResult, Error> {
+        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let prompt = call.tool.strip_prefix(PROMPT_SCHEME).map(|rest| rest.split_once('?').unwrap_or((rest, "")));
+        let request = |(input_responses, request_state): Resumption| match prompt {
+            Some((name, query)) => {
+                let arguments = query
+                    .split('&')
+                    .filter_map(|pair| pair.split_once('='))
+                    .map(|(name, value)| (decode(name), decode(value).into()));
+                let mut params = GetPromptRequestParams::new(decode(name)).with_arguments(arguments.collect());
+                (params.input_responses, params.request_state) = (input_responses, request_state);
+                ClientRequest::GetPromptRequest(GetPromptRequest::new(params))
+            }
+            None => {
+                let mut params = ReadResourceRequestParams::new(&call.tool);
+                (params.input_responses, params.request_state) = (input_responses, request_state);
+                ClientRequest::ReadResourceRequest(ReadResourceRequest::new(params))
+            }
+        };
+        let result = self.converse(&call, request).await?;
+        let items = |key: &str| result.get(key).and_then(Value::as_array).into_iter().flatten();
+        let messages = items("messages").map(|message| message["content"].clone());
+        let content: Vec<Value> = messages
+            .chain(items("contents").map(|contents| json!({"type": "resource", "resource": contents})))
+            .collect();
+        tolerance::call_result(json!({"content": content})).map_err(|reason| Error::failed(self.subject(&call), reason))
+    }
+
+    fn subject(&self, call: &ToolCall) -> String {
+        format!("{}.{}", self.server, shorten(&call.tool, 200))
+    }
+
+    /// Sends a request, and again with the caller's answers for as long as the server says
+    /// that it cannot run without them (2026-07-28, "Multi Round-Trip Requests").
+    async fn converse(&self, call: &ToolCall, request: impl Fn(Resumption) -> ClientRequest) -> Result<Value, Error> {
+        let mut resumption = (None, None);
+        for _ in 0..MAX_INPUT_ROUNDS {
+            let mut result = self.request(request(resumption), Some(call)).await?;
+            if result["resultType"] != "input_required" {
+                return Ok(result);
+            }
+            let mut answers = InputResponses::new();
+            for (key, asked) in result["inputRequests"].as_object().into_iter().flatten() {
+                let question = match asked["method"].as_str() {
+                    Some("elicitation/create") => Question::Form(asked["params"].clone()),
+                    Some("roots/list") => Question::Roots,
+                    other => {
+                        return Err(Error::failed(
+                            self.subject(call),
+                            format!(
+                                "it asks for {:?}, which Skillway does not relay",
+                                shorten(other.unwrap_or_default(), 60)
+                            ),
                         ));
                     }
-                    _ => {}
-                }
+                };
+                answers.insert(key.clone(), answer(call.caller.as_ref(), question).await);
             }
-            cursor = page
-                .get("nextCursor")
-                .and_then(Value::as_str)
-                .filter(|next| !next.is_empty() && cursors.insert(next.to_string()))
-                .map(str::to_owned);
-            if offered > MAX_TOOLS || cursors.len() >= MAX_LIST_PAGES {
-                listing.skipped.push(format!(
-                    "lists more than the limit of {MAX_TOOLS} tools or {MAX_LIST_PAGES} pages; the rest is left out"
-                ));
-                cursor = None;
-            }
-            if cursor.is_none() {
-                return Ok(listing);
-            }
+            resumption = (
+                Some(answers).filter(|answers| !answers.is_empty()),
+                result["requestState"].take().as_str().map(str::to_owned),
+            );
         }
-    }
-
-    pub async fn call(&self, server: &str, call: ToolCall) -> Result<CallToolResult, Error> {
-        let subject = format!("{server}.{}", call.tool);
-        let request = CallToolRequest::new(CallToolRequestParams::new(call.tool).with_arguments(call.arguments));
-        match self.request(ClientRequest::CallToolRequest(request)).await {
-            Ok(result) => tolerance::call_result(result).map_err(|reason| Error::failed(subject, reason)),
-            Err(ServiceError::McpError(error)) => {
-                let data = error.data.map(|data| format!(" {data}")).unwrap_or_default();
-                Err(Error::failed(
-                    subject,
-                    self.secrets.mask(&format!("{}{data} (error {})", error.message, error.code.0)),
-                ))
-            }
-            Err(error) => Err(Error::Died {
-                server: server.to_owned(),
-                reason: self.process.autopsy(&error.to_string(), &self.secrets).await,
-            }),
-        }
+        Err(Error::failed(
+            self.subject(call),
+            format!("it still asks for input after the limit of {MAX_INPUT_ROUNDS} rounds"),
+        ))
     }
 
     /// Sends a request once, and returns its result as JSON.
-    async fn request(&self, request: ClientRequest) -> Result<Value, ServiceError> {
-        let handle = self.service.send_cancellable_request(request, PeerRequestOptions::no_options()).await?;
-        let mut pending = Pending { peer: self.service.peer(), id: Some(handle.id.clone()) };
-        let answer = handle.await_response().await;
-        pending.id = None;
-        match answer? {
-            ServerResult::CustomResult(raw) => Ok(raw.0),
-            typed => serde_json::to_value(typed).map_err(|_| ServiceError::UnexpectedResponse),
+    pub async fn request(&self, request: ClientRequest, call: Option<&ToolCall>) -> Result<Value, Error> {
+        let mut options = PeerRequestOptions::no_options();
+        options.meta =
+            call.filter(|call| !call.trace.is_empty()).map(|call| RequestMetaObject::from(call.trace.clone()));
+        let answered = async {
+            let handle = self.peer.send_cancellable_request(request, options).await?;
+            let _route = self.relay.route(handle.progress_token.clone(), call.and_then(|call| call.caller.clone()));
+            let mut pending = Pending { peer: &self.peer, id: Some(handle.id.clone()) };
+            let answer = handle.await_response().await;
+            pending.id = None;
+            // rmcp hands each notification to a task, and the last progress report may be in one.
+            tokio::task::yield_now().await;
+            answer
+        };
+        let subject = || call.map_or_else(|| self.server.clone(), |call| self.subject(call));
+        let error = match answered.await {
+            Ok(ServerResult::CustomResult(raw)) => return Ok(raw.0),
+            Ok(typed) => return Ok(json!(typed)),
+            Err(ServiceError::McpError(error)) => {
+                let data = error.data.map(|data| format!(" {data}")).unwrap_or_default();
+                return Err(Error::failed(
+                    subject(),
+                    self.secrets().mask(&format!("{}{data} (error {})", error.message, error.code.0)),
+                ));
+            }
+            Err(error) => error,
+        };
+        let (Link::Http(site), ServiceError::TransportSend(cause)) = (&self.link, &error) else {
+            return Err(Error::Died { server: self.server.clone(), reason: self.autopsy(&error.to_string()).await });
+        };
+        // One failed HTTP request says nothing of the others in flight.
+        let explained = site.explain_dynamic(&self.server, cause).await.inspect(|_| self.spent.cancel());
+        Err(explained.unwrap_or_else(|| Error::Died {
+            server: self.server.clone(),
+            reason: shorten(&self.secrets().mask(&chain(&*cause.error)), 500),
+        }))
+    }
+
+    /// Ends the connection, and says why it failed. `symptom` is what we saw.
+    pub async fn autopsy(&self, symptom: &str) -> String {
+        self.spent.cancel();
+        match &self.link {
+            Link::Process(process, secrets) => process.autopsy(symptom, secrets).await,
+            Link::Http(site) => site.secrets().mask(symptom),
         }
     }
 
-    /// Waits for word that the tools have changed. In the modern era that takes a subscription.
+    /// Begins to listen for word that the tools have changed, which in the modern era takes a subscription.
     pub async fn watch_tools(&self) -> ToolWatch<'_> {
-        let offers_it = |info: Arc<rmcp::model::ServerPeerInfo>| {
+        let offers_it = |info: Arc<ServerPeerInfo>| {
             !info.protocol_version.has_initialize()
                 && info.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true))
         };
         let mut subscription = None;
-        if self.service.peer_info().is_some_and(offers_it) {
+        if self.info().is_ok_and(offers_it) {
             let mut filter = SubscriptionFilter::new();
             filter.tools_list_changed = Some(true);
-            subscription = self.service.listen(filter).await.ok();
+            subscription = self.peer.listen(filter).await.ok();
         }
-        ToolWatch { subscription, notices: &self.service.service().tools_changed }
+        ToolWatch { subscription, relay: &self.relay }
     }
 
     pub fn is_alive(&self) -> bool {
-        !self.process.is_ending()
+        let ended = matches!(&self.link, Link::Process(process, _) if process.is_ending());
+        !(ended || self.spent.is_cancelled() || self.peer.is_transport_closed())
     }
 
-    /// Waits until the server has gone or has closed its output.
+    /// Waits until the server has gone. Over HTTP only a request finds that out.
     pub async fn lost(&self) {
-        self.process.ending().await;
+        match &self.link {
+            Link::Process(process, _) => process.ending().await,
+            Link::Http(_) => {
+                while self.is_alive() {
+                    self.spent.run_until_cancelled(tokio::time::sleep(Duration::from_millis(250))).await;
+                }
+            }
+        }
     }
 
     pub async fn close(&self) {
-        self.process.stop().await;
+        let service = lock(&self.service).take();
+        match (&self.link, service) {
+            (Link::Process(process, _), _service) => process.stop().await,
+            // This ends a legacy session on the server.
+            (Link::Http(_), Some(mut service)) => _ = service.close_with_timeout(Duration::from_secs(3)).await,
+            (Link::Http(_), None) => {}
+        }
     }
 }
 
 /// A server's notices that its tools have changed.
 pub(super) struct ToolWatch<'a> {
-    subscription: Option<rmcp::service::Subscription>,
-    notices: &'a Notify,
+    subscription: Option<Subscription>,
+    relay: &'a Relay,
 }
 
 impl ToolWatch<'_> {
@@ -290,7 +250,7 @@ impl ToolWatch<'_> {
             }
             self.subscription = None;
         }
-        self.notices.notified().await;
+        self.relay.tools_changed.notified().await;
     }
 }
 

@@ -120,6 +120,25 @@ impl Launch {
         std::path::absolute(self.working_folder.join(".")).unwrap_or_default()
     }
 
+    /// A hash of the program, arguments, folder and variables that the server would get.
+    pub(super) fn meaning(&self, ours: &Environment, inherited: bool) -> Result<Digest, String> {
+        let (command, _) = self.prepare(ours)?;
+        let command = command.as_std();
+        let basic = BASIC.map(WildMatch::new_case_insensitive);
+        // Which terminal and shell the caller sits in means nothing to a server.
+        let counts = |name: &str| {
+            let is_basic = basic.iter().any(|pattern| pattern.matches(name)) && !self.env.contains_key(name);
+            name != DEPTH && (!is_basic || (inherited && !["TERM", "SHELL"].contains(&name)))
+        };
+        let variables: Vec<_> = command.get_envs().filter(|(name, _)| counts(&name.to_string_lossy())).collect();
+        Ok(Digest::of(format!(
+            "{:?} {:?} {:?} {variables:?}",
+            command.get_program(),
+            command.get_args().collect::<Vec<_>>(),
+            command.get_current_dir()
+        )))
+    }
+
     /// The command, and the secrets that it carries; or why there is none. It blocks.
     pub(super) fn prepare(&self, ours: &Environment) -> Result<(Command, Secrets), String> {
         let depth = ours.get(DEPTH).and_then(|depth| depth.to_str()?.parse().ok()).unwrap_or(0_usize);

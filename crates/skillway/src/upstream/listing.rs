@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 use super::UpstreamConfig;
 use crate::blocking::{blocking, lock};
-use crate::write_atomically;
+use crate::{Reference, write_atomically};
 
 /// The version of the cache's format. It is part of the file's name, so that two versions of
 /// Skillway never read or replace each other's files.
@@ -21,14 +21,17 @@ const FORMAT: u32 = 1;
 /// How often to look for a `refresh` by another process.
 const POLL: Duration = Duration::from_secs(2);
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Listing {
     /// Whether it has to be opened with `initialize`, which spares the next start a probe.
     pub legacy: bool,
+    /// Whether it speaks only the legacy HTTP+SSE transport.
+    pub sse: bool,
     /// Its own description.
     pub about: Option<String>,
     pub instructions: Option<String>,
     pub tools: Vec<Tool>,
+    pub references: Vec<Reference>,
     /// What was wrong with its list, each to follow "the server `x`".
     pub skipped: Vec<String>,
 }
@@ -69,7 +72,7 @@ fn stamp(path: &Path) -> Stamp {
 
 impl Listings {
     pub fn new(config: &UpstreamConfig) -> Self {
-        let name = format!("{}.v{FORMAT}.json", &config.launch.key().hex()[..32]);
+        let name = format!("{}.v{FORMAT}.json", &config.endpoint.key().hex()[..32]);
         let file =
             config.cache.as_ref().map(|folder| Arc::new(CacheFile { path: folder.join(name), seen: Mutex::default() }));
         Self { latest: watch::Sender::new(None), file }

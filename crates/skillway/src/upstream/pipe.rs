@@ -4,24 +4,19 @@
 //! and decodes each result whole, so that one odd part spoils it. This one mends what it
 //! can and hands results on as JSON.
 
-use std::collections::HashSet;
 use std::io;
 use std::time::Duration;
 
 use futures::StreamExt;
 use rmcp::RoleClient;
-use rmcp::model::{
-    ClientJsonRpcMessage, ClientRequest, CustomResult, ErrorData, RequestId, ServerJsonRpcMessage, ServerResult,
-};
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
-use serde::Deserialize;
-use serde_json::Value;
 use tokio::process::ChildStdout;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::process::Process;
-use super::tolerance;
+use super::tolerance::Decoder;
 use crate::limits::MAX_MESSAGE_BYTES;
 
 /// How long to go on reading once the server is gone, in case a stray child holds the pipe.
@@ -30,13 +25,10 @@ const LAST_WORDS: Duration = Duration::from_millis(250);
 pub(super) struct Pipe {
     lines: FramedRead<ChildStdout, AnyDelimiterCodec>,
     process: Process,
-    /// Requests whose results rmcp reads itself.
-    typed: HashSet<RequestId>,
+    decoder: Decoder,
     give_up_at: Option<Instant>,
     /// When an unanswered probe counts as refused. rmcp's own wait is a fixed ten seconds.
     probe_ends: Option<Instant>,
-    /// The probe that was given up, whose answer may still come.
-    late: Option<RequestId>,
 }
 
 impl Pipe {
@@ -45,32 +37,10 @@ impl Pipe {
         Self {
             lines: FramedRead::with_capacity(output, codec, 64 * 1024),
             process: process.clone(),
-            typed: HashSet::new(),
+            decoder: Decoder::default(),
             give_up_at: None,
             probe_ends: probe_patience.map(|patience| Instant::now() + patience),
-            late: None,
         }
-    }
-
-    fn decode(&mut self, line: &[u8]) -> Option<ServerJsonRpcMessage> {
-        let mut message = tolerance::json(line)?;
-        let is_answer = message.get("method").is_none() && message.get("jsonrpc").is_some();
-        let Some(id) = message.get("id").filter(|_| is_answer).and_then(|id| RequestId::deserialize(id).ok()) else {
-            return serde_json::from_value(message).ok();
-        };
-        if self.late.take_if(|late| *late == id).is_some() {
-            return None;
-        }
-        self.probe_ends = None;
-        let typed = self.typed.remove(&id);
-        if let Some(error) = message.get("error").filter(|error| !error.is_null()) {
-            let error =
-                ErrorData::deserialize(error).unwrap_or_else(|_| ErrorData::internal_error(error.to_string(), None));
-            return Some(ServerJsonRpcMessage::error(error, Some(id)));
-        }
-        let result = message.get_mut("result").map(Value::take).unwrap_or_default();
-        let decoded = typed.then(|| ServerResult::deserialize(&result).ok()).flatten();
-        Some(ServerJsonRpcMessage::response(decoded.unwrap_or(ServerResult::CustomResult(CustomResult(result))), id))
     }
 }
 
@@ -78,16 +48,7 @@ impl Transport<RoleClient> for Pipe {
     type Error = io::Error;
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        if let ClientJsonRpcMessage::Request(request) = &message
-            && matches!(
-                request.request,
-                ClientRequest::InitializeRequest(_)
-                    | ClientRequest::DiscoverRequest(_)
-                    | ClientRequest::SubscriptionsListenRequest(_)
-            )
-        {
-            self.typed.insert(request.id.clone());
-        }
+        self.decoder.expect(&message);
         // Queued now, not when the future is polled, so that a cancellation follows its request.
         std::future::ready(
             serde_json::to_vec(&message).map_err(io::Error::other).and_then(|line| self.process.write_line(line)),
@@ -103,13 +64,16 @@ impl Transport<RoleClient> for Pipe {
                 }
                 () = async { sleep_until(self.give_up_at.unwrap_or_else(Instant::now)).await }, if self.give_up_at.is_some() => None,
                 () = async { sleep_until(self.probe_ends.unwrap_or_else(Instant::now)).await }, if self.probe_ends.is_some() => {
-                    (self.probe_ends, self.late) = (None, self.typed.drain().next());
-                    return Some(ServerJsonRpcMessage::error(ErrorData::internal_error("no answer", None), self.late.clone()));
+                    self.probe_ends = None;
+                    match self.decoder.give_up_probe() {
+                        None => continue,
+                        refusal => return refusal,
+                    }
                 }
                 line = self.lines.next() => line,
             };
             match line {
-                Some(Ok(line)) => match self.decode(&line) {
+                Some(Ok(line)) => match self.decoder.decode(&line) {
                     Some(message) => return Some(message),
                     None => self.process.log_stray_output(&line),
                 },

@@ -6,6 +6,7 @@ mod tree;
 
 use std::collections::VecDeque;
 use std::io;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -18,7 +19,7 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::secrets::Secrets;
-use crate::blocking::lock;
+use crate::blocking::{blocking, lock};
 use crate::limits::MAX_MESSAGE_BYTES;
 use tree::Tree;
 
@@ -51,20 +52,29 @@ struct Shared {
     /// Why it ended, if that was its own doing.
     cause: OnceLock<String>,
     log: Mutex<VecDeque<u8>>,
+    log_file: Option<(PathBuf, Secrets)>,
+    /// Whether the log has more than its file.
+    unsaved: AtomicBool,
     unsent: AtomicUsize,
+    id: Option<u32>,
 }
 
 impl Process {
-    pub fn spawn(mut command: Command) -> io::Result<(Self, ChildStdout)> {
+    /// The end of its log is kept in `log_file`, without those secrets.
+    pub fn spawn(mut command: Command, log_file: Option<(PathBuf, Secrets)>) -> io::Result<(Self, ChildStdout)> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut tree = Tree::spawn(command)?;
         let (Some(stdin), Some(stdout), Some(stderr)) = tree.take_pipes() else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
-        let shared = Arc::new(Shared::default());
+        let shared = Arc::new(Shared { id: tree.id(), log_file, ..Shared::default() });
         let (input, queue) = mpsc::unbounded_channel();
         tokio::spawn(shared.clone().supervise(tree, stdin, queue, stderr));
         Ok((Self { _end_on_drop: Arc::new(shared.ending.clone().drop_guard()), shared, input }, stdout))
+    }
+
+    pub fn id(&self) -> Option<u32> {
+        self.shared.id
     }
 
     pub fn write_line(&self, mut line: Vec<u8>) -> io::Result<()> {
@@ -134,6 +144,24 @@ impl Shared {
         log.extend(&bytes[bytes.len().saturating_sub(KEPT_LOG_BYTES)..]);
         let excess = log.len().saturating_sub(KEPT_LOG_BYTES);
         log.drain(..excess);
+        self.unsaved.store(true, Ordering::Relaxed);
+    }
+
+    /// Writes whole lines only, since a secret that is cut in two is not recognised.
+    async fn save_log(&self, is_complete: bool) {
+        let Some((file, secrets)) =
+            self.log_file.clone().filter(|_| self.unsaved.swap(false, Ordering::Relaxed) || is_complete)
+        else {
+            return;
+        };
+        let log = Vec::from(lock(&self.log).clone());
+        let text = String::from_utf8_lossy(&log);
+        let start = if log.len() < KEPT_LOG_BYTES { 0 } else { text.find('\n').map_or(text.len(), |end| end + 1) };
+        let end = if is_complete { text.len() } else { text.rfind('\n').map_or(0, |end| end + 1) };
+        if start < end {
+            let text = secrets.mask(&text[start..end]);
+            _ = blocking(move || crate::write_atomically(&file, text.as_bytes())).await;
+        }
     }
 
     async fn supervise(
@@ -150,6 +178,12 @@ impl Shared {
             status = tree.wait() => Some(status),
             () = self.ending.cancelled() => None,
             () = self.feed(stdin, queue) => None,
+            never = async {
+                loop {
+                    tokio::time::sleep(Duration::from_millis(500)).await;
+                    self.save_log(false).await;
+                }
+            } => never,
         };
         let own_doing = !self.ending.is_cancelled() || self.hung_up.load(Ordering::Relaxed);
         self.ending.cancel();
@@ -168,6 +202,7 @@ impl Shared {
         if timeout(Duration::from_millis(250), &mut draining).await.is_err() {
             draining.abort();
         }
+        self.save_log(true).await;
     }
 
     /// Returns when the server no longer reads.

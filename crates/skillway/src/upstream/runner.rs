@@ -3,15 +3,16 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use rmcp::model::CallToolResult;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::connection::{Connection, Opening};
-use super::listing::Listings;
-use super::{Environment, UpstreamConfig};
+use super::connection::Connection;
+use super::listing::{Listing, Listings};
+use super::opening::Opening;
+use super::relay::LatestCaller;
+use super::{Environment, Running, UpstreamConfig};
 use crate::blocking::lock;
 use crate::{Error, ToolCall};
 
@@ -20,7 +21,7 @@ const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const MAX_BACK_OFF: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Purpose {
+enum Purpose {
     /// The server stops again as soon as it is listed.
     Index,
     /// The server stays until it is idle.
@@ -30,7 +31,8 @@ pub(super) enum Purpose {
 pub(super) struct Runner {
     pub config: UpstreamConfig,
     pub listings: Listings,
-    environment: Environment,
+    pub environment: Environment,
+    latest_caller: LatestCaller,
     state: Mutex<State>,
     tasks: TaskTracker,
     closed: CancellationToken,
@@ -82,6 +84,7 @@ impl Runner {
             listings: Listings::new(&config),
             config,
             environment,
+            latest_caller: LatestCaller::default(),
             state,
             tasks: TaskTracker::new(),
             closed: CancellationToken::new(),
@@ -89,7 +92,7 @@ impl Runner {
     }
 
     /// The running server, started if need be. Concurrent callers share one start and its fate.
-    pub async fn lease(self: &Arc<Self>, purpose: Purpose) -> Result<(Lease, Arc<Connection>), Error> {
+    async fn lease(self: &Arc<Self>, purpose: Purpose) -> Result<(Lease, Arc<Connection>), Error> {
         let lease = self.join_or_start(purpose);
         let connection = lease.run.started.wait().await.clone()?;
         Ok((lease, connection))
@@ -122,7 +125,7 @@ impl Runner {
         let was_listed = self.listings.current().is_some();
         let (lease, connection) = self.lease(Purpose::Index).await?;
         if was_listed && !lease.first {
-            self.list(&connection, true).await.map_err(|reason| Error::failed(&self.config.name, reason))?;
+            self.list(&connection, true).await?;
         }
         let run = lease.run.clone();
         drop(lease);
@@ -132,11 +135,32 @@ impl Runner {
         Ok(())
     }
 
-    pub async fn call(self: &Arc<Self>, call: ToolCall) -> Result<CallToolResult, Error> {
-        let (_lease, connection) = self.lease(Purpose::Call).await?;
-        let result = connection.call(&self.config.name, call).await?;
+    /// The running server, for `call`.
+    pub async fn lease_for(self: &Arc<Self>, call: &ToolCall) -> Result<(Lease, Arc<Connection>), Error> {
+        lock(&self.latest_caller).clone_from(&call.caller);
+        self.lease(Purpose::Call).await
+    }
+
+    pub fn note_success(&self) {
         lock(&self.state).failures = 0;
-        Ok(result)
+    }
+
+    pub fn running(&self) -> Option<Running> {
+        let state = lock(&self.state);
+        let run = state.run.as_ref().filter(|run| !run.ended.is_cancelled())?;
+        let process_id = run.started.get().and_then(|started| started.as_ref().ok()?.process_id());
+        Some(Running {
+            process_id,
+            calls: state.users,
+            idle: if state.users > 0 { Duration::ZERO } else { state.idle_since.elapsed() },
+        })
+    }
+
+    /// `text` without the secrets of the latest run.
+    pub fn mask(&self, text: &str) -> String {
+        let run = lock(&self.state).run.clone();
+        let connection = run.as_ref().and_then(|run| run.started.get()?.as_ref().ok());
+        connection.map_or_else(|| text.to_owned(), |connection| connection.secrets().mask(text))
     }
 
     pub async fn close(&self) {
@@ -160,14 +184,14 @@ impl Runner {
                 connection.close().await;
                 self.listings.set_live(false);
             }
-            Err(reason) => {
+            Err(error) => {
                 lock(&self.state).failures += 1;
-                _ = run.started.set(Err(Error::Start { server: self.config.name.clone(), reason }));
+                _ = run.started.set(Err(error));
             }
         }
     }
 
-    async fn start(&self, run: &Run, purpose: Purpose) -> Result<Arc<Connection>, String> {
+    async fn start(&self, run: &Run, purpose: Purpose) -> Result<Arc<Connection>, Error> {
         let failures = lock(&self.state).failures;
         if failures > 1 {
             run.stop
@@ -176,18 +200,18 @@ impl Runner {
         }
         // Indexing probes again, for the server may have been upgraded.
         let known = self.listings.current().filter(|_| purpose == Purpose::Call);
-        let opening =
-            known.map_or(Opening::Probe, |listing| if listing.legacy { Opening::Legacy } else { Opening::Modern });
-        let (connection, listing) = Connection::open(&self.config, &self.environment, opening, &run.stop).await?;
+        let (config, environment, latest_caller) = (&self.config, &self.environment, &self.latest_caller);
+        let opening = Opening { config, environment, latest_caller, stop: &run.stop, began: Instant::now() };
+        let (connection, listing) = opening.open(known.as_deref()).await?;
         self.listings.store(listing, purpose == Purpose::Index).await;
         Ok(Arc::new(connection))
     }
 
-    async fn list(&self, connection: &Connection, always_write: bool) -> Result<(), String> {
-        let listing = timeout(self.config.start_timeout, connection.list())
-            .await
-            .map_err(|_| "it did not list its tools in time")??;
-        self.listings.store(listing, always_write).await;
+    async fn list(&self, connection: &Connection, always_write: bool) -> Result<(), Error> {
+        let listed = timeout(self.config.start_timeout, connection.list()).await;
+        let listing = listed.map_err(|_| Error::failed(&self.config.name, "it did not list its tools in time"))??;
+        let sse = self.listings.current().is_some_and(|known| known.sse);
+        self.listings.store(Listing { sse, ..listing }, always_write).await;
         Ok(())
     }
 
@@ -198,7 +222,7 @@ impl Runner {
             loop {
                 tools.changed().await;
                 if let Err(reason) = self.list(connection, false).await {
-                    tracing::warn!("the server `{}` changed its tools, but {reason}", self.config.name);
+                    tracing::warn!("the server `{}` changed its tools, and then: {reason}", self.config.name);
                 }
                 // A server that announces a change in answer to each list is not to spin us.
                 sleep(FIRST_BACK_OFF).await;

@@ -1,18 +1,74 @@
 //! Reading what servers really send, so that one odd tool or block costs only itself.
 
-use rmcp::model::{CallToolResult, ContentBlock, MetaObject, Tool};
+use std::collections::HashSet;
+
+use rmcp::model::{
+    CallToolResult, ClientJsonRpcMessage, ClientRequest, ContentBlock, CustomResult, ErrorData, MetaObject, RequestId,
+    ServerJsonRpcMessage, ServerResult, Tool,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::shorten;
 
+/// Decodes a server's messages, and hands results on as JSON.
+#[derive(Default)]
+pub(super) struct Decoder {
+    /// Requests whose results rmcp reads itself.
+    typed: HashSet<RequestId>,
+    /// An unanswered `server/discover`.
+    probe: Option<RequestId>,
+    /// A probe that was given up, whose answer may still come.
+    late: Option<RequestId>,
+}
+
+impl Decoder {
+    /// Takes note of a message that is being sent.
+    pub fn expect(&mut self, message: &ClientJsonRpcMessage) {
+        let ClientJsonRpcMessage::Request(request) = message else { return };
+        match request.request {
+            ClientRequest::DiscoverRequest(_) => self.probe = Some(request.id.clone()),
+            ClientRequest::InitializeRequest(_) | ClientRequest::SubscriptionsListenRequest(_) => {
+                _ = self.typed.insert(request.id.clone())
+            }
+            _ => {}
+        }
+    }
+
+    /// A refusal in place of the answer to the probe, if that is still awaited.
+    pub fn give_up_probe(&mut self) -> Option<ServerJsonRpcMessage> {
+        self.late = Some(self.probe.take()?);
+        Some(ServerJsonRpcMessage::error(ErrorData::internal_error("no answer", None), self.late.clone()))
+    }
+
+    pub fn decode(&mut self, line: &[u8]) -> Option<ServerJsonRpcMessage> {
+        let mut message = json(line)?;
+        let is_answer = message.get("method").is_none() && message.get("jsonrpc").is_some();
+        let Some(id) = message.get("id").filter(|_| is_answer).and_then(|id| RequestId::deserialize(id).ok()) else {
+            return serde_json::from_value(message).ok();
+        };
+        if self.late.take_if(|late| *late == id).is_some() {
+            return None;
+        }
+        let typed = self.typed.remove(&id) || self.probe.take_if(|probe| *probe == id).is_some();
+        if let Some(error) = message.get("error").filter(|error| !error.is_null()) {
+            let error =
+                ErrorData::deserialize(error).unwrap_or_else(|_| ErrorData::internal_error(error.to_string(), None));
+            return Some(ServerJsonRpcMessage::error(error, Some(id)));
+        }
+        let result = message.get_mut("result").map(Value::take).unwrap_or_default();
+        let decoded = typed.then(|| ServerResult::deserialize(&result).ok()).flatten();
+        Some(ServerJsonRpcMessage::response(decoded.unwrap_or(ServerResult::CustomResult(CustomResult(result))), id))
+    }
+}
+
 /// One line of a server's output as JSON, if it is any. An answer that is beyond mending
 /// becomes an error with its id, so that its call need not wait for the deadline.
-pub(super) fn json(line: &[u8]) -> Option<Value> {
+fn json(line: &[u8]) -> Option<Value> {
     serde_json::from_slice(line).ok().or_else(|| {
         // A banner without a line break may stand before the message.
         let text = String::from_utf8_lossy(line);
-        let (mended, members) = survey(&without_lone_surrogates(&text[text.find("{\"")?..]));
+        let (mended, members) = outline(&without_lone_surrogates(&text[text.find("{\"")?..]));
         serde_json::from_str(&mended).map_or_else(
             |error| {
                 let member = |name: &str| members.iter().map(|at| &mended[*at..]).find_map(|rest| rest.strip_prefix(name)?.trim_start().strip_prefix(':'));
@@ -27,7 +83,7 @@ pub(super) fn json(line: &[u8]) -> Option<Value> {
 
 /// `json` with `null` for the `NaN` and `Infinity` that Python writes, and the place of each
 /// string directly inside its outermost braces.
-fn survey(json: &str) -> (String, Vec<usize>) {
+fn outline(json: &str) -> (String, Vec<usize>) {
     let (mut mended, mut members) = (String::with_capacity(json.len()), Vec::new());
     let (mut rest, mut depth, mut quoted, mut escaped) = (json, 0_isize, false, false);
     while let Some(c) = rest.chars().next() {

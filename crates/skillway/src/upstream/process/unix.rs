@@ -32,6 +32,10 @@ impl Tree {
         Ok(Self { leader, group, watchdog: watchdog.ok() })
     }
 
+    pub fn id(&self) -> Option<u32> {
+        self.leader.id()
+    }
+
     pub fn take_pipes(&mut self) -> (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>) {
         (self.leader.stdin.take(), self.leader.stdout.take(), self.leader.stderr.take())
     }

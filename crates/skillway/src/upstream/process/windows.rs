@@ -14,6 +14,10 @@ impl Tree {
         CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Self)
     }
 
+    pub fn id(&self) -> Option<u32> {
+        self.0.id()
+    }
+
     pub fn take_pipes(&mut self) -> (Option<ChildStdin>, Option<ChildStdout>, Option<ChildStderr>) {
         (self.0.stdin().take(), self.0.stdout().take(), self.0.stderr().take())
     }

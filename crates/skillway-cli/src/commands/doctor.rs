@@ -1,0 +1,132 @@
+//! `skillway doctor`
+
+use std::path::Path;
+
+use anyhow::Result;
+use futures::future::join_all;
+use serde_json::{Value, json};
+use skillway::format::Severity;
+use skillway::{Catalog, Hub};
+
+use crate::context::Context;
+use crate::exit::Exit;
+use crate::output::{self, count};
+use crate::{daemon, history};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+struct Finding {
+    subject: String,
+    /// `None` where all is well.
+    severity: Option<Severity>,
+    message: String,
+}
+
+fn finding(subject: impl Into<String>, outcome: Result<String, String>) -> Finding {
+    let severity = outcome.is_err().then_some(Severity::Error);
+    Finding { subject: subject.into(), severity, message: outcome.unwrap_or_else(|fault| fault) }
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+    let (file, places) = (context.config_file()?, context.places()?);
+    let mut findings = match context.config() {
+        Err(error) => vec![finding("config", Err(format!("{error:#}")))],
+        Ok(_) => {
+            let found = if file.exists() {
+                file.display().to_string()
+            } else {
+                format!("there is none at {}, so the agents' own skill folders are used", file.display())
+            };
+            output::progress("Starting each server…");
+            let examined = context.with_hub(async |hub| Ok(examine(hub).await)).await?;
+            std::iter::once(finding("config", Ok(found))).chain(examined).collect()
+        }
+    };
+    findings.push(finding("cache", writable(&places.cache)));
+    findings.push(finding(
+        "history",
+        history::open(&places.history())
+            .map(|_| places.history().display().to_string())
+            .map_err(|error| format!("{error:#}; make its folder writable, or set SKILLWAY_HOME")),
+    ));
+    let daemon = daemon::status(&places.state).await;
+    let daemon = daemon.map(|status| {
+        status.map_or_else(
+            || "not running; `skillway call` starts it".to_owned(),
+            |status| format!("process {}", status["pid"]),
+        )
+    });
+    findings.push(finding(
+        "daemon",
+        daemon.map_err(|error| {
+            format!("cannot be reached ({error}), so `skillway call` keeps no state; is this a sandbox?")
+        }),
+    ));
+
+    let word = |finding: &Finding| finding.severity.map_or_else(|| "ok".to_owned(), |severity| severity.to_string());
+    if args.json {
+        let checks: Vec<Value> = findings
+            .iter()
+            .map(|finding| json!({"subject": finding.subject, "status": word(finding), "message": finding.message}))
+            .collect();
+        output::json(&json!({"checks": checks}))?;
+    } else {
+        findings.iter().try_for_each(|finding| {
+            output::line(format_args!(
+                "{:8}{}: {}",
+                word(finding),
+                finding.subject,
+                finding.message.replace('\n', "\n          ")
+            ))
+        })?;
+    }
+    Ok(if findings.iter().any(|finding| finding.severity == Some(Severity::Error)) { Exit::Failed } else { Exit::Done })
+}
+
+/// Starting a server is the one test of its variables, its command, its address and its login.
+async fn examine(hub: &Hub) -> Vec<Finding> {
+    let catalog = hub.catalog().await;
+    let servers = catalog.entries().iter().filter_map(|entry| Some((entry.name(), entry.server()?)));
+    let started = servers.map(|(skill, server)| async move {
+        finding(
+            format!("server {server}"),
+            hub.refresh(skill).await.map(|entry| count(entry.tools().len(), "tool")).map_err(|error| error.to_string()),
+        )
+    });
+    let mut findings = join_all(started).await;
+    findings.extend(skills(&*hub.catalog().await));
+    findings
+}
+
+/// A large collection has hundreds of repairs, so those are only counted.
+fn skills(catalog: &Catalog) -> Vec<Finding> {
+    let is_repair =
+        |code: &str| !["config-", "cache-", "tool-", "pin-", "guide-"].iter().any(|kind| code.starts_with(kind));
+    let (repairs, faults): (Vec<_>, Vec<_>) =
+        catalog.problems().iter().partition(|problem| problem.severity != Severity::Error && is_repair(problem.code));
+    let repaired = if repairs.is_empty() {
+        String::new()
+    } else {
+        format!(", with {} that `skillway list` shows", count(repairs.len(), "warning"))
+    };
+    let faults = faults.into_iter().map(|problem| Finding {
+        subject: problem.code.to_owned(),
+        severity: Some(problem.severity),
+        message: problem.to_string(),
+    });
+    std::iter::once(finding("skills", Ok(format!("{} loaded{repaired}", catalog.entries().len()))))
+        .chain(faults)
+        .collect()
+}
+
+fn writable(folder: &Path) -> Result<String, String> {
+    let written = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+    written.map(|_| folder.display().to_string()).map_err(|error| {
+        format!("{} cannot be written ({error}); make it writable, or set SKILLWAY_HOME", folder.display())
+    })
+}

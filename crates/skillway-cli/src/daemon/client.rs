@@ -1,0 +1,141 @@
+//! Reaching the daemon, and starting it if there is none.
+
+use std::io::{self, BufRead};
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use serde_json::Value;
+use skillway::{CallToolResult, Caller, Error};
+use tokio::io::BufReader;
+
+use super::socket::{self, Stream};
+use super::wire::{Job, Reply, Request, receive, send};
+use super::{Files, build_stamp};
+
+/// What the daemon itself inherits: how to reach the network, and no token of any caller's.
+const INHERITED: [&str; 9] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "SYSTEMROOT",
+    "TEMP",
+    "SKILLWAY_DAEMON_IDLE",
+];
+
+/// There is no daemon and none can be had, as in a sandbox. Nothing has run.
+#[derive(Debug)]
+pub struct Unreachable(pub io::Error);
+
+async fn connect(files: &Files) -> io::Result<Option<BufReader<Stream>>> {
+    let attempt = async { socket::connect(&std::fs::read_to_string(&files.address)?).await };
+    match attempt.await {
+        Ok(stream) => Ok(Some(BufReader::new(stream))),
+        Err(error)
+            if matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused | io::ErrorKind::ConnectionReset
+            ) =>
+        {
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// The lock is held from the second look until the new daemon listens, so that callers who
+/// race start one.
+async fn connect_or_start(state: &Path) -> io::Result<BufReader<Stream>> {
+    let files = Files::under(state);
+    if let Some(stream) = connect(&files).await? {
+        return Ok(stream);
+    }
+    let _starting = files.lock(&files.start).await?;
+    if let Some(stream) = connect(&files).await? {
+        return Ok(stream);
+    }
+    let mut command = Command::new(std::env::current_exe()?);
+    let inherited =
+        std::env::vars_os().filter(|(name, _)| INHERITED.iter().any(|known| name.eq_ignore_ascii_case(known)));
+    command.arg("daemon").arg(state).env_clear().envs(inherited).current_dir(state.ancestors().last().unwrap_or(state));
+    socket::detach_child(&mut command);
+    let mut daemon = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let (said, first_line) = tokio::sync::oneshot::channel();
+    // The thread goes on to reap the daemon, in case we outlive it.
+    std::thread::spawn(move || {
+        _ = said.send(daemon.stdout.take().and_then(|output| io::BufReader::new(output).lines().next()?.ok()));
+        daemon.wait()
+    });
+    match first_line.await.ok().flatten().as_deref() {
+        Some("ready") => connect(&files).await?.ok_or_else(|| io::Error::other("the daemon left at once")),
+        complaint => Err(io::Error::other(complaint.unwrap_or("the daemon did not start").to_owned())),
+    }
+}
+
+/// Has the daemon do `job`. Dropping the future cancels it.
+pub async fn run_job(
+    state: &Path,
+    job: &Job,
+    caller: Option<&Arc<dyn Caller>>,
+) -> Result<Result<CallToolResult, Error>, Unreachable> {
+    let job_text = serde_json::value::to_raw_value(job).map_err(|error| Unreachable(error.into()))?;
+    let request = Request::Run { build: build_stamp(), job: job_text };
+    // A daemon that is idle or outdated leaves without accepting, and the next one is ours.
+    for _ in 0..5 {
+        let mut stream = connect_or_start(state).await.map_err(Unreachable)?;
+        if send(&mut stream, &request).await.is_ok()
+            && matches!(receive(&mut stream, &mut Vec::new()).await, Ok(Reply::Accepted))
+        {
+            let lost = |error| Error::Died {
+                server: job.server.clone(),
+                reason: format!("Skillway's daemon went away ({error})"),
+            };
+            return Ok(converse(&mut stream, caller).await.map_err(lost).flatten());
+        }
+    }
+    Err(Unreachable(io::Error::other("the daemon keeps leaving; is another build of Skillway in use?")))
+}
+
+async fn converse(
+    stream: &mut BufReader<Stream>,
+    caller: Option<&Arc<dyn Caller>>,
+) -> io::Result<Result<CallToolResult, Error>> {
+    loop {
+        match (receive(stream, &mut Vec::new()).await?, caller) {
+            (Reply::Done(result), _) => return Ok(Ok(result)),
+            (Reply::Failed { kind, message }, _) => return Ok(Err(Error::Relayed { kind, message })),
+            (Reply::Progress(progress), Some(caller)) => caller.progress(progress),
+            // If the call has ended meanwhile, the reason is still to be read.
+            (Reply::Ask(question), Some(caller)) => _ = send(stream, &caller.ask(question).await).await,
+            (Reply::Ask(_), None) => _ = send(stream, &Value::Null).await,
+            (Reply::Progress(_) | Reply::Accepted | Reply::Status(_), _) => {}
+        }
+    }
+}
+
+async fn ask(files: &Files, request: &Request) -> io::Result<Option<Value>> {
+    let Some(mut stream) = connect(files).await? else { return Ok(None) };
+    let reply = async { send(&mut stream, request).await.and(receive(&mut stream, &mut Vec::new()).await) };
+    Ok(if let Ok(Reply::Status(status)) = reply.await { Some(status) } else { None })
+}
+
+/// What the daemon runs; `None` if there is no daemon.
+pub async fn status(state: &Path) -> io::Result<Option<Value>> {
+    ask(&Files::under(state), &Request::Status).await
+}
+
+/// Ends the daemon and waits until its servers are gone. Returns what it ran.
+pub async fn stop(state: &Path) -> io::Result<Option<Value>> {
+    let files = Files::under(state);
+    if !files.life.exists() {
+        return Ok(None);
+    }
+    // So that we do not end up waiting for a successor.
+    let _no_starts = files.lock(&files.start).await?;
+    let status = ask(&files, &Request::Stop).await?;
+    files.lock(&files.life).await?;
+    Ok(status)
+}

@@ -1,0 +1,152 @@
+//! The daemon's servers: one for each thing that callers mean by a name.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use futures::future::join_all;
+use serde_json::{Value, json};
+use skillway::format::Digest;
+use skillway::{CallToolResult, Caller, Content, Endpoint, Environment, Error, ErrorKind, Hub, ToolCall, Upstream};
+use tokio_util::task::TaskTracker;
+
+use super::wire::{Job, Work};
+use crate::config::Config;
+use crate::history::Recorder;
+use crate::places::Places;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    config_file: PathBuf,
+    server: String,
+    instance: Option<String>,
+    /// What the entry says.
+    written: Digest,
+    /// What that comes to in the caller's folder and environment.
+    meaning: Digest,
+}
+
+struct Slot {
+    hub: Hub,
+    skill: String,
+    upstream: Arc<Upstream>,
+    /// The folder that the server inherited, if it did.
+    folder: Option<PathBuf>,
+    recorder: Recorder,
+    jobs: TaskTracker,
+}
+
+impl Slot {
+    /// Lets the jobs in hand finish first.
+    async fn close(self: Arc<Self>) {
+        self.jobs.close();
+        self.jobs.wait().await;
+        self.hub.close().await;
+        self.recorder.close().await;
+    }
+}
+
+pub(super) struct Pool {
+    state: PathBuf,
+    slots: Mutex<HashMap<Key, Arc<Slot>>>,
+    closing: TaskTracker,
+}
+
+impl Pool {
+    pub fn new(state: PathBuf) -> Self {
+        Self { state, slots: Mutex::default(), closing: TaskTracker::new() }
+    }
+
+    fn slots(&self) -> MutexGuard<'_, HashMap<Key, Arc<Slot>>> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub async fn run(&self, caller: Arc<dyn Caller>, job: Job) -> Result<CallToolResult, Error> {
+        let usage = |message: String| Error::Relayed { kind: ErrorKind::Usage, message };
+        let environment: Environment = job.environment.into_iter().collect();
+        let places = Places { config_file: job.config_file.clone(), cache: job.cache, state: self.state.clone() };
+        let config =
+            Config::read(&job.config_file, &environment, Some(&places)).map_err(|error| usage(error.to_string()))?;
+        self.retire(|key| {
+            key.config_file == job.config_file && config.servers.iter().all(|server| server.written != key.written)
+        })
+        .await;
+
+        let server = config.servers.into_iter().find(|server| server.upstream.name == job.server);
+        let mut server =
+            server.ok_or_else(|| usage(format!("The server `{}` is no longer in the config.", job.server)))?;
+        let mut folder = None;
+        if let Endpoint::Command(launch) = &mut server.upstream.endpoint {
+            folder = launch.cwd.is_none().then(|| job.folder.clone());
+            launch.working_folder = job.folder;
+        }
+        // Agents give their servers another PATH than a shell has, which must not part a shared one.
+        let meaning = server.upstream.endpoint.meaning(&environment, !server.shared);
+        let meaning = meaning.map_err(|reason| Error::Start { server: job.server.clone(), reason })?;
+        let key = Key {
+            config_file: job.config_file,
+            server: job.server,
+            instance: job.instance,
+            written: server.written,
+            meaning,
+        };
+        let (slot, _in_hand) = {
+            let mut slots = self.slots();
+            let slot = slots.entry(key).or_insert_with(|| {
+                let skill = server.upstream.skill_name();
+                let upstream = Arc::new(Upstream::new(server.upstream, environment));
+                let hub = Hub::builder().source(upstream.clone()).event_content(config.history.content).start();
+                let recorder = Recorder::start(&hub, config.history.enabled.then(|| places.history()), Vec::new());
+                Arc::new(Slot { hub, skill, upstream, folder, recorder, jobs: TaskTracker::new() })
+            });
+            (slot.clone(), slot.jobs.token())
+        };
+
+        match job.work {
+            Work::Call { tool, arguments, flags, read_only, trace } => {
+                let mut call = ToolCall::new(tool, arguments);
+                (call.flags, call.read_only, call.trace, call.caller) = (flags, read_only, trace, Some(caller));
+                slot.hub.call(&slot.skill, call).await
+            }
+            Work::Fetch { address } => match slot.hub.read(&slot.skill, &address).await? {
+                Content::Reference(blocks) => Ok(CallToolResult::success(blocks)),
+                _ => Err(usage(format!("`{address}` is not the address of a resource or a prompt."))),
+            },
+            Work::Index => slot.hub.refresh(&slot.skill).await.map(|_| CallToolResult::default()),
+        }
+    }
+
+    /// Stops the servers that are `outdated`. An idle one is gone before its successor starts.
+    async fn retire(&self, outdated: impl Fn(&Key) -> bool) {
+        let retired: Vec<Arc<Slot>> = self.slots().extract_if(|key, _| outdated(key)).map(|(_, slot)| slot).collect();
+        let closings = retired.into_iter().map(|slot| (slot.jobs.is_empty(), self.closing.spawn(slot.close())));
+        join_all(closings.filter_map(|(is_idle, closing)| is_idle.then_some(closing))).await;
+    }
+
+    /// Forgets the servers that have stopped. Returns whether any is left.
+    pub async fn sweep(&self) -> bool {
+        let stopped: Vec<_> =
+            self.slots().extract_if(|_, slot| slot.jobs.is_empty() && slot.upstream.running().is_none()).collect();
+        join_all(stopped.into_iter().map(|(_, slot)| self.closing.spawn(slot.close()))).await;
+        !self.slots().is_empty()
+    }
+
+    pub fn describe(&self) -> Vec<Value> {
+        let describe = |(key, slot): (&Key, &Arc<Slot>)| {
+            let running = slot.upstream.running()?;
+            let folder = slot.folder.as_ref().map(|folder| folder.to_string_lossy());
+            Some(
+                json!({"name": key.server, "instance": key.instance, "pid": running.process_id, "calls": running.calls, "idle_seconds": running.idle.as_secs(), "folder": folder}),
+            )
+        };
+        let mut servers: Vec<Value> = self.slots().iter().filter_map(describe).collect();
+        servers.sort_by_key(ToString::to_string);
+        servers
+    }
+
+    pub async fn close(&self) {
+        self.retire(|_| true).await;
+        self.closing.close();
+        self.closing.wait().await;
+    }
+}

@@ -1,0 +1,143 @@
+//! A server marked `shared`: listed from the cache like any other, but run by the daemon.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use skillway::{
+    CallToolResult, Change, Environment, Error, Origin, Reference, Skill, Source, Supply, Tool, ToolCall, ToolPolicy,
+    Upstream, UpstreamConfig, async_trait,
+};
+
+use super::client::{Unreachable, run_job};
+use super::wire::{Job, Work};
+
+pub struct Shared {
+    /// Never started; it only reads the cache.
+    cached: Upstream,
+    link: Arc<Link>,
+    latest: Mutex<Option<Arc<SharedSkill>>>,
+}
+
+struct Link {
+    state: PathBuf,
+    job: Job,
+    policy: ToolPolicy,
+}
+
+struct SharedSkill {
+    cached: Arc<dyn Skill>,
+    link: Arc<Link>,
+}
+
+impl Shared {
+    /// `job` is what each piece of work for the daemon is made from.
+    pub fn new(config: UpstreamConfig, environment: Environment, state: PathBuf, job: Job) -> Self {
+        // The daemon's hub asks for a yes and keeps the real deadline.
+        let mut policy = config.policy.clone();
+        policy.confirm.clear();
+        policy.call_timeout = policy.call_timeout.saturating_mul(2).saturating_add(config.start_timeout);
+        Self {
+            cached: Upstream::new(config, environment),
+            link: Arc::new(Link { state, job, policy }),
+            latest: Mutex::default(),
+        }
+    }
+}
+
+#[async_trait]
+impl Source for Shared {
+    fn name(&self) -> &str {
+        self.cached.name()
+    }
+
+    async fn load(&self) -> Supply {
+        let mut supply = self.cached.load().await;
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        for skill in &mut supply.skills {
+            latest.take_if(|latest| !Arc::ptr_eq(&latest.cached, skill));
+            *skill = latest
+                .get_or_insert_with(|| Arc::new(SharedSkill { cached: skill.clone(), link: self.link.clone() }))
+                .clone();
+        }
+        supply
+    }
+
+    async fn changed(&self) -> Change {
+        self.cached.changed().await
+    }
+
+    fn known_skill(&self) -> Option<&str> {
+        self.cached.known_skill()
+    }
+}
+
+impl SharedSkill {
+    async fn run(&self, work: Work, caller: Option<Arc<dyn skillway::Caller>>) -> Result<CallToolResult, Error> {
+        let name = caller.as_ref().map_or("mcp", |caller| caller.name()).to_owned();
+        let job = Job { work, caller: name, ..self.link.job.clone() };
+        run_job(&self.link.state, &job, caller.as_ref()).await.unwrap_or_else(|Unreachable(error)| {
+            Err(Error::Start {
+                server: job.server.clone(),
+                reason: format!(
+                    "it is `shared`, and the daemon cannot be reached ({error}); remove `shared` to run a copy here"
+                ),
+            })
+        })
+    }
+}
+
+#[async_trait]
+impl Skill for SharedSkill {
+    fn name(&self) -> &str {
+        self.cached.name()
+    }
+
+    fn description(&self) -> &str {
+        self.cached.description()
+    }
+
+    fn origin(&self) -> Origin<'_> {
+        self.cached.origin()
+    }
+
+    fn instructions(&self) -> Option<&str> {
+        self.cached.instructions()
+    }
+
+    fn tools(&self) -> &[Tool] {
+        self.cached.tools()
+    }
+
+    fn references(&self) -> &[Reference] {
+        self.cached.references()
+    }
+
+    fn is_indexed(&self) -> bool {
+        self.cached.is_indexed()
+    }
+
+    fn is_stale(&self) -> bool {
+        self.cached.is_stale()
+    }
+
+    fn policy(&self) -> &ToolPolicy {
+        &self.link.policy
+    }
+
+    async fn index(&self) -> Result<(), Error> {
+        self.run(Work::Index, None).await.map(drop)
+    }
+
+    async fn start(&self, _: &ToolCall) -> Result<(), Error> {
+        if self.is_indexed() { Ok(()) } else { self.index().await }
+    }
+
+    async fn call(&self, mut call: ToolCall) -> Result<CallToolResult, Error> {
+        let caller = call.caller.take();
+        self.run(call.into(), caller).await
+    }
+
+    async fn fetch(&self, request: ToolCall) -> Result<CallToolResult, Error> {
+        self.run(Work::Fetch { address: request.tool }, request.caller).await
+    }
+}

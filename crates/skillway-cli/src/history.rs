@@ -1,0 +1,179 @@
+//! The history of calls: a SQLite file that every Skillway process of a user writes to.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Result, bail};
+use rusqlite::{Connection, TransactionBehavior, params};
+use skillway::{CallEvent, ErrorKind, Hub, Outcome};
+use tokio::sync::broadcast::Receiver;
+use tokio::sync::broadcast::error::RecvError;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+/// The version of the file's format, kept as its `user_version`.
+const FORMAT: i64 = 1;
+/// The calls that are kept; the oldest go.
+const MAX_CALLS: i64 = 50_000;
+/// Calls within this time share one write.
+const GATHERING: Duration = Duration::from_millis(50);
+
+const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS calls (
+    id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, caller TEXT, skill TEXT NOT NULL, tool TEXT NOT NULL,
+    duration_ms REAL NOT NULL, outcome TEXT NOT NULL, argument_bytes INTEGER NOT NULL, result_bytes INTEGER NOT NULL,
+    arguments TEXT, preview TEXT
+); PRAGMA user_version = 1;";
+
+/// `[history]` in the config.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub enabled: bool,
+    /// Whether the beginnings of arguments and results are kept.
+    pub content: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { enabled: true, content: false }
+    }
+}
+
+pub fn open(path: &Path) -> Result<Connection> {
+    path.parent().map(crate::places::create_private).transpose()?;
+    // Switching to a write-ahead log does not wait for other processes, so they take turns.
+    let turn = std::fs::File::options().create(true).append(true).open(path.with_extension("lock"))?;
+    turn.lock()?;
+    let database = Connection::open(path)?;
+    database.busy_timeout(Duration::from_secs(10))?;
+    match database.pragma_query_value(None, "user_version", |row| row.get::<_, i64>(0))? {
+        0 => database.execute_batch(&format!("PRAGMA journal_mode = WAL; {SCHEMA}"))?,
+        FORMAT => {}
+        _ => bail!("{} is from a newer Skillway; upgrade this one", path.display()),
+    }
+    database.pragma_update(None, "synchronous", "NORMAL")?;
+    Ok(database)
+}
+
+fn word(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Done => "ok",
+        Outcome::Cancelled => "cancelled",
+        Outcome::Error(ErrorKind::Usage) => "invalid",
+        Outcome::Error(ErrorKind::Unavailable) => "unavailable",
+        Outcome::Error(ErrorKind::Refused) => "refused",
+        _ => "error",
+    }
+}
+
+fn append(database: &mut Connection, events: &[(SystemTime, CallEvent)]) -> Result<()> {
+    let batch = database.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for (ended, event) in events {
+        let began =
+            ended.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().saturating_sub(event.duration).as_millis()
+                as i64;
+        let (duration, sizes) =
+            (event.duration.as_micros() as f64 / 1000.0, [event.argument_bytes as i64, event.result_bytes as i64]);
+        let row = params![
+            began,
+            event.caller,
+            event.skill,
+            event.tool,
+            duration,
+            word(event.outcome),
+            sizes[0],
+            sizes[1],
+            event.arguments,
+            event.preview
+        ];
+        batch.prepare_cached("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
+    }
+    batch.execute("DELETE FROM calls WHERE id <= ?", [batch.last_insert_rowid() - MAX_CALLS])?;
+    Ok(batch.commit()?)
+}
+
+/// Writes a hub's calls to the history, in the background: no call waits for it or fails by it.
+pub struct Recorder {
+    closed: CancellationToken,
+    task: TaskTracker,
+}
+
+impl Recorder {
+    /// Records in `file`, if there is one, the calls of all skills but those recorded `elsewhere`.
+    pub fn start(hub: &Hub, file: Option<PathBuf>, elsewhere: Vec<String>) -> Self {
+        let recorder = Self { closed: CancellationToken::new(), task: TaskTracker::new() };
+        if let Some(file) = file {
+            recorder.task.spawn(record(hub.events(), file, elsewhere, recorder.closed.clone()));
+        }
+        recorder
+    }
+
+    /// Waits until every call so far is written.
+    pub async fn close(&self) {
+        self.closed.cancel();
+        self.task.close();
+        self.task.wait().await;
+    }
+}
+
+async fn record(mut events: Receiver<CallEvent>, file: PathBuf, elsewhere: Vec<String>, closed: CancellationToken) {
+    let (mut database, mut warned, mut open_ended) = (None, false, true);
+    while open_ended {
+        let mut batch = Vec::new();
+        let mut deadline = None;
+        loop {
+            let received = tokio::select! {
+                biased;
+                () = async { tokio::time::sleep_until(deadline.unwrap_or_else(tokio::time::Instant::now)).await }, if deadline.is_some() => break,
+                received = events.recv() => received,
+                () = closed.cancelled() => Err(RecvError::Closed),
+            };
+            match received {
+                Ok(event) if elsewhere.contains(&event.skill) => {}
+                Ok(event) => batch.push((SystemTime::now(), event)),
+                Err(RecvError::Lagged(missed)) => {
+                    tracing::warn!("the history misses {missed} calls, which came too fast")
+                }
+                Err(RecvError::Closed) => {
+                    open_ended = false;
+                    break;
+                }
+            }
+            deadline.get_or_insert_with(|| tokio::time::Instant::now() + GATHERING);
+        }
+        if batch.is_empty() {
+            continue;
+        }
+        let (path, opened) = (file.clone(), database.take());
+        let written = tokio::task::spawn_blocking(move || {
+            let mut database = opened.map_or_else(|| open(&path), Ok)?;
+            append(&mut database, &batch).map(|()| database)
+        });
+        match written.await.map_err(Into::into).flatten() {
+            Ok(opened) => database = Some(opened),
+            Err(error) if !std::mem::replace(&mut warned, true) => {
+                tracing::warn!("calls are not recorded in {}: {error:#}", file.display())
+            }
+            Err(_) => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_oldest_calls_go() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut database = open(&folder.path().join("history.sqlite")).unwrap();
+        let hub = Hub::builder().start();
+        let mut events = hub.events();
+        _ = hub.call("s", skillway::ToolCall::default()).await;
+        let event = (SystemTime::now(), events.recv().await.unwrap());
+        append(&mut database, &vec![event; MAX_CALLS as usize + 7]).unwrap();
+        let kept: (i64, i64) = database
+            .query_row("SELECT count(*), min(id) FROM calls", [], |row| Ok((row.get(0)?, row.get(1)?)))
+            .unwrap();
+        assert_eq!(kept, (MAX_CALLS, 8));
+    }
+}

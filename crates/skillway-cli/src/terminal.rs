@@ -1,0 +1,108 @@
+//! The person at the terminal, as the caller of a tool.
+
+use std::io::{self, IsTerminal, Write};
+
+use serde_json::{Map, Value, json};
+use skillway::{Caller, Progress, Question, async_trait};
+
+use crate::output::{self, harmless};
+
+pub struct Terminal {
+    /// Who asks, so that a server cannot pass its question off as ours.
+    pub skill: String,
+}
+
+/// Whether somebody is there to answer.
+pub fn is_attended() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+#[async_trait]
+impl Caller for Terminal {
+    fn name(&self) -> &str {
+        "shell"
+    }
+
+    fn session(&self) -> u64 {
+        0
+    }
+
+    fn progress(&self, report: Progress) {
+        let total = report.total.map(|total| format!("/{total}")).unwrap_or_default();
+        output::progress(format_args!("[{}{total}] {}", report.progress, report.message.unwrap_or_default()));
+    }
+
+    /// A shell has no roots to give: a file server would take them in place of its own folders.
+    async fn ask(&self, question: Question) -> Option<Value> {
+        let (Question::Form(form), true) = (question, is_attended()) else { return None };
+        output::note(format_args!("{}: {}", self.skill, form["message"].as_str().unwrap_or_default()));
+        let filled = tokio::task::spawn_blocking(move || fill(&form["requestedSchema"])).await.ok()?;
+        Some(filled.unwrap_or_else(|| json!({"action": "cancel"})))
+    }
+}
+
+/// One line from the person; `None` at the end of input.
+pub fn prompt(text: &str) -> Option<String> {
+    _ = write!(io::stderr(), "{}", harmless(text));
+    Some(io::stdin().lines().next()?.ok()?.trim().to_owned())
+}
+
+fn yes_or_no(word: &str) -> Option<bool> {
+    match word.to_lowercase().as_str() {
+        "y" | "yes" | "true" => Some(true),
+        "n" | "no" | "false" => Some(false),
+        _ => None,
+    }
+}
+
+fn fill(schema: &Value) -> Option<Value> {
+    let mut content = Map::new();
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        let required = schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name));
+        let label = ["description", "title"]
+            .iter()
+            .find_map(|key| field[key].as_str())
+            .map(|text| format!(" ({text})"))
+            .unwrap_or_default();
+        let choices = Some(options(field).join(" | "))
+            .filter(|choices| !choices.is_empty())
+            .map(|choices| format!(" {{{choices}}}"));
+        let default = field.get("default").map(|default| format!(" [{default}]"));
+        let value = loop {
+            let typed = prompt(&format!(
+                "  {name}{label}{}{}: ",
+                choices.as_deref().unwrap_or_default(),
+                default.as_deref().unwrap_or_default()
+            ))?;
+            match if typed.is_empty() { field.get("default").cloned() } else { read(field, &typed) } {
+                None if required || !typed.is_empty() => output::note(format_args!(
+                    "  That needs a value of the type {}, and one of the choices if there are any.",
+                    field["type"]
+                )),
+                value => break value,
+            }
+        };
+        content.extend(value.map(|value| (name.clone(), value)));
+    }
+    let agreed =
+        yes_or_no(&prompt(if content.is_empty() { "Go ahead? [y/N] " } else { "Send this? [y/N] " })?) == Some(true);
+    Some(if agreed { json!({"action": "accept", "content": content}) } else { json!({"action": "decline"}) })
+}
+
+fn options(field: &Value) -> Vec<&str> {
+    let field = field.get("items").unwrap_or(field);
+    let listed = ["enum", "oneOf", "anyOf"].iter().filter_map(|key| field[key].as_array()).flatten();
+    listed.filter_map(|option| option.as_str().or(option["const"].as_str())).collect()
+}
+
+fn read(field: &Value, typed: &str) -> Option<Value> {
+    let choices = options(field);
+    let chosen = |text: &str| (choices.is_empty() || choices.contains(&text)).then(|| Value::from(text));
+    match field["type"].as_str() {
+        Some("boolean") => yes_or_no(typed).map(Value::from),
+        Some("integer") => typed.parse::<i64>().ok().map(Value::from),
+        Some("number") => typed.parse::<serde_json::Number>().ok().map(Value::from),
+        Some("array") => typed.split(',').map(|item| chosen(item.trim())).collect(),
+        _ => chosen(typed),
+    }
+}

@@ -1,0 +1,158 @@
+//! Servers over HTTP: transports, headers and logins.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::process::Stdio;
+
+use serde_json::json;
+use skillway_testkit::{Client, Era, Guard, Home, Script, Site, text};
+
+use crate::serve;
+
+fn with_site(guard: Guard, path: &str, more: &str) -> (Home, Site) {
+    let home = Home::default();
+    let site = Site::start(&home, "s", guard);
+    home.configure(&format!("[servers.s]\nurl = '{}'\n{more}", site.url(path)));
+    (home, site)
+}
+
+fn count(client: &mut Client) -> String {
+    text(&client.call("s", "count", json!({})))
+}
+
+#[test]
+fn the_transport_is_found_by_trying_and_remembered() {
+    for (path, first_request) in [("/mcp", "POST /mcp"), ("/sse", "GET /sse")] {
+        let (home, site) = with_site(Guard::Token("t"), path, "headers.Authorization = 'Bearer ${TOKEN:-t}'");
+        assert_eq!(count(&mut serve(&home, &[])), "1");
+        let probes = home.times("s", "server/discover");
+        site.state().requests.clear();
+        assert_eq!(home.run(&["call", "s", "count"]).stdout, "2\n");
+        assert_eq!(
+            (site.state().requests[0].clone(), home.times("s", "server/discover")),
+            (first_request.to_owned(), probes)
+        );
+    }
+}
+
+#[test]
+fn a_modern_server_is_reached_over_http() {
+    let (far, near) = (Home::default(), Home::default());
+    let server = Client::http(far.skill("s", "A skill.", "Do it.").command("skillway", &["serve", "s"]), Era::Modern);
+    near.configure(&format!("[servers.far]\nurl = '{}'", server.url()));
+    assert!(near.run(&["call", "far", "activate_skill", "--name", "s"]).stdout.starts_with("Do it."));
+}
+
+#[test]
+fn an_expired_session_is_opened_again_and_the_call_runs_once() {
+    let (home, site) = with_site(Guard::Open, "/mcp", "");
+    let mut client = serve(&home, &[]);
+    count(&mut client);
+    site.state().session += 1;
+    assert_eq!((count(&mut client), home.times("s", "initialize")), ("2".to_owned(), 2));
+}
+
+#[test]
+fn a_wrong_header_or_address_is_explained() {
+    for (guard, path, cause) in
+        [(Guard::Token("t"), "/mcp", "refuses the credentials"), (Guard::Open, "/wrong", "check its `url`")]
+    {
+        let (home, _site) = with_site(guard, path, "headers.Authorization = 'Bearer other'");
+        let failed = home.run(&["call", "s", "count"]);
+        assert!(failed.code == 3 && failed.stderr.contains(cause), "{failed}");
+    }
+}
+
+/// Runs `skillway login`, and brings the answer back by `pasting` it or as a browser does.
+fn log_in(home: &Home, pasting: bool) {
+    let mut command = home.command("skillway", &["login", "s", "--no-browser"]);
+    let mut login = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(login.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let callback = Site::agree(&said.find(|line| line.contains("/authorize?")).unwrap());
+    if pasting {
+        writeln!(login.stdin.as_ref().unwrap(), "{callback}").unwrap();
+    } else {
+        let (address, path) = callback.trim_start_matches("http://").split_once('/').unwrap();
+        for (path, page) in [("callback?code=forged&state=other", "not the login"), (path, "Logged in.")] {
+            let (mut browser, mut shown) = (std::net::TcpStream::connect(address).unwrap(), String::new());
+            browser
+                .write_all(format!("GET /{path} HTTP/1.1\r\n\r\n").as_bytes())
+                .and_then(|()| browser.read_to_string(&mut shown))
+                .unwrap();
+            assert!(shown.contains(page), "{shown}");
+        }
+    }
+    assert!(login.wait().unwrap().success(), "{:?}", said.collect::<Vec<_>>());
+}
+
+#[test]
+fn a_login_by_browser_or_pasted_link_lasts_until_logout() {
+    for (path, pasting) in [("/mcp", false), ("/sse", true)] {
+        let (home, _site) = with_site(Guard::OAuth, path, "");
+        let refused = home.run(&["call", "s", "count"]);
+        assert!(refused.code == 3 && refused.stderr.contains("skillway login \"s\""), "{refused}");
+        log_in(&home, pasting);
+        assert_eq!(home.run(&["call", "s", "count"]).stdout, "1\n");
+        #[cfg(unix)]
+        for file in std::fs::read_dir(home.path("state/logins"))
+            .unwrap()
+            .flatten()
+            .map(|file| file.metadata().unwrap())
+            .filter(|file| file.len() > 0)
+        {
+            assert_eq!(std::os::unix::fs::PermissionsExt::mode(&file.permissions()) & 0o777, 0o600);
+        }
+        assert_eq!((home.run(&["logout", "s"]).code, home.run(&["call", "s", "count"]).code), (0, 3));
+    }
+}
+
+#[test]
+fn processes_that_refresh_together_never_spend_a_token_twice() {
+    let (home, site) = with_site(Guard::OAuth, "/mcp", "");
+    log_in(&home, true);
+    site.state().expired = true;
+    let racers: Vec<_> = (0..6)
+        .map(|_| home.command("skillway", &["refresh"]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+        .collect();
+    // A racer may find its fresh token replaced by the next one's refresh; none may lose the login.
+    racers.into_iter().for_each(|mut racer| _ = racer.wait().unwrap());
+    assert!(site.state().generation > 1);
+    assert_eq!(home.run(&["call", "s", "count"]).stdout, "1\n");
+    assert_eq!(site.state().spent_refreshes, 0);
+}
+
+#[test]
+fn a_secret_is_in_no_output_history_log_cache_or_command_line() {
+    const CANARY: &str = "canary-9f27c1e4b8";
+    let (home, site) =
+        with_site(Guard::Token(CANARY), "/mcp?key=${CANARY}", "headers.Authorization = 'Bearer ${CANARY}'");
+    home.configure(&format!(
+        "[servers.wrong]\nurl = '{}'\nheaders.Authorization = 'Bearer ${{CANARY}}'",
+        site.url("/wrong?key=${CANARY}")
+    ));
+    home.server("local", Script::default(), "env.KEY = '${CANARY}'").write("fault", "");
+    home.server("broken", Script { broken_by: Some(home.path("fault")), ..Script::default() }, "env.KEY = '${CANARY}'")
+        .configure("[history]\ncontent = true");
+    let run = |args: &[&str]| home.finish(home.command("skillway", args).env("CANARY", CANARY));
+    assert!(run(&["call", "local", "env"]).stdout.contains(CANARY));
+    assert_eq!(run(&["call", "s", "count"]).code, 0);
+
+    let commands: [&[&str]; 6] = [
+        &["call", "broken", "count"],
+        &["call", "wrong", "count"],
+        &["doctor"],
+        &["status"],
+        &["list", "--json"],
+        &["log", "broken", "--stderr"],
+    ];
+    let mut seen: String = commands.iter().map(|args| run(args).to_string()).collect();
+    let status = run(&["status", "--json"]).json();
+    for pid in [&status["pid"], &status["servers"][0]["pid"]] {
+        seen.extend(std::fs::read_to_string(format!("/proc/{pid}/cmdline")));
+    }
+    seen.extend(std::fs::read_to_string(format!("/proc/{}/environ", status["pid"])));
+    run(&["stop"]);
+    assert!(run(&["log", "local"]).stdout.contains(r#""KEY":"[secret]""#));
+    let files = ["state", "cache"].into_iter().flat_map(|folder| crate::files_under(&home.path(folder)));
+    seen.extend(files.map(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned()));
+    assert!(seen.contains("[secret]") && !seen.contains(CANARY), "{seen}");
+}

@@ -1,0 +1,44 @@
+//! Whoever waits for a call, and can be told of its progress or asked a question.
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The agent or the person behind a [`ToolCall`](crate::ToolCall).
+#[async_trait]
+pub trait Caller: Send + Sync + 'static {
+    /// What to call them in the history.
+    fn name(&self) -> &str;
+
+    /// The same for all calls of one conversation, and for no other's.
+    fn session(&self) -> u64;
+
+    /// Tells them how far the call has come. It must not block.
+    fn progress(&self, progress: Progress);
+
+    /// Asks them, and gives the result that MCP defines for the question; `None` if they
+    /// cannot be asked.
+    async fn ask(&self, question: Question) -> Option<Value>;
+}
+
+/// How far a call has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Progress {
+    /// It rises with each report.
+    pub progress: f64,
+    /// What it will reach, if that is known.
+    pub total: Option<f64>,
+    /// What is being done.
+    pub message: Option<String>,
+}
+
+/// What a server, or Skillway itself, wants to know during a call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Question {
+    /// A form for a person: the parameters of `elicitation/create`.
+    Form(Value),
+    /// The folders that the caller works in: `roots/list`.
+    Roots,
+}

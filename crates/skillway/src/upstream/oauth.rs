@@ -1,0 +1,240 @@
+//! Logging in to a server, and keeping its tokens. rmcp speaks OAuth; this gives it a store
+//! that several processes can share.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use reqwest::Url;
+use rmcp::transport::auth::{
+    AuthClient, AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationRequest, AuthorizationSession,
+    CredentialRefreshGuard, CredentialStore, InMemoryCredentialStore, OAuthClientConfig, StoredCredentials,
+    WWWAuthenticateParams,
+};
+use serde::{Deserialize, Serialize};
+use skillway_format::Digest;
+
+use super::remote::chain;
+use super::{Environment, Remote};
+use crate::blocking::blocking;
+use crate::{Error, write_atomically};
+
+/// The version of a token file's format.
+const FORMAT: u32 = 1;
+
+/// All that is kept of one server's login.
+#[derive(Default, Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    /// The server's latest refusal, which says where to log in and for which scopes.
+    challenge: Option<String>,
+    metadata: Option<AuthorizationMetadata>,
+    /// Only that of a client which we registered. One from the config stays there.
+    client_secret: Option<String>,
+    credentials: Option<StoredCredentials>,
+}
+
+/// The file of one server's login, readable by its owner alone.
+#[derive(Clone)]
+pub(super) struct Tokens {
+    path: PathBuf,
+    url: Url,
+}
+
+impl Tokens {
+    pub fn of(folder: &Path, url: &Url) -> Self {
+        Self { path: folder.join(format!("{}.json", &Digest::of(url.as_str()).hex()[..32])), url: url.clone() }
+    }
+
+    fn read(&self) -> io::Result<Record> {
+        let record: Record = match fs::read(&self.path) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                return Ok(Record::default());
+            }
+            bytes => serde_json::from_slice(&bytes?)
+                .map_err(|_| io::Error::other(format!("{} is damaged; log out and in again", self.path.display())))?,
+        };
+        if record.version > FORMAT {
+            return Err(io::Error::other(format!(
+                "{} is from a newer Skillway; upgrade this one",
+                self.path.display()
+            )));
+        }
+        Ok(record)
+    }
+
+    /// The lock that every writer holds. A refresh token works once, so two processes must
+    /// not spend it together.
+    async fn lock(&self) -> io::Result<File> {
+        let path = self.path.with_extension("lock");
+        blocking(move || {
+            path.parent().map(fs::create_dir_all).transpose()?;
+            let file = File::options().create(true).append(true).open(path)?;
+            file.lock().map(|()| file)
+        })
+        .await
+    }
+
+    /// The caller holds the lock.
+    async fn change(&self, change: impl FnOnce(&mut Record) + Send + 'static) -> io::Result<()> {
+        let tokens = self.clone();
+        blocking(move || {
+            let mut record = Record { version: FORMAT, ..tokens.read()? };
+            change(&mut record);
+            write_atomically(&tokens.path, &serde_json::to_vec(&record)?)
+        })
+        .await
+    }
+
+    pub async fn note_challenge(&self, challenge: String) -> io::Result<()> {
+        let _lock = self.lock().await?;
+        self.change(|record| record.challenge = Some(challenge)).await
+    }
+
+    /// Returns whether there was a login.
+    pub async fn forget(&self) -> io::Result<bool> {
+        if !self.path.exists() {
+            return Ok(false);
+        }
+        let _lock = self.lock().await?;
+        let had_login = self.read().map_or(true, |record| record.credentials.is_some());
+        fs::remove_file(&self.path).map(|()| had_login)
+    }
+
+    /// `client` with the stored login, which it refreshes as needed; `None` without one.
+    pub async fn authorise(
+        &self,
+        client: &reqwest::Client,
+        secret: Option<String>,
+    ) -> Result<Option<AuthClient<reqwest::Client>>, AuthError> {
+        let Record { metadata: Some(metadata), credentials: Some(credentials), challenge, client_secret, .. } =
+            self.read().map_err(store_error)?
+        else {
+            return Ok(None);
+        };
+        let mut manager = AuthorizationManager::new(self.url.clone()).await?;
+        // Discovery tells rmcp the resource's name, for a refresh. The tokens go only to the
+        // authorization server that issued them, whichever the server names now.
+        _ = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
+        manager.set_metadata(metadata);
+        manager.set_credential_store(self.clone());
+        let mut config = OAuthClientConfig::new(credentials.client_id, self.url.as_str());
+        config.client_secret = client_secret.or(secret);
+        manager.configure_client(config)?;
+        Ok(Some(AuthClient::new(client.clone(), manager)))
+    }
+}
+
+fn store_error(error: io::Error) -> AuthError {
+    AuthError::CredentialStoreError(error.to_string())
+}
+
+/// rmcp writes only while it refreshes, and then holds the guard.
+#[async_trait]
+impl CredentialStore for Tokens {
+    async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
+        Ok(self.read().map_err(store_error)?.credentials)
+    }
+
+    async fn save(&self, credentials: StoredCredentials) -> Result<(), AuthError> {
+        self.change(|record| record.credentials = Some(credentials)).await.map_err(store_error)
+    }
+
+    async fn clear(&self) -> Result<(), AuthError> {
+        self.change(|record| record.credentials = None).await.map_err(store_error)
+    }
+
+    async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
+        Ok(Some(CredentialRefreshGuard::new(self.lock().await.map_err(store_error)?)))
+    }
+}
+
+/// A login that waits for a person to agree in their browser.
+pub struct Login {
+    server: String,
+    tokens: Tokens,
+    session: AuthorizationSession,
+    /// The new tokens go here first, so that a failed login leaves the old ones.
+    granted: InMemoryCredentialStore,
+    metadata: AuthorizationMetadata,
+    registered_secret: Option<String>,
+}
+
+impl Login {
+    pub(super) async fn begin(
+        server: &str,
+        tokens: Tokens,
+        remote: &Remote,
+        environment: &Environment,
+        redirect: &str,
+    ) -> Result<Self, AuthError> {
+        let record = tokens.read().map_err(store_error)?;
+        let mut manager = AuthorizationManager::new(tokens.url.clone()).await?;
+        let metadata = manager.resolve_metadata_from_challenge(record.challenge.as_deref()).await?.metadata;
+        let granted = InMemoryCredentialStore::new();
+        manager.set_metadata(metadata.clone());
+        manager.set_credential_store(granted.clone());
+
+        // Asking for more must not lose what was granted before.
+        let demanded =
+            record.challenge.and_then(|challenge| WWWAuthenticateParams::parse(&challenge, &tokens.url).scope);
+        let same_issuer = record.metadata.is_some_and(|known| known.issuer == metadata.issuer);
+        let held = record
+            .credentials
+            .filter(|_| same_issuer)
+            .map(|credentials| credentials.granted_scopes)
+            .unwrap_or_default();
+        let mut scopes = [manager.select_scopes(demanded.as_deref(), &[]), held, remote.scopes.clone()].concat();
+        scopes.sort();
+        scopes.dedup();
+
+        let expand = |text: &Option<String>| {
+            text.as_ref()
+                .map(|text| environment.expand(text))
+                .transpose()
+                .map_err(|error| AuthError::RegistrationFailed(error.to_string()))
+        };
+        let mut request = AuthorizationRequest::new(redirect).with_scopes(scopes.clone());
+        (request.client_id, request.client_secret, request.client_metadata_url) =
+            (expand(&remote.client_id)?, expand(&remote.client_secret)?, expand(&remote.client_metadata_url)?);
+        let takes_documents = metadata
+            .additional_fields
+            .get("client_id_metadata_document_supported")
+            .is_some_and(|supported| *supported == true);
+        let mut registered_secret = None;
+        // The session would register too, but would keep the secret that a refresh needs.
+        if request.client_id.is_none() && !(takes_documents && request.client_metadata_url.is_some()) {
+            let client = manager
+                .register_client("Skillway", redirect, &scopes.iter().map(String::as_str).collect::<Vec<_>>())
+                .await?;
+            registered_secret.clone_from(&client.client_secret);
+            (request.client_id, request.client_secret) = (Some(client.client_id), client.client_secret);
+        }
+        let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
+        Ok(Self { server: server.to_owned(), tokens, session, granted, metadata, registered_secret })
+    }
+
+    /// The page on which the person agrees.
+    pub fn url(&self) -> &str {
+        self.session.get_authorization_url()
+    }
+
+    /// Takes the URL that their browser was sent back to, and stores the tokens.
+    pub async fn finish(self, callback: &str) -> Result<(), Error> {
+        let server = self.server.clone();
+        let store = async {
+            self.session.handle_callback_url(callback).await?;
+            let credentials = self.granted.load().await?;
+            let _lock = self.tokens.lock().await.map_err(store_error)?;
+            let (metadata, client_secret) = (Some(self.metadata), self.registered_secret);
+            self.tokens
+                .change(|record| {
+                    (record.metadata, record.client_secret, record.credentials) = (metadata, client_secret, credentials)
+                })
+                .await
+                .map_err(store_error)
+        };
+        store.await.map_err(|error| Error::Login { server, reason: chain(&error) })
+    }
+}

@@ -1,0 +1,280 @@
+//! Reaching a server and shaking hands, by trying the transports and eras that it may speak.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::RoleClient;
+use rmcp::model::ProtocolVersion;
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::connection::Connection;
+use super::listing::Listing;
+use super::oauth::Tokens;
+use super::pipe::Pipe;
+use super::process::Process;
+use super::relay::{LatestCaller, Relay};
+use super::remote::{Target, chain};
+use super::secrets::Secrets;
+use super::sse::{HttpError, LegacySse, Requests};
+use super::{Endpoint, Environment, Launch, Remote, Transport, UpstreamConfig};
+use crate::blocking::blocking;
+use crate::limits::MAX_MESSAGE_BYTES;
+use crate::{Error, shorten};
+
+/// How long a server may leave the probe unanswered before it is taken for a legacy one.
+const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) type Service = RunningService<RoleClient, Arc<Relay>>;
+
+/// The first request to a server.
+#[derive(Clone, Copy, PartialEq)]
+enum Era {
+    /// `server/discover`, then `initialize` if that is refused or ignored.
+    Probe,
+    Modern,
+    Legacy,
+}
+
+/// What a connection runs over.
+pub(super) enum Link {
+    Process(Process, Secrets),
+    Http(Arc<Site>),
+}
+
+/// A server on the network.
+pub(super) struct Site {
+    target: Target,
+    tokens: Option<Tokens>,
+}
+
+/// Why one attempt failed, and the era in which another might not.
+type Failure = (Error, Option<Era>);
+
+/// One start of one server.
+pub(super) struct Opening<'a> {
+    pub config: &'a UpstreamConfig,
+    pub environment: &'a Environment,
+    pub latest_caller: &'a LatestCaller,
+    pub stop: &'a CancellationToken,
+    pub began: Instant,
+}
+
+impl Era {
+    fn lifecycle(self) -> ClientLifecycleMode {
+        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+        match self {
+            Self::Probe => {
+                ClientLifecycleMode::Auto { preferred_versions, legacy_version: Some(ProtocolVersion::V_2025_11_25) }
+            }
+            Self::Modern => ClientLifecycleMode::Discover { preferred_versions },
+            Self::Legacy => ClientLifecycleMode::Initialize,
+        }
+    }
+
+    /// Some older servers exit when they are probed. A newer one refuses `initialize`, which
+    /// it gets if it was slow to start or has been upgraded.
+    fn after(self, error: &ClientInitializeError) -> Self {
+        let refused = matches!(error, ClientInitializeError::LegacyFallbackFailed { .. });
+        if refused || self == Self::Legacy { Self::Modern } else { Self::Legacy }
+    }
+}
+
+impl Opening<'_> {
+    /// Connects and lists. What was `known` to work is tried first.
+    pub async fn open(&self, known: Option<&Listing>) -> Result<(Connection, Listing), Error> {
+        let era = known.map_or(Era::Probe, |known| if known.legacy { Era::Legacy } else { Era::Modern });
+        let ((service, link), sse) = match &self.config.endpoint {
+            Endpoint::Command(launch) => match self.spawn(launch, era).await {
+                Err((_, Some(other))) => self.spawn(launch, other).await,
+                attempt => attempt,
+            }
+            .map(|opened| (opened, false))
+            .map_err(|(error, _)| error)?,
+            Endpoint::Url(remote) => self
+                .in_time(self.dial(remote, era, known.is_some_and(|known| known.sse)))
+                .await
+                .map_err(|reason| self.failed(reason))??,
+        };
+        let connection = Connection::new(&self.config.name, service, link);
+        let reason = match self.in_time(connection.list()).await {
+            Ok(Ok(listing)) => return Ok((connection, Listing { sse, ..listing })),
+            Ok(Err(Error::Died { reason, .. })) => reason,
+            Ok(Err(Error::Failed { reason, .. })) => {
+                connection.autopsy(&format!("it did not list its tools: {reason}")).await
+            }
+            Ok(Err(other)) => return Err(other),
+            Err(reason) => connection.autopsy(&reason).await,
+        };
+        Err(self.failed(reason))
+    }
+
+    fn failed(&self, reason: impl Into<String>) -> Error {
+        Error::Start { server: self.config.name.clone(), reason: reason.into() }
+    }
+
+    fn relay(&self) -> Arc<Relay> {
+        Arc::new(Relay::new(self.latest_caller.clone()))
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, String> {
+        let limit = self.config.start_timeout;
+        tokio::select! {
+            biased;
+            () = self.stop.cancelled() => Err("it was stopped while starting".to_owned()),
+            () = sleep(limit.saturating_sub(self.began.elapsed())) => Err(format!("it was not ready within {limit:?}; `start_timeout` in the config allows more time")),
+            done = work => Ok(done),
+        }
+    }
+
+    async fn spawn(&self, launch: &Launch, era: Era) -> Result<(Service, Link), Failure> {
+        let (launch, environment) = (launch.clone(), self.environment.clone());
+        let prepared = self.in_time(blocking(move || launch.prepare(&environment))).await.flatten();
+        let (command, secrets) = prepared.map_err(|reason| (self.failed(reason), None))?;
+        let spawned = Process::spawn(command, self.config.log.clone().map(|file| (file, secrets.clone())));
+        let (process, output) =
+            spawned.map_err(|error| (self.failed(format!("its command cannot be run: {error}")), None))?;
+        let pipe =
+            Pipe::new(output, &process, (era == Era::Probe).then(|| PROBE_PATIENCE.min(self.config.start_timeout / 2)));
+        let (symptom, retry) = match self.in_time(self.relay().serve_with_lifecycle(pipe, era.lifecycle())).await {
+            Ok(Ok(service)) => return Ok((service, Link::Process(process, secrets))),
+            Ok(Err(error)) => (
+                format!("its handshake failed: {}", shorten(&secrets.mask(&error.to_string()), 500)),
+                Some(era.after(&error)),
+            ),
+            Err(reason) => (reason, None),
+        };
+        Err((self.failed(process.autopsy(&symptom, &secrets).await), retry))
+    }
+
+    /// Also says whether the transport that worked is the legacy one.
+    async fn dial(&self, remote: &Remote, era: Era, was_sse: bool) -> Result<((Service, Link), bool), Error> {
+        let target = remote.prepare(self.environment).map_err(|reason| self.failed(reason))?;
+        let tokens = self
+            .config
+            .tokens
+            .as_ref()
+            .filter(|_| !target.has_credentials())
+            .map(|folder| Tokens::of(folder, &target.url));
+        let site = Arc::new(Site { target, tokens });
+        let for_client = site.clone();
+        // It reads the system's certificates.
+        let client = blocking(move || for_client.target.client()).await.map_err(|reason| self.failed(reason))?;
+        let mut login = None;
+        if let Some(tokens) = &site.tokens {
+            let secret = remote.client_secret.as_ref().and_then(|secret| self.environment.expand(secret).ok());
+            login = tokens
+                .authorise(&client, secret)
+                .await
+                .map_err(|error| Error::Login { server: self.config.name.clone(), reason: chain(&error) })?;
+        }
+        let requests = Requests { client, headers: site.target.headers.clone(), login };
+
+        let transports: &[Transport] = match remote.transport {
+            Some(ref only) => std::slice::from_ref(only),
+            None if was_sse => &[Transport::Sse, Transport::Http],
+            None => &[Transport::Http, Transport::Sse],
+        };
+        let mut first_error = None;
+        for transport in transports {
+            let sse = *transport == Transport::Sse;
+            let mut attempt = self.greet(&site, &requests, sse, if sse { Era::Legacy } else { era }).await;
+            if let (Err((error, Some(other))), false) = (&attempt, sse) {
+                first_error.get_or_insert(error.clone());
+                attempt = self.greet(&site, &requests, sse, *other).await;
+            }
+            match attempt {
+                Ok(service) => return Ok(((service, Link::Http(site)), sse)),
+                Err((error, None)) => return Err(error),
+                Err((error, Some(_))) => _ = first_error.get_or_insert(error),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| self.failed("no transport was tried")))
+    }
+
+    async fn greet(&self, site: &Site, requests: &Requests, sse: bool, era: Era) -> Result<Service, Failure> {
+        let (relay, lifecycle, name) = (self.relay(), era.lifecycle(), &self.config.name);
+        let config = StreamableHttpClientTransportConfig::with_uri(site.target.url.as_str())
+            .custom_headers(requests.headers.clone());
+        let config = config
+            .max_sse_event_size(MAX_MESSAGE_BYTES)
+            .max_json_response_size(MAX_MESSAGE_BYTES)
+            .max_concurrent_requests(256);
+        let refused = |cause: String| {
+            let cause = shorten(&site.target.secrets.mask(&cause), 500);
+            self.failed(format!("it does not answer as an MCP server would ({cause}); check its `url`"))
+        };
+        let greeted = match requests.login.clone() {
+            _ if sse => match LegacySse::open(requests.clone(), &site.target.url).await {
+                Ok(transport) => relay.serve_with_lifecycle(transport, lifecycle).await,
+                Err(error) => {
+                    return Err(site
+                        .explain(name, &error)
+                        .await
+                        .map_or_else(|| (refused(chain(&error)), Some(era)), |error| (error, None)));
+                }
+            },
+            Some(login) => {
+                relay.serve_with_lifecycle(StreamableHttpClientTransport::with_client(login, config), lifecycle).await
+            }
+            None => {
+                relay
+                    .serve_with_lifecycle(
+                        StreamableHttpClientTransport::with_client(requests.client.clone(), config),
+                        lifecycle,
+                    )
+                    .await
+            }
+        };
+        let error = match greeted {
+            Ok(service) => return Ok(service),
+            Err(error) => error,
+        };
+        let last =
+            if let ClientInitializeError::LegacyFallbackFailed { fallback, .. } = &error { fallback } else { &error };
+        let ClientInitializeError::TransportError { error: cause, .. } = last else {
+            return Err((refused(last.to_string()), Some(era.after(&error))));
+        };
+        Err(match site.explain_dynamic(name, cause).await {
+            Some(explained) => (explained, None),
+            None => (refused(chain(&*cause.error)), Some(era.after(&error))),
+        })
+    }
+}
+
+impl Site {
+    pub fn secrets(&self) -> &Secrets {
+        &self.target.secrets
+    }
+
+    pub async fn explain_dynamic(&self, server: &str, error: &DynamicTransportError) -> Option<Error> {
+        self.explain(server, error.error.downcast_ref()?).await
+    }
+
+    /// The error for a request that was refused or never arrived, and so did not run.
+    async fn explain(&self, server: &str, error: &HttpError) -> Option<Error> {
+        let server = server.to_owned();
+        let challenge = match error {
+            HttpError::Client(error) => return Some(Error::Start { server, reason: self.target.unreachable(error)? }),
+            HttpError::Auth(error) => {
+                return Some(Error::Login { server, reason: self.target.secrets.mask(&chain(error)) });
+            }
+            HttpError::HttpStatus(error) if error.status == 401 => None,
+            error => Some(error.auth_challenge()?),
+        };
+        let Some(tokens) = &self.tokens else {
+            return Some(Error::Start {
+                server,
+                reason: "it refuses the credentials; check its `headers` in the config".to_owned(),
+            });
+        };
+        if let Some(challenge) = challenge {
+            // Without this a login still works, by discovery, though with the default scopes.
+            _ = tokens.note_challenge(challenge.to_owned()).await;
+        }
+        Some(Error::LoginNeeded { server })
+    }
+}

@@ -1,0 +1,119 @@
+//! The HTTP+SSE transport of MCP 2024-11-05, which rmcp has dropped: one event stream brings
+//! every answer, and its first event says where to post.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE};
+use reqwest::{RequestBuilder, Response, StatusCode, Url};
+use rmcp::RoleClient;
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::transport::Transport;
+use rmcp::transport::auth::AuthClient;
+use rmcp::transport::streamable_http_client::{AuthRequiredError, HttpStatusError, StreamableHttpError};
+use sse_stream::{Sse, SseStream};
+
+use super::tolerance::Decoder;
+use crate::limits::MAX_MESSAGE_BYTES;
+
+/// The same errors as over Streamable HTTP, so that one piece of code explains both.
+pub(super) type HttpError = StreamableHttpError<reqwest::Error>;
+
+/// What every request is sent with.
+#[derive(Clone)]
+pub(super) struct Requests {
+    pub client: reqwest::Client,
+    pub headers: HashMap<HeaderName, HeaderValue>,
+    pub login: Option<AuthClient<reqwest::Client>>,
+}
+
+impl Requests {
+    async fn send(&self, mut request: RequestBuilder) -> Result<Response, HttpError> {
+        if let Some(login) = &self.login
+            && let Ok(token) = login.get_access_token().await
+        {
+            request = request.bearer_auth(token);
+        }
+        let response =
+            request.headers(self.headers.clone().into_iter().collect()).send().await.map_err(HttpError::Client)?;
+        let challenge = response.headers().get(WWW_AUTHENTICATE).and_then(|challenge| challenge.to_str().ok());
+        match (response.status(), challenge) {
+            (status, _) if status.is_success() => Ok(response),
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, Some(challenge)) => {
+                Err(HttpError::AuthRequired(AuthRequiredError::new(challenge.to_owned())))
+            }
+            (status, _) => Err(HttpStatusError::new(status.as_u16(), None).into()),
+        }
+    }
+}
+
+pub(super) struct LegacySse {
+    requests: Requests,
+    endpoint: Url,
+    events: BoxStream<'static, Result<Sse, sse_stream::Error>>,
+    decoder: Decoder,
+}
+
+impl LegacySse {
+    pub async fn open(requests: Requests, url: &Url) -> Result<Self, HttpError> {
+        let response = requests.send(requests.client.get(url.clone()).header(ACCEPT, "text/event-stream")).await?;
+        let unread = Arc::new(AtomicUsize::new(0));
+        let counter = unread.clone();
+        let bytes = response.bytes_stream().map(move |chunk| match chunk.map_err(io::Error::other)? {
+            chunk if counter.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_MESSAGE_BYTES => {
+                Err(io::ErrorKind::FileTooLarge.into())
+            }
+            chunk => io::Result::Ok(chunk),
+        });
+        let mut events =
+            SseStream::from_bytes_stream(bytes).inspect_ok(move |_| unread.store(0, Ordering::Relaxed)).boxed();
+        while let Some(event) = events.try_next().await? {
+            if event.event.as_deref() == Some("endpoint") {
+                // The headers and the token go wherever this says.
+                let endpoint = url
+                    .join(event.data.unwrap_or_default().trim())
+                    .ok()
+                    .filter(|endpoint| endpoint.origin() == url.origin());
+                let endpoint = endpoint
+                    .ok_or(HttpError::UnexpectedServerResponse("it names an endpoint on another origin".into()))?;
+                return Ok(Self { requests, endpoint, events, decoder: Decoder::default() });
+            }
+        }
+        Err(HttpError::UnexpectedEndOfStream)
+    }
+}
+
+impl Transport<RoleClient> for LegacySse {
+    type Error = HttpError;
+
+    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
+        self.decoder.expect(&message);
+        let (requests, endpoint) = (self.requests.clone(), self.endpoint.clone());
+        async move {
+            let request = requests
+                .client
+                .post(endpoint)
+                .header(CONTENT_TYPE, "application/json")
+                .body(serde_json::to_vec(&message)?);
+            requests.send(request).await.map(drop)
+        }
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        loop {
+            let event = self.events.next().await?.ok()?;
+            if let Some(message) = event.data.and_then(|data| self.decoder.decode(data.as_bytes())) {
+                return Some(message);
+            }
+        }
+    }
+
+    async fn close(&mut self) -> Result<(), HttpError> {
+        self.events = futures::stream::empty().boxed();
+        Ok(())
+    }
+}
