@@ -23,10 +23,12 @@ pub struct Script {
     pub probe: Probe,
     /// Tools on each page of the list; all by default.
     pub page_size: Option<usize>,
-    /// Whether it also has a resource, a prompt, and the tools `progress`, `ask` and `roots`.
+    /// Whether it also has a resource, a prompt, and the tools `progress`, `ask`, `roots` and `sample`.
     pub talkative: bool,
     /// Whether every page of the list has a new cursor.
     pub endless: bool,
+    /// Whether it ignores the cursor, and so repeats its first page.
+    pub repeating: bool,
     /// Whether it reads and never answers.
     pub mute: bool,
     /// Milliseconds before it reads its first message.

@@ -100,6 +100,23 @@ fn where_nobody_can_be_asked_the_server_is_told_so() {
 }
 
 #[test]
+fn a_request_that_we_do_not_relay_is_still_answered() {
+    for (probe, answer) in [(Probe::Refuse, "-32601"), (Probe::Answer, "which Skillway does not relay")] {
+        let home = with_server(Script { probe, talkative: true, ..Script::default() }, "");
+        assert!(text(&serve(&home, &[]).call("s", "sample", json!({}))).contains(answer));
+    }
+}
+
+#[test]
+fn a_legacy_servers_question_is_never_put_to_the_wrong_caller() {
+    let home = with_server(Script { talkative: true, ..Script::default() }, "");
+    let mut other = home.command("skillway", &["call", "s", "hang"]).spawn().unwrap();
+    eventually("the other call arrives", || home.times("s", "tools/call hang") == 1);
+    assert!(home.run(&["call", "s", "ask"]).stdout.contains("does not say whom to ask"));
+    other.kill().and_then(|()| other.wait()).unwrap();
+}
+
+#[test]
 fn a_servers_resources_and_prompts_are_read_through_its_skill() {
     for more in ["", "shared = true"] {
         let home = with_server(Script { talkative: true, ..Script::default() }, more);

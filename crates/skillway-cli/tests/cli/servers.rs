@@ -205,6 +205,26 @@ fn an_endless_list_is_cut_at_the_limit() {
 }
 
 #[test]
+fn a_repeated_cursor_ends_the_list() {
+    let home = with_server(Script { repeating: true, page_size: Some(3), ..Script::default() }, "");
+    assert_eq!(
+        (home.run(&["refresh"]).to_string(), home.times("s", "tools/list")),
+        ("s: 3 tools\n--- stderr\n--- exit 0".to_owned(), 2)
+    );
+}
+
+#[test]
+fn a_server_that_keeps_crashing_is_restarted_after_a_growing_pause() {
+    let home = with_server(Script::default(), "");
+    let mut client = serve(&home, &[]);
+    (0..4).for_each(|_| _ = client.call("s", "crash", json!({})));
+    // Only a lower bound, which no slow machine can break.
+    let began = std::time::Instant::now();
+    assert_eq!(count(&mut client), "1");
+    assert!(began.elapsed() >= std::time::Duration::from_millis(200));
+}
+
+#[test]
 fn calls_that_race_share_one_start() {
     let home = with_server(Script::default(), "");
     let mut client = serve(&home, &[]);

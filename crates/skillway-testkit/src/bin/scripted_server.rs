@@ -89,7 +89,9 @@ impl Server {
             // A question's id is that of its call, in a list.
             ("answer", _) => {
                 let call: Value = serde_json::from_str(id.as_str().unwrap_or("null"))?;
-                return send(&json!({"jsonrpc": "2.0", "id": call[0], "result": said(&message["result"])}));
+                return send(
+                    &json!({"jsonrpc": "2.0", "id": call[0], "result": said(message.get("error").unwrap_or(&message["result"]))}),
+                );
             }
             _ if id.is_null() || self.script.mute => return Ok(()),
             ("resources/list", _) => json!({"resources": [{"uri": "note://first", "name": "First"}]}),
@@ -110,12 +112,12 @@ impl Server {
                 said(&params["_meta"])
             }
             ("tools/call", _) if params["requestState"] == "asked" => said(&params["inputResponses"]["q"]),
-            ("tools/call", _) if params["name"] == "ask" || params["name"] == "roots" => {
+            ("tools/call", _) if ["ask", "roots", "sample"].iter().any(|name| params["name"] == *name) => {
                 let form = json!({"message": "Which colour?", "requestedSchema": {"type": "object", "properties": {"colour": {"type": "string"}}}});
-                let mut question = if params["name"] == "ask" {
-                    json!({"method": "elicitation/create", "params": form})
-                } else {
-                    json!({"method": "roots/list"})
+                let mut question = match params["name"].as_str() {
+                    Some("ask") => json!({"method": "elicitation/create", "params": form}),
+                    Some("roots") => json!({"method": "roots/list"}),
+                    _ => json!({"method": "sampling/createMessage", "params": {"messages": [], "maxTokens": 1}}),
                 };
                 if !modern {
                     (question["jsonrpc"], question["id"]) = ("2.0".into(), json!([id]).to_string().into());
@@ -167,7 +169,8 @@ impl Server {
     }
 
     fn page(&self, cursor: Option<&str>) -> Value {
-        let start: usize = cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(0);
+        let start: usize =
+            cursor.filter(|_| !self.script.repeating).and_then(|cursor| cursor.parse().ok()).unwrap_or(0);
         let size = self.script.page_size.unwrap_or(self.tools.len().max(1));
         let next = (start + size < self.tools.len() || self.script.endless).then(|| (start + size).to_string());
         json!({"tools": self.tools.iter().skip(start).take(size).collect::<Vec<_>>(), "nextCursor": next})
@@ -249,7 +252,8 @@ fn main() -> io::Result<()> {
         subscription: None,
         hanging: Value::Null,
     };
-    let talk = ["progress", "ask", "roots"].map(|name| json!({"name": name, "inputSchema": {"type": "object"}}));
+    let talk =
+        ["progress", "ask", "roots", "sample"].map(|name| json!({"name": name, "inputSchema": {"type": "object"}}));
     server.tools.extend(talk.into_iter().filter(|_| server.script.talkative));
     server.record("start")?;
     if let Some(complaint) = server.script.broken_by.as_ref().and_then(|path| std::fs::read_to_string(path).ok()) {
