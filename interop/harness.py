@@ -16,7 +16,7 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 NODE_PROGRAMS = REPOSITORY / "interop" / "node_modules" / ".bin"
 PYTHON_PROGRAMS = Path(sys.executable).parent
 SKILLWAY = os.environ["SKILLWAY_PROGRAM"]
-PATIENCE = 300
+PATIENCE = 90
 
 
 @dataclass(frozen=True)
