@@ -34,6 +34,8 @@ pub struct SiteState {
     pub expired: bool,
     /// Refreshes that were tried with a spent token.
     pub spent_refreshes: u32,
+    /// Whether a call's answer breaks off after a resumable event, and cannot be resumed.
+    pub dying: bool,
     /// Streams that wait for the answer to a request; with SSE, one stream for all under "".
     /// Each with the id that its client gave, since several clients' ids would collide.
     waiting: HashMap<String, (TcpStream, Value)>,
@@ -116,8 +118,11 @@ impl Inner {
 
     fn pass_on(&self, line: &str) -> io::Result<()> {
         let mut state = self.state();
-        let (mut message, session) = (serde_json::from_str::<Value>(line)?, state.session);
+        let (mut message, session, dying) = (serde_json::from_str::<Value>(line)?, state.session, state.dying);
         match (state.waiting.remove(&message["id"].to_string()), state.waiting.get_mut("")) {
+            (Some((mut stream, _)), _) if dying => {
+                stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\nid: 1\ndata: \n\n")
+            }
             (Some((mut stream, id)), _) => {
                 message["id"] = id;
                 respond(&mut stream, 200, &format!("Mcp-Session-Id: {session}\r\n"), &message.to_string())
@@ -163,6 +168,7 @@ impl Inner {
         }
         let mut message: Value = serde_json::from_str(&body).unwrap_or_default();
         match request {
+            "GET /mcp" if state.dying => return respond(&mut stream, 503, "", ""),
             "GET /sse" => {
                 stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\nevent: endpoint\ndata: /messages?id=1\n\n")?;
                 state.waiting.insert(String::new(), (stream, Value::Null));

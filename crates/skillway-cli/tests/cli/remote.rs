@@ -52,6 +52,17 @@ fn an_expired_session_is_opened_again_and_the_call_runs_once() {
 }
 
 #[test]
+fn a_stream_that_cannot_be_resumed_fails_its_call_without_waiting_for_the_deadline() {
+    let (home, site) = with_site(Guard::Open, "/mcp", "call_timeout = 30");
+    assert_eq!(home.run(&["call", "s", "count"]).stdout, "1\n");
+    site.state().dying = true;
+    let died = home.run(&["call", "s", "count"]);
+    assert!(died.code == 3 && died.stderr.contains("was not repeated"), "{died}");
+    site.state().dying = false;
+    assert_eq!(home.run(&["call", "s", "count"]).stdout, "3\n");
+}
+
+#[test]
 fn a_wrong_header_or_address_is_explained() {
     for (guard, path, cause) in
         [(Guard::Token("t"), "/mcp", "refuses the credentials"), (Guard::Open, "/wrong", "check its `url`")]

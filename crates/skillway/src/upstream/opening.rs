@@ -6,6 +6,7 @@ use std::time::Duration;
 use rmcp::RoleClient;
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport};
 use tokio::time::{Instant, sleep};
@@ -27,6 +28,10 @@ use crate::{Error, shorten};
 
 /// How long a server may leave the probe unanswered before it is taken for a legacy one.
 const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+/// Attempts to resume a broken event stream, and the pause before the first, which then doubles.
+/// rmcp's default is to try for ever, so a call to a dead server would wait out its deadline.
+const RESUMPTIONS: usize = 4;
+const FIRST_RESUMPTION: Duration = Duration::from_millis(200);
 
 pub(super) type Service = RunningService<RoleClient, Arc<Relay>>;
 
@@ -199,10 +204,13 @@ impl Opening<'_> {
         let (relay, lifecycle, name) = (self.relay(), era.lifecycle(), &self.config.name);
         let config = StreamableHttpClientTransportConfig::with_uri(site.target.url.as_str())
             .custom_headers(requests.headers.clone());
-        let config = config
+        let mut config = config
             .max_sse_event_size(MAX_MESSAGE_BYTES)
             .max_json_response_size(MAX_MESSAGE_BYTES)
             .max_concurrent_requests(256);
+        let mut resuming = ExponentialBackoff::default();
+        (resuming.max_times, resuming.base_duration) = (Some(RESUMPTIONS), FIRST_RESUMPTION);
+        config.retry_config = Arc::new(resuming);
         let refused = |cause: String| {
             let cause = shorten(&site.target.secrets.mask(&cause), 500);
             self.failed(format!("it does not answer as an MCP server would ({cause}); check its `url`"))
