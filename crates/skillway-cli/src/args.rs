@@ -18,7 +18,9 @@ pub struct Cli {
     pub command: Command,
 }
 
+// Deferred, so that a call builds no other command's options.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Serve skills and servers over MCP
     #[command(after_help = "Examples:\n  skillway serve\n  skillway serve --http ~/work/skills")]

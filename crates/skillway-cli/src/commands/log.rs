@@ -144,7 +144,7 @@ fn select(database: &Connection, query: &str, args: &Args, after: i64) -> Result
     let since = args.since.map_or(0, |since| now.saturating_sub(*since).as_millis() as i64);
     let filter = named_params! {":after": after, ":since": since, ":skill": args.skill, ":tool": args.tool, ":caller": args.caller, ":failed": args.failed};
     let mut statement = database.prepare(query)?;
-    let names: Vec<String> = statement.column_names().into_iter().map(str::to_owned).collect();
+    let names: Vec<String> = statement.column_names().map(str::to_owned).collect();
     let rows = statement.query_map(filter, |row| {
         let cell = |at| {
             row.get_ref(at).map(|cell| match cell {
