@@ -25,19 +25,22 @@ fn params(tool: &str) -> Value {
     json!({"name": "call_tool", "arguments": {"skill": "s", "tool": tool}})
 }
 
+/// Many calls, since the reports and the answer arrive together and threads could reorder them.
 #[test]
 fn progress_arrives_under_the_clients_token_and_trace_context_reaches_the_server() {
     for_each_pair("", |_, client| {
-        let mut request = params("progress");
-        request["_meta"] = json!({"progressToken": "mine", "traceparent": "00-trace-01", "private": 1});
-        let seen: Value = serde_json::from_str(&text(&client.result("tools/call", request))).unwrap();
-        assert_eq!((&seen["traceparent"], &seen["private"]), (&json!("00-trace-01"), &Value::Null));
-        for step in [1.0, 2.0] {
-            let report = client.notification("notifications/progress");
-            assert_eq!(
-                (&report["progressToken"], report["progress"].as_f64(), &report["message"]),
-                (&json!("mine"), Some(step), &json!("working"))
-            );
+        for _ in 0..50 {
+            let mut request = params("progress");
+            request["_meta"] = json!({"progressToken": "mine", "traceparent": "00-trace-01", "private": 1});
+            let seen: Value = serde_json::from_str(&text(&client.result("tools/call", request))).unwrap();
+            assert_eq!((&seen["traceparent"], &seen["private"]), (&json!("00-trace-01"), &Value::Null));
+            for step in [1.0, 2.0] {
+                let report = client.notification("notifications/progress");
+                assert_eq!(
+                    (&report["progressToken"], report["progress"].as_f64(), &report["message"]),
+                    (&json!("mine"), Some(step), &json!("working"))
+                );
+            }
         }
     });
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam, ClientRequest,
+    CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam, ClientRequest, GetExtensions,
     GetPromptRequest, GetPromptRequestParams, InputResponses, ReadResourceRequest, ReadResourceRequestParams,
     RequestId, RequestMetaObject, ServerPeerInfo, ServerResult, SubscriptionFilter,
 };
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::opening::{Link, Service};
-use super::relay::{Relay, answer};
+use super::relay::{Relay, Waiter, answer};
 use super::remote::chain;
 use super::secrets::Secrets;
 use super::{PROMPT_SCHEME, tolerance};
@@ -146,18 +146,19 @@ impl Connection {
     }
 
     /// Sends a request once, and returns its result as JSON.
-    pub async fn request(&self, request: ClientRequest, call: Option<&ToolCall>) -> Result<Value, Error> {
+    pub async fn request(&self, mut request: ClientRequest, call: Option<&ToolCall>) -> Result<Value, Error> {
         let mut options = PeerRequestOptions::no_options();
         options.meta =
             call.filter(|call| !call.trace.is_empty()).map(|call| RequestMetaObject::from(call.trace.clone()));
+        let caller = call.and_then(|call| call.caller.clone()).map(Arc::new);
+        if let Some(caller) = &caller {
+            request.extensions_mut().insert::<Waiter>(Arc::downgrade(caller));
+        }
         let answered = async {
             let handle = self.peer.send_cancellable_request(request, options).await?;
-            let _route = self.relay.route(handle.progress_token.clone(), call.and_then(|call| call.caller.clone()));
             let mut pending = Pending { peer: &self.peer, id: Some(handle.id.clone()) };
             let answer = handle.await_response().await;
             pending.id = None;
-            // rmcp hands each notification to a task, and the last progress report may be in one.
-            tokio::task::yield_now().await;
             answer
         };
         let subject = || call.map_or_else(|| self.server.clone(), |call| self.subject(call));

@@ -17,7 +17,7 @@ use super::listing::Listing;
 use super::oauth::Tokens;
 use super::pipe::Pipe;
 use super::process::Process;
-use super::relay::{LatestCaller, Relay};
+use super::relay::{LatestCaller, Relay, Routed};
 use super::remote::{Target, chain};
 use super::secrets::Secrets;
 use super::sse::{HttpError, LegacySse, Requests};
@@ -121,8 +121,13 @@ impl Opening<'_> {
         Error::Start { server: self.config.name.clone(), reason: reason.into() }
     }
 
-    fn relay(&self) -> Arc<Relay> {
-        Arc::new(Relay::new(self.latest_caller.clone()))
+    async fn shake_hands(
+        &self,
+        transport: impl rmcp::transport::Transport<RoleClient> + 'static,
+        era: Era,
+    ) -> Result<Service, ClientInitializeError> {
+        let relay = Arc::new(Relay::new(self.latest_caller.clone()));
+        relay.clone().serve_with_lifecycle(Routed(transport, relay), era.lifecycle()).await
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, String> {
@@ -144,7 +149,7 @@ impl Opening<'_> {
             spawned.map_err(|error| (self.failed(format!("its command cannot be run: {error}")), None))?;
         let pipe =
             Pipe::new(output, &process, (era == Era::Probe).then(|| PROBE_PATIENCE.min(self.config.start_timeout / 2)));
-        let (symptom, retry) = match self.in_time(self.relay().serve_with_lifecycle(pipe, era.lifecycle())).await {
+        let (symptom, retry) = match self.in_time(self.shake_hands(pipe, era)).await {
             Ok(Ok(service)) => return Ok((service, Link::Process(process, secrets))),
             Ok(Err(error)) => (
                 format!("its handshake failed: {}", shorten(&secrets.mask(&error.to_string()), 500)),
@@ -201,7 +206,7 @@ impl Opening<'_> {
     }
 
     async fn greet(&self, site: &Site, requests: &Requests, sse: bool, era: Era) -> Result<Service, Failure> {
-        let (relay, lifecycle, name) = (self.relay(), era.lifecycle(), &self.config.name);
+        let name = &self.config.name;
         let config = StreamableHttpClientTransportConfig::with_uri(site.target.url.as_str())
             .custom_headers(requests.headers.clone());
         let mut config = config
@@ -217,7 +222,7 @@ impl Opening<'_> {
         };
         let greeted = match requests.login.clone() {
             _ if sse => match LegacySse::open(requests.clone(), &site.target.url).await {
-                Ok(transport) => relay.serve_with_lifecycle(transport, lifecycle).await,
+                Ok(transport) => self.shake_hands(transport, era).await,
                 Err(error) => {
                     return Err(site
                         .explain(name, &error)
@@ -225,16 +230,9 @@ impl Opening<'_> {
                         .map_or_else(|| (refused(chain(&error)), Some(era)), |error| (error, None)));
                 }
             },
-            Some(login) => {
-                relay.serve_with_lifecycle(StreamableHttpClientTransport::with_client(login, config), lifecycle).await
-            }
+            Some(login) => self.shake_hands(StreamableHttpClientTransport::with_client(login, config), era).await,
             None => {
-                relay
-                    .serve_with_lifecycle(
-                        StreamableHttpClientTransport::with_client(requests.client.clone(), config),
-                        lifecycle,
-                    )
-                    .await
+                self.shake_hands(StreamableHttpClientTransport::with_client(requests.client.clone(), config), era).await
             }
         };
         let error = match greeted {

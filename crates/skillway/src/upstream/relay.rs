@@ -3,14 +3,15 @@
 #![expect(deprecated, reason = "MCP 2026-07-28 deprecates roots, which servers still ask for")]
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use rmcp::model::{
-    ClientCapabilities, ClientConfig, ElicitRequestParams, ElicitResult, ElicitationCapability,
-    FormElicitationCapability, Implementation, ListRootsResult, ProgressNotificationParam, ProgressToken,
-    ProtocolVersion,
+    ClientCapabilities, ClientConfig, ClientJsonRpcMessage, ElicitRequestParams, ElicitResult, ElicitationCapability,
+    FormElicitationCapability, GetExtensions, GetMeta, Implementation, ListRootsResult, ProgressToken, ProtocolVersion,
+    ServerJsonRpcMessage, ServerNotification,
 };
 use rmcp::service::{NotificationContext, RequestContext};
+use rmcp::transport::Transport;
 use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -24,17 +25,52 @@ pub(super) type LatestCaller = Arc<Mutex<Option<Arc<dyn Caller>>>>;
 
 pub(super) struct Relay {
     pub tools_changed: Notify,
-    /// The callers of the requests in flight.
-    waiting: Mutex<HashMap<ProgressToken, Option<Arc<dyn Caller>>>>,
+    /// The callers of the requests in flight, and of some that have ended.
+    waiting: Mutex<HashMap<ProgressToken, Waiter>>,
     latest: LatestCaller,
 }
 
-/// Routes a request's progress and questions to its caller until it is dropped.
-pub(super) struct Route<'a>(&'a Relay, ProgressToken);
+/// Put into a request's extensions, it routes that request's progress and questions to a
+/// caller, for as long as the sender holds the outer `Arc`.
+pub(super) type Waiter = Weak<Arc<dyn Caller>>;
 
-impl Drop for Route<'_> {
-    fn drop(&mut self) {
-        lock(&self.0.waiting).remove(&self.1);
+/// A transport that does the routing in the order of the wire. rmcp sends from one task and
+/// handles each notification in another, so a report could overtake the next, or miss its call.
+pub(super) struct Routed<T>(pub T, pub Arc<Relay>);
+
+impl<T: Transport<RoleClient>> Transport<RoleClient> for Routed<T> {
+    type Error = T::Error;
+
+    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
+        if let ClientJsonRpcMessage::Request(sent) = &message
+            && let Some(waiter) = sent.request.extensions().get::<Waiter>()
+            && let Some(token) = sent.request.get_meta().get_progress_token()
+        {
+            let mut waiting = lock(&self.1.waiting);
+            waiting.retain(|_, waiter| waiter.strong_count() > 0);
+            waiting.insert(token, waiter.clone());
+        }
+        self.0.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        let message = self.0.receive().await?;
+        if let ServerJsonRpcMessage::Notification(notice) = &message
+            && let ServerNotification::ProgressNotification(report) = &notice.notification
+            && let Some(caller) = lock(&self.1.waiting).get(&report.params.progress_token).and_then(Weak::upgrade)
+        {
+            let report = &report.params;
+            caller.progress(Progress {
+                progress: report.progress,
+                total: report.total,
+                message: report.message.clone(),
+            });
+        }
+        Some(message)
+    }
+
+    async fn close(&mut self) -> Result<(), T::Error> {
+        self.0.close().await
     }
 }
 
@@ -55,15 +91,11 @@ impl Relay {
         Self { tools_changed: Notify::new(), waiting: Mutex::default(), latest }
     }
 
-    pub fn route(&self, token: ProgressToken, caller: Option<Arc<dyn Caller>>) -> Route<'_> {
-        lock(&self.waiting).insert(token.clone(), caller);
-        Route(self, token)
-    }
-
     /// Nothing in a legacy server's question says which call it belongs to. It is put only
     /// where all the calls in flight are one conversation's, never to the wrong person.
     async fn ask<T: DeserializeOwned>(&self, question: Question) -> Result<T, ErrorData> {
-        let callers: Vec<Arc<dyn Caller>> = lock(&self.waiting).values().flatten().cloned().collect();
+        let callers: Vec<Arc<dyn Caller>> =
+            lock(&self.waiting).values().filter_map(|waiter| Some((*waiter.upgrade()?).clone())).collect();
         if callers.windows(2).any(|pair| pair[0].session() != pair[1].session()) {
             return Err(ErrorData::internal_error(
                 "Several callers are waiting, and the request does not say whom to ask.",
@@ -88,12 +120,6 @@ impl ClientHandler for Relay {
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
         self.tools_changed.notify_one();
-    }
-
-    async fn on_progress(&self, report: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
-        if let Some(Some(caller)) = lock(&self.waiting).get(&report.progress_token) {
-            caller.progress(Progress { progress: report.progress, total: report.total, message: report.message });
-        }
     }
 
     async fn create_elicitation(
