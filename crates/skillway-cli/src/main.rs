@@ -23,7 +23,10 @@ use exit::Exit;
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    output::init_log();
+    // A call through the daemon logs nothing, and has no time to set that up.
+    if !matches!(cli.command, Command::Call(_)) {
+        output::init_log();
+    }
     let exit = run(cli).unwrap_or_else(|error| {
         // `skillway list | head` is no failure.
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {

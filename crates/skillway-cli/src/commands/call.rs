@@ -127,6 +127,7 @@ async fn execute(
             output::note(format_args!(
                 "note: Skillway's daemon cannot be used here ({error}), so `{server}` runs for this call alone and its state is not kept."
             ));
+            output::init_log();
             call.caller = Some(caller);
             context.call_in_process(config, &server, call).await
         }

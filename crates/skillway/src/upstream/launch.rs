@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde_json::json;
 use skillway_format::Digest;
@@ -64,6 +65,12 @@ const BASIC: [&str; 44] = [
     "WINDIR",
 ];
 
+fn is_basic(name: &str) -> bool {
+    static PATTERNS: LazyLock<[WildMatch; BASIC.len()]> = LazyLock::new(|| BASIC.map(WildMatch::new));
+    let name = name.to_ascii_uppercase();
+    PATTERNS.iter().any(|pattern| pattern.matches(&name))
+}
+
 /// How to start a server that speaks on its standard input and output.
 ///
 /// Every text may hold `${VARIABLES}` and begin with `~/`. They are expanded at each start,
@@ -124,10 +131,9 @@ impl Launch {
     pub(super) fn meaning(&self, ours: &Environment, inherited: bool) -> Result<Digest, String> {
         let (command, _) = self.prepare(ours)?;
         let command = command.as_std();
-        let basic = BASIC.map(WildMatch::new_case_insensitive);
         // Which terminal and shell the caller sits in means nothing to a server.
         let counts = |name: &str| {
-            let is_basic = basic.iter().any(|pattern| pattern.matches(name)) && !self.env.contains_key(name);
+            let is_basic = is_basic(name) && !self.env.contains_key(name);
             name != DEPTH && (!is_basic || (inherited && !["TERM", "SHELL"].contains(&name)))
         };
         let variables: Vec<_> = command.get_envs().filter(|(name, _)| counts(&name.to_string_lossy())).collect();
@@ -164,13 +170,10 @@ impl Launch {
         }
 
         let mut env = BTreeMap::new();
-        let (basic, passed) = (
-            BASIC.map(WildMatch::new_case_insensitive),
-            self.pass_env.iter().map(|name| WildMatch::new_case_insensitive(name)).collect::<Vec<_>>(),
-        );
+        let passed: Vec<_> = self.pass_env.iter().map(|name| WildMatch::new_case_insensitive(name)).collect();
         for (name, value) in ours.iter() {
             let text = name.to_string_lossy();
-            if !basic.iter().any(|pattern| pattern.matches(&text)) {
+            if !is_basic(&text) {
                 if !passed.iter().any(|pattern| pattern.matches(&text)) {
                     continue;
                 }

@@ -68,11 +68,7 @@ fn repeats(structured: &Value, texts: &[String], blocks: &Value) -> bool {
 
 /// The line that stands for some binary data.
 fn binary(context: &Context, data: &str, mime_type: &str) -> String {
-    let extension = match mime_type {
-        "image/jpeg" => "jpg",
-        "application/octet-stream" => "bin",
-        other => mime_guess::get_mime_extensions_str(other).and_then(<[_]>::first).copied().unwrap_or("bin"),
-    };
+    let extension = mime2ext::mime2ext(mime_type).unwrap_or("bin");
     let kind = skillway::shorten(mime_type, 80);
     let decoded = base64::prelude::BASE64_STANDARD.decode(data).map_err(io::Error::other);
     match decoded.and_then(|bytes| Ok((bytes.len(), keep(context, &bytes, extension)?))) {
