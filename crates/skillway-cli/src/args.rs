@@ -4,15 +4,26 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use crate::commands::{call, check, doctor, list, log, login, new, refresh, search, serve, show, status};
+use crate::commands::{
+    add, call, check, cost, doctor, export, import, install, list, log, login, new, refresh, search, serve, setup,
+    show, status, trust, workspace,
+};
 
 /// One MCP endpoint for all your Agent Skills and MCP servers.
 #[derive(Parser)]
-#[command(name = "skillway", version, after_help = "Give your agent the MCP server `skillway serve` to begin.")]
+#[command(
+    name = "skillway",
+    version,
+    after_help = "`skillway setup` puts your agents' servers behind Skillway, and shows its plan first."
+)]
 pub struct Cli {
-    /// Use this config file alone, in place of the user's
+    /// Use this config file alone, ours or an MCP client's, in place of the user's
     #[arg(long, global = true, value_name = "FILE", display_order = 100)]
     pub config: Option<PathBuf>,
+
+    /// Use only the skills and tools of this workspace
+    #[arg(long, global = true, value_name = "NAME", display_order = 101)]
+    pub workspace: Option<String>,
 
     #[command(subcommand)]
     pub command: Command,
@@ -22,6 +33,11 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
+    /// Move your agents' servers behind Skillway, or take that back
+    #[command(
+        after_help = "Examples:\n  skillway setup --dry-run\n  skillway setup --agent codex --keep browser\n  skillway setup --undo"
+    )]
+    Setup(setup::Args),
     /// Serve skills and servers over MCP
     #[command(after_help = "Examples:\n  skillway serve\n  skillway serve --http ~/work/skills")]
     Serve(serve::Args),
@@ -49,6 +65,37 @@ pub enum Command {
         after_help = "Example:\n  skillway new tide-tables --description \"Lists tides. Use when planning a boat trip.\""
     )]
     New(new::Args),
+    /// Copy servers from MCP clients' configs into ours
+    #[command(after_help = "Examples:\n  skillway import\n  skillway import --project .vscode/mcp.json")]
+    Import(import::Args),
+    /// Add a server or a folder of skills to the config
+    #[command(
+        after_help = "Examples:\n  skillway add team ~/work/skills\n  skillway add docs https://example.com/mcp\n  skillway add memory -- npx -y @modelcontextprotocol/server-memory"
+    )]
+    Add(add::AddArgs),
+    /// Remove servers or folders of skills from the config
+    Remove(add::RemoveArgs),
+    /// List and edit workspaces: chosen skills, with tools filtered out
+    #[command(after_help = "Example:\n  skillway workspace add review --include github git --deny 'github.merge_*'")]
+    Workspace(workspace::Args),
+    /// Let a project's skillway.toml run, as it is now
+    Trust(trust::Args),
+    /// Write skills as folders; a server's gets a script that calls its tools
+    #[command(
+        after_help = "Examples:\n  skillway export github --preview\n  skillway export --workspace review --to skills"
+    )]
+    Export(export::Args),
+    /// Write skills into agents' own folders
+    #[command(
+        after_help = "Examples:\n  skillway install github --agent claude-code codex\n  skillway install --update"
+    )]
+    Install(install::InstallArgs),
+    /// List the installed skills and their state, or show their files
+    Installed(install::InstalledArgs),
+    /// Delete installed skills, unless they were edited
+    Uninstall(install::UninstallArgs),
+    /// Count each skill's tokens, against connecting the servers directly
+    Cost(cost::Args),
     /// Start servers, cache their lists of tools, and stop them
     #[command(after_help = "Examples:\n  skillway refresh\n  skillway refresh github")]
     Refresh(refresh::Args),

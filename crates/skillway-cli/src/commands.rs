@@ -1,8 +1,13 @@
 //! One module for each command.
 
+pub mod add;
 pub mod call;
 pub mod check;
+pub mod cost;
 pub mod doctor;
+pub mod export;
+pub mod import;
+pub mod install;
 pub mod list;
 pub mod log;
 pub mod login;
@@ -10,5 +15,8 @@ pub mod new;
 pub mod refresh;
 pub mod search;
 pub mod serve;
+pub mod setup;
 pub mod show;
 pub mod status;
+pub mod trust;
+pub mod workspace;

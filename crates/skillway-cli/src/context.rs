@@ -3,54 +3,81 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use skillway::{CallToolResult, Environment, FolderSource, Hub, ToolCall, Upstream};
+use skillway::{CallToolResult, Environment, FolderSource, Hub, ToolCall, Upstream, Workspace};
 
-use crate::config::{Config, Server};
+use crate::agents::Agents;
+use crate::config::{Config, Server, Sources};
 use crate::daemon::{Job, Shared, Work};
 use crate::exit::Usage;
 use crate::history::Recorder;
-use crate::places::{Places, usual_skill_folders};
+use crate::places::{Places, Roots, folder_in};
 
 /// What every command is run with.
+#[derive(Clone)]
 pub struct Context {
     pub environment: Environment,
+    /// The working folder.
+    pub here: PathBuf,
     /// The file that `--config` names.
-    config_file: Option<PathBuf>,
+    pub named_config: Option<PathBuf>,
+    pub workspace: Option<String>,
+    /// The agent that `serve` works for.
+    pub agent: Option<String>,
 }
 
 impl Context {
-    pub fn new(config_file: Option<PathBuf>) -> Self {
-        Self { environment: std::env::vars_os().collect(), config_file }
+    pub fn new(named_config: Option<PathBuf>, workspace: Option<String>) -> Self {
+        let environment: Environment = std::env::vars_os().collect();
+        let named_config = named_config.or_else(|| folder_in(&environment, "SKILLWAY_CONFIG"));
+        let named_config = named_config.map(|file| std::path::absolute(&file).unwrap_or(file));
+        Self { environment, here: std::env::current_dir().unwrap_or_default(), named_config, workspace, agent: None }
     }
 
     pub fn places(&self) -> Result<Places> {
         Places::find(&self.environment)
     }
 
+    pub fn roots(&self) -> Result<Roots> {
+        Roots::find(&self.environment)
+    }
+
+    pub fn agents(&self, config: &Config) -> Result<Agents> {
+        Ok(Agents::new(&self.roots()?, &config.agents))
+    }
+
+    /// Whether a generated skill's script would find Skillway.
+    pub fn is_on_path(&self) -> bool {
+        let program = self.environment.get("SKILLWAY_BIN").unwrap_or("skillway".as_ref());
+        which::which_in(program, self.environment.get("PATH"), &self.here).is_ok()
+    }
+
+    pub fn sources(&self) -> Result<Sources> {
+        let is_named = self.named_config.is_some();
+        Ok(Sources { file: self.config_file()?, is_named, here: self.here.clone(), agent: self.agent.clone() })
+    }
+
     /// The config; an empty one if the user has none.
     pub fn config(&self) -> Result<Config> {
-        let file = self.config_file()?;
-        if self.config_file.is_none() && !file.exists() {
-            Ok(Config::default())
-        } else {
-            Config::read(&file, &self.environment, self.places().ok().as_ref())
-        }
+        Ok(Config::load(&self.sources()?, &self.environment, self.places().ok().as_ref())?)
+    }
+
+    /// The workspace that `--workspace` names.
+    pub fn chosen<'a>(&self, config: &'a Config) -> Result<Option<&'a Workspace>> {
+        self.workspace.as_deref().map(|name| config.workspace(name)).transpose()
     }
 
     /// `work` on `server`, as the daemon has to be told it.
-    pub fn job(&self, server: &str, instance: Option<String>, work: Work) -> Result<Job> {
+    pub fn job(&self, server: &str, work: Work) -> Result<Job> {
         let environment = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
             .collect();
-        let (config_file, folder) =
-            (std::path::absolute(self.config_file()?)?, std::env::current_dir().unwrap_or_default());
         Ok(Job {
-            config_file,
+            sources: self.sources()?,
             cache: self.places()?.cache,
-            folder,
             environment,
             server: server.to_owned(),
-            instance,
+            instance: None,
+            filter: None,
             caller: "shell".to_owned(),
             work,
         })
@@ -66,8 +93,9 @@ impl Context {
         Recorder::start(hub, file, shared.map(|server| server.upstream.skill_name()).collect())
     }
 
-    /// Starts `server` here, makes one call, and stops it.
-    pub async fn call_in_process(&self, config: Config, server: &str, call: ToolCall) -> Result<CallToolResult> {
+    /// Starts the server of `job` here, makes one call, and stops it.
+    pub async fn call_in_process(&self, config: Config, job: Job, call: ToolCall) -> Result<CallToolResult> {
+        let server = job.server;
         let Some(server) =
             config.servers.into_iter().map(|server| server.upstream).find(|upstream| upstream.name == server)
         else {
@@ -82,46 +110,51 @@ impl Context {
         let file = self.places()?.history();
         let can_record = config.history.enabled && crate::history::open(&file).is_ok();
         let recorder = Recorder::start(&hub, can_record.then_some(file), Vec::new());
-        let result = hub.call(&skill, call).await;
+        let result = job.filter.map_or_else(|| hub.clone(), |filter| hub.within(filter)).call(&skill, call).await;
         tokio::join!(hub.close(), recorder.close());
         Ok(result?)
     }
 
     /// The file that holds the config, or would.
     pub fn config_file(&self) -> Result<PathBuf> {
-        self.config_file.clone().map_or_else(|| Ok(Places::find(&self.environment)?.config_file), Ok)
+        self.named_config.clone().map_or_else(|| Ok(self.places()?.config_file), Ok)
     }
 
-    /// A hub of the skills under `paths` or, without any, of what is configured. If it is
-    /// `watched`, it follows edits.
+    /// A hub of the skills under `paths` or, without any, of what is configured; within the
+    /// chosen workspace. If it is `watched`, it follows edits.
     pub fn hub(&self, paths: &[PathBuf], watched: bool) -> Result<Hub> {
-        let mut hub = Hub::builder();
-        let mut folders = Vec::new();
+        let mut config = if paths.is_empty() || self.workspace.is_some() { self.config()? } else { Config::default() };
+        let workspace = self.chosen(&config)?.cloned();
+        if !paths.is_empty() {
+            config = Config::default();
+            config.has_entries = true;
+        }
         for path in paths {
             must_exist(path)?;
             let name = path.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            folders.push(FolderSource::new(name, path));
+            config.folders.push((name, path.clone()));
         }
-        if paths.is_empty() {
-            let config = self.config()?;
-            if !config.has_entries && self.config_file.is_none() {
-                folders.extend(
-                    usual_skill_folders(&self.environment)
-                        .into_iter()
-                        .map(|(name, folder)| FolderSource::if_present(name, folder)),
-                );
-            }
-            folders.extend(config.folders.into_iter().map(|(name, folder)| FolderSource::new(name, folder)));
-            // Servers come first and so keep their names: the user chose those, unlike a skill's.
-            for Server { upstream, shared, .. } in config.servers {
-                hub = if shared {
-                    let job = self.job(&upstream.name, None, Work::Index)?;
-                    hub.source(Shared::new(upstream, self.environment.clone(), self.places()?.state, job))
-                } else {
-                    hub.source(Upstream::new(upstream, self.environment.clone()))
-                };
-            }
-            hub = hub.problems(config.problems).event_content(config.history.content);
+        let hub = self.hub_of(config, watched)?;
+        Ok(workspace.map_or_else(|| hub.clone(), |workspace| hub.within(workspace)))
+    }
+
+    /// A hub of all that `config` has.
+    pub fn hub_of(&self, config: Config, watched: bool) -> Result<Hub> {
+        let mut folders = Vec::new();
+        if !config.has_entries && self.named_config.is_none() {
+            let usual = self.agents(&config).map(|agents| agents.usual_folders(&self.here)).unwrap_or_default();
+            folders.extend(usual.into_iter().map(|(name, folder)| FolderSource::if_present(name, folder)));
+        }
+        folders.extend(config.folders.into_iter().map(|(name, folder)| FolderSource::new(name, folder)));
+        let mut hub = Hub::builder().problems(config.problems).event_content(config.history.content);
+        // Servers come first and so keep their names: the user chose those, unlike a skill's.
+        for Server { upstream, shared, .. } in config.servers {
+            hub = if shared {
+                let job = self.job(&upstream.name, Work::Index)?;
+                hub.source(Shared::new(upstream, self.environment.clone(), self.places()?.state, job))
+            } else {
+                hub.source(Upstream::new(upstream, self.environment.clone()))
+            };
         }
         Ok(folders
             .into_iter()

@@ -1,6 +1,7 @@
 //! The exit codes.
 
 use skillway::ErrorKind;
+use skillway::format::Problem;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
@@ -28,11 +29,27 @@ impl std::fmt::Display for Usage {
 
 impl std::error::Error for Usage {}
 
+/// Something that needs a yes which was not given, or that would destroy the user's work.
+#[derive(Debug)]
+pub struct Refusal(pub String);
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
 impl Exit {
     pub fn of(error: &anyhow::Error) -> Self {
         match error.downcast_ref::<skillway::Error>() {
             Some(error) => error.kind().into(),
             None if error.is::<Usage>() => Self::Usage,
+            None if error.is::<Refusal>() => Self::Refused,
+            None if error.downcast_ref::<Problem>().is_some_and(|problem| problem.code != "config-unwritable") => {
+                Self::Usage
+            }
             None => Self::Failed,
         }
     }

@@ -1,16 +1,24 @@
 //! The `skillway` command: parse the arguments, run one command, map its outcome to an exit code.
 
+mod agents;
 mod args;
+mod clients;
 mod commands;
 mod config;
 mod context;
 mod daemon;
+mod document;
 mod exit;
 mod history;
+mod import;
+mod install;
 mod output;
 mod places;
+mod setup;
 mod signals;
+mod stored;
 mod terminal;
+mod tokens;
 
 use std::process::ExitCode;
 
@@ -39,7 +47,7 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<Exit> {
-    let context = Context::new(cli.config);
+    let context = Context::new(cli.config, cli.workspace);
     match cli.command {
         Command::Serve(args) => block_on(args.is_http(), commands::serve::run(&context, args)),
         Command::List(args) => block_on(false, commands::list::run(&context, args)),
@@ -53,6 +61,17 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::Logout(args) => block_on(false, commands::login::logout(&context, args)),
         Command::Doctor(args) => block_on(false, commands::doctor::run(&context, args)),
         Command::Daemon { state } => block_on(false, async { Ok(daemon::serve(state).await.map(|()| Exit::Done)?) }),
+        Command::Setup(args) => block_on(false, commands::setup::run(&context, args)),
+        Command::Workspace(args) => block_on(false, commands::workspace::run(&context, args)),
+        Command::Export(args) => block_on(false, commands::export::run(&context, args)),
+        Command::Install(args) => block_on(false, commands::install::install(&context, args)),
+        Command::Installed(args) => block_on(false, commands::install::installed(&context, args)),
+        Command::Cost(args) => block_on(false, commands::cost::run(&context, args)),
+        Command::Uninstall(args) => commands::install::uninstall(&context, &args),
+        Command::Import(args) => commands::import::run(&context, &args),
+        Command::Add(args) => commands::add::add(&context, &args),
+        Command::Remove(args) => commands::add::remove(&context, &args),
+        Command::Trust(args) => commands::trust::run(&context, &args),
         Command::Log(args) => commands::log::run(&context, &args),
         Command::Check(args) => commands::check::run(&args),
         Command::New(args) => commands::new::run(&args),

@@ -53,6 +53,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// "12,345".
+pub fn grouped(number: usize) -> String {
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
+}
+
 /// Notes `problems`: the first few of each kind, and how many more there are.
 pub fn problems<'a>(problems: impl IntoIterator<Item = &'a Problem>) {
     const EACH_KIND: usize = 5;

@@ -6,40 +6,6 @@ use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use skillway::Environment;
 
-/// Where agents look for a project's skills.
-const PROJECT_SKILLS: [&str; 12] = [
-    ".agents",
-    ".claude",
-    ".codex",
-    ".cursor",
-    ".gemini",
-    ".github",
-    ".goose",
-    ".kiro",
-    ".opencode",
-    ".pi",
-    ".roo",
-    ".windsurf",
-];
-/// Where they look in the home folder.
-const USER_SKILLS: [&str; 13] = [
-    ".agents",
-    ".claude",
-    ".codex",
-    ".copilot",
-    ".cursor",
-    ".gemini",
-    ".gemini/antigravity",
-    ".codeium/windsurf",
-    ".kiro",
-    ".openclaw",
-    ".pi/agent",
-    ".roo",
-    ".opencode",
-];
-/// Where they look in the XDG config folder, on every platform.
-const XDG_SKILLS: [&str; 3] = ["agents", "goose", "opencode"];
-
 /// Skillway's own folders.
 pub struct Places {
     pub config_file: PathBuf,
@@ -48,7 +14,7 @@ pub struct Places {
     pub state: PathBuf,
 }
 
-fn folder_in(environment: &Environment, variable: &str) -> Option<PathBuf> {
+pub fn folder_in(environment: &Environment, variable: &str) -> Option<PathBuf> {
     environment.get(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
@@ -85,28 +51,49 @@ pub fn create_private(folder: &Path) -> std::io::Result<()> {
     builder.recursive(true).create(folder)
 }
 
-/// The folders where agents keep skills, each with its source's name. The project's come
-/// first, so that they win a name.
-pub fn usual_skill_folders(environment: &Environment) -> Vec<(&'static str, PathBuf)> {
-    let mut user = Vec::from_iter(
-        ["CLAUDE_CONFIG_DIR", "CODEX_HOME"].iter().filter_map(|variable| folder_in(environment, variable)),
-    );
-    let home = etcetera::home_dir().ok();
-    if let Some(home) = &home {
-        let xdg = folder_in(environment, "XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
-        user.extend(
-            USER_SKILLS.map(|agent| home.join(agent)).into_iter().chain(XDG_SKILLS.map(|agent| xdg.join(agent))),
-        );
-    }
-    let here = std::env::current_dir().ok();
-    let project = here.iter().flat_map(|here| PROJECT_SKILLS.map(|agent| ("project", here.join(agent))));
-    let mut seen = std::collections::HashSet::new();
-    let folders =
-        project.chain(user.into_iter().map(|agent| ("user", agent))).map(|(name, agent)| (name, agent.join("skills")));
-    // One agent's folder is often a link to another's.
-    folders.filter(|(_, folder)| seen.insert(real(folder))).collect()
+/// The folders under which other programs keep their settings.
+pub struct Roots {
+    pub home: PathBuf,
+    /// `~/.config`, which some use on every platform.
+    pub xdg: PathBuf,
+    /// The platform's own folder for applications' settings.
+    pub apps: PathBuf,
+    environment: Environment,
 }
 
-fn real(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+impl Roots {
+    /// The daemon has no home of its own, so `environment` alone decides.
+    pub fn find(environment: &Environment) -> Result<Self> {
+        let variable = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
+        let home =
+            folder_in(environment, variable).with_context(|| format!("there is no home folder; set {variable}"))?;
+        let xdg = folder_in(environment, "XDG_CONFIG_HOME").unwrap_or_else(|| home.join(".config"));
+        let apps = match std::env::consts::OS {
+            "windows" => folder_in(environment, "APPDATA").unwrap_or_else(|| home.join("AppData/Roaming")),
+            "macos" => home.join("Library/Application Support"),
+            _ => xdg.clone(),
+        };
+        Ok(Self { home, xdg, apps, environment: environment.clone() })
+    }
+
+    pub fn variable(&self, name: &str) -> Option<PathBuf> {
+        folder_in(&self.environment, name)
+    }
+
+    pub fn codex(&self) -> PathBuf {
+        self.variable("CODEX_HOME").unwrap_or_else(|| self.home.join(".codex"))
+    }
+
+    pub fn claude(&self) -> PathBuf {
+        self.variable("CLAUDE_CONFIG_DIR").unwrap_or_else(|| self.home.join(".claude"))
+    }
+}
+
+/// The one spelling of `path`, with links followed as far as it exists.
+pub fn real(path: &Path) -> PathBuf {
+    let resolved = path.ancestors().find_map(|known| {
+        let rest = path.strip_prefix(known).ok()?;
+        Some(dunce::canonicalize(known).ok()?.components().chain(rest.components()).collect())
+    });
+    resolved.unwrap_or_else(|| path.to_owned())
 }

@@ -47,6 +47,11 @@ pub fn prompt(text: &str) -> Option<String> {
     Some(io::stdin().lines().next()?.ok()?.trim().to_owned())
 }
 
+/// Whether a person is there and says yes.
+pub fn agrees(question: &str) -> bool {
+    is_attended() && prompt(&format!("{question} [y/N] ")).and_then(|answer| yes_or_no(&answer)) == Some(true)
+}
+
 fn yes_or_no(word: &str) -> Option<bool> {
     match word.to_lowercase().as_str() {
         "y" | "yes" | "true" => Some(true),

@@ -27,6 +27,12 @@ impl Frontmatter {
         Ok(Self(Map::from_iter([("name".into(), name.into()), ("description".into(), description.into())])))
     }
 
+    /// The same under another name.
+    pub fn renamed(mut self, name: &str) -> Result<Self, Problem> {
+        self.0.insert("name".into(), Self::new(name, self.description())?.name().into());
+        Ok(self)
+    }
+
     pub(crate) fn from_valid(fields: Map<String, Value>) -> Self {
         Self(fields)
     }

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod entry;
+mod narrow;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -13,6 +14,7 @@ pub use entry::Entry;
 pub(crate) use entry::Member;
 
 use crate::search::{Hit, Index};
+use crate::suggest::did_you_mean;
 use crate::{Error, nearest, shorten};
 
 /// All skills at one moment. It never changes: a reload makes another.
@@ -22,6 +24,8 @@ pub struct Catalog {
     /// Names, and the servers' names that guidance skills also answer to.
     names: HashMap<String, usize>,
     problems: Vec<Problem>,
+    /// The names of the skills that a workspace leaves out.
+    outside: Vec<String>,
     /// Built at the first search, which many runs never make.
     index: OnceLock<Index>,
 }
@@ -31,7 +35,7 @@ impl Catalog {
         entries.sort_by(|a, b| a.name().cmp(b.name()));
         let named = entries.iter().enumerate();
         let names = named.flat_map(|(at, entry)| entry.names().map(move |name| (name.to_owned(), at))).collect();
-        Self { entries, names, problems, index: OnceLock::new() }
+        Self { entries, names, problems, outside: Vec::new(), index: OnceLock::new() }
     }
 
     /// Every skill, in order of name.
@@ -56,8 +60,36 @@ impl Catalog {
                 return Error::Skipped { name: name.to_owned(), problem: Box::new(problem.clone()) };
             }
             let suggestion = nearest(name, self.for_model().flat_map(|entry| entry.names()));
-            Error::UnknownSkill { name: shorten(name, 200), suggestion: suggestion.map(str::to_owned) }
+            Error::UnknownSkill {
+                name: shorten(name, 200),
+                suggestion: suggestion.map(str::to_owned),
+                filtered: self.outside.iter().any(|hidden| hidden == name),
+            }
         })
+    }
+
+    /// The one skill that has `tool`, which is a full name or a bare one.
+    pub(crate) fn owner_of(&self, tool: &str) -> Result<&Arc<Entry>, Error> {
+        let owners: Vec<&Arc<Entry>> = self.entries.iter().filter(|entry| entry.has_tool(tool)).collect();
+        let by_full_name = self.entries.iter().find(|entry| entry.unqualified(tool).is_some());
+        let hider =
+            || self.entries.iter().find(|entry| entry.provider().skill.tools().iter().any(|own| own.name == tool));
+        let hint = match (by_full_name, &owners[..]) {
+            (Some(owner), _) | (None, &[owner]) => return Ok(owner),
+            (None, []) => {
+                if let Some(hider) = hider() {
+                    return Ok(hider);
+                }
+                let names = self.entries.iter().flat_map(|entry| entry.tools()).map(|tool| &*tool.name);
+                did_you_mean(&nearest(tool, names).map(str::to_owned))
+            }
+            (None, owners) => {
+                let names: Vec<String> =
+                    owners.iter().map(|entry| format!("`{}.{tool}`", entry.provider_name())).collect();
+                format!(" Give its full name: {}.", names.join(" or "))
+            }
+        };
+        Err(Error::NoOwner { tool: shorten(tool, 200), hint })
     }
 
     /// The skills that a model is told of.

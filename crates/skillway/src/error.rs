@@ -11,9 +11,9 @@ use crate::suggest::did_you_mean;
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields are explained by the message that they fill")]
 pub enum Error {
-    /// No skill has this name.
+    /// No skill has this name, or a workspace hides it. The message does not say which.
     #[error("There is no skill `{name}`.{}", did_you_mean(suggestion))]
-    UnknownSkill { name: String, suggestion: Option<String> },
+    UnknownSkill { name: String, suggestion: Option<String>, filtered: bool },
 
     /// A skill of this name was found, but could not be loaded.
     #[error("The skill `{name}` is not available. {problem}")]
@@ -22,6 +22,14 @@ pub enum Error {
     /// The skill has no such tool, or a filter hides it. The message does not say which.
     #[error("The skill `{skill}` has no tool `{tool}`.{hint}")]
     UnknownTool { skill: String, tool: String, hint: String, filtered: bool },
+
+    /// A tool was named without its skill, and not exactly one skill has it.
+    #[error("No single skill has the tool `{tool}`; nothing was run.{hint}")]
+    NoOwner { tool: String, hint: String },
+
+    /// The skill cannot be written out as a folder.
+    #[error("The skill `{skill}` cannot be exported: {reason}.")]
+    Export { skill: String, reason: String },
 
     /// The skill has no such file or folder.
     #[error("The skill `{skill}` has no file, folder or tool `{path}`.{}", did_you_mean(suggestion))]
@@ -110,7 +118,9 @@ impl Error {
     /// Which way this is.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::UnknownTool { filtered: true, .. }
+            Self::Skipped { problem, .. } if problem.code.ends_with("untrusted") => ErrorKind::Refused,
+            Self::UnknownSkill { filtered: true, .. }
+            | Self::UnknownTool { filtered: true, .. }
             | Self::NotReadOnly { .. }
             | Self::Unconfirmed { .. }
             | Self::Declined { .. }
@@ -118,6 +128,8 @@ impl Error {
             Self::UnknownSkill { .. }
             | Self::Skipped { .. }
             | Self::UnknownTool { .. }
+            | Self::NoOwner { .. }
+            | Self::Export { .. }
             | Self::UnknownFile { .. }
             | Self::UnsafePath(_)
             | Self::Arguments { .. } => ErrorKind::Usage,

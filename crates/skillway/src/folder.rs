@@ -104,6 +104,11 @@ impl Source for FolderSource {
         let (root, known, configured, began) = (self.root.clone(), self.known.clone(), self.configured, Instant::now());
         let (supply, tree) = blocking(move || {
             let mut tree = if configured || root.exists() { Tree::walk(&root) } else { Tree::default() };
+            let copies = tree.skills.extract_if(.., |found| found.installed).count();
+            if configured && copies > 0 && tree.skills.is_empty() {
+                let message = "holds only skills that Skillway installed, which are not loaded back; `skillway installed` lists them";
+                tree.problems.push(Problem::warning("only-installed", message).in_file(&root));
+            }
             let mut known = lock(&known);
             let previous = &*known;
             let scanned: Vec<Arc<Scanned>> =

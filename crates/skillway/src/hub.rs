@@ -5,6 +5,7 @@ mod call;
 mod flags;
 mod indexing;
 mod state;
+mod view;
 
 use std::sync::Arc;
 
@@ -15,8 +16,10 @@ use tokio_util::sync::DropGuard;
 
 pub(crate) use arguments::Checker;
 pub use call::{CallEvent, Outcome};
-pub(crate) use state::Snapshot;
+pub(crate) use flags::parse as parse_flags;
+pub(crate) use state::{Snapshot, init};
 use state::{State, guarded};
+use view::View;
 
 use crate::blocking::blocking;
 use crate::{Catalog, Change, Entry, Error, Hit, Source, nearest, render, shorten};
@@ -25,6 +28,7 @@ use crate::{Catalog, Change, Entry, Error, Hit, Source, nearest, render, shorten
 #[derive(Clone)]
 pub struct Hub {
     state: Arc<State>,
+    view: Arc<View>,
     event_content: bool,
     /// Ends the background tasks when the last clone goes.
     _alive: Arc<DropGuard>,
@@ -108,7 +112,12 @@ impl HubBuilder {
     /// Outside a Tokio runtime.
     pub fn start(self) -> Hub {
         let state = State::start(self.sources, self.problems);
-        Hub { _alive: Arc::new(state.closed.clone().drop_guard()), state, event_content: self.event_content }
+        Hub {
+            _alive: Arc::new(state.closed.clone().drop_guard()),
+            view: state.whole.clone(),
+            state,
+            event_content: self.event_content,
+        }
     }
 }
 
@@ -192,6 +201,14 @@ impl Hub {
         Ok(Content::File(path, bytes))
     }
 
+    /// The one skill that has `tool`, which is a full name or a bare one. For a bare one,
+    /// servers that were never indexed are indexed first.
+    pub async fn owner_of(&self, tool: &str) -> Result<Arc<Entry>, Error> {
+        let is_full = self.catalog().await.entries().iter().any(|entry| entry.unqualified(tool).is_some());
+        let missed = if is_full { Vec::new() } else { self.index_all(tool).await };
+        self.catalog().await.owner_of(tool).cloned().map_err(|error| missed.into_iter().next().unwrap_or(error))
+    }
+
     /// One event for each call from now on. A receiver that falls far behind misses some.
     pub fn events(&self) -> broadcast::Receiver<CallEvent> {
         self.state.events.subscribe()
@@ -211,7 +228,7 @@ impl Hub {
             if entry.manifest().file(path.as_str()).is_none() {
                 return Err(Error::UnknownFile { skill: skill.to_owned(), path: path.to_string(), suggestion: None });
             }
-            state::init(entry.own()).await?;
+            init(entry.own()).await?;
             match guarded(skill, entry.read(path)).await {
                 Err(Error::Changed { .. } | Error::Unreadable { .. }) if retries > 0 => retries -= 1,
                 read => return Ok((entry, read?)),
@@ -221,16 +238,18 @@ impl Hub {
     }
 
     pub(crate) async fn snapshot(&self) -> Snapshot {
-        self.state.snapshot().await
+        self.view.snapshot().await
     }
 
     /// Each new snapshot; `None` until the first load ends.
     pub(crate) fn snapshots(&self) -> watch::Receiver<Option<Snapshot>> {
-        self.state.published.subscribe()
+        self.view.published.subscribe()
     }
 
     /// The skills that are known without waiting for a load.
     pub(crate) fn known_skills(&self) -> Vec<&str> {
-        self.state.sources().filter_map(|source| source.known_skill()).collect()
+        let is_member =
+            |name: &&str| self.view.workspaces.iter().all(|workspace| workspace.for_skill(&[name]).is_some());
+        self.state.sources().filter_map(|source| source.known_skill()).filter(is_member).collect()
     }
 }

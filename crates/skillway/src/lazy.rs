@@ -9,6 +9,7 @@ mod excerpt;
 mod hits;
 mod overview;
 mod results;
+pub(crate) mod shell;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -16,7 +17,7 @@ use rmcp::model::{CallToolResult, ContentBlock, JsonObject, ResourceContents, To
 use serde_json::Value;
 use skillway_format::decode;
 
-pub(crate) use definitions::{instructions, pinned};
+pub(crate) use definitions::pinned;
 
 use crate::hub::Checker;
 use crate::limits::{MAX_INLINE_BINARY_BYTES, MAX_SEARCH_RESULTS};
@@ -32,18 +33,24 @@ pub(crate) struct Lazy {
     hub: Hub,
     /// Whether callers are on this machine, and so can use a skill's folder.
     local: bool,
+    /// Skills that the client knows from elsewhere, and so is not told of.
+    known: Vec<String>,
     results: Results,
     checkers: std::sync::OnceLock<Vec<(Tool, Checker)>>,
 }
 
 impl Lazy {
-    pub fn new(hub: Hub, local: bool) -> Self {
-        Self { hub, local, results: Results::default(), checkers: std::sync::OnceLock::new() }
+    pub fn new(hub: Hub, local: bool, known: Vec<String>) -> Self {
+        Self { hub, local, known, results: Results::default(), checkers: std::sync::OnceLock::new() }
     }
 
     /// The tools that `catalog` has a use for.
     pub fn tools(&self, catalog: &Catalog) -> Vec<Tool> {
-        definitions::list(catalog, &instructions(&self.hub))
+        definitions::list(catalog, &self.instructions(), &self.known)
+    }
+
+    pub fn instructions(&self) -> String {
+        definitions::instructions(&self.hub, &self.known)
     }
 
     /// Runs one of our tools; `None` if there is none of that name. A failure is a result,

@@ -37,6 +37,7 @@ mod blocking;
 mod caller;
 mod catalog;
 mod error;
+mod export;
 mod folder;
 mod hub;
 mod lazy;
@@ -50,12 +51,14 @@ mod source;
 mod suggest;
 mod text;
 mod upstream;
+mod workspace;
 
 pub use async_trait::async_trait;
 pub use atomic::write_atomically;
 pub use caller::{Caller, Progress, Question};
 pub use catalog::{Catalog, Entry};
 pub use error::{Error, ErrorKind};
+pub use export::{ExportOptions, Exported, ExportedFile, INSTALL_RECORD};
 pub use folder::{CheckedSkill, FolderSource};
 pub use hub::{Activation, CallEvent, Content, Hub, HubBuilder, Outcome, SearchResults};
 pub use policy::ToolPolicy;
@@ -71,3 +74,4 @@ pub use text::shorten;
 pub use upstream::{
     Endpoint, Environment, Launch, Login, Remote, Running, Transport, Upstream, UpstreamConfig, VariableError,
 };
+pub use workspace::Workspace;

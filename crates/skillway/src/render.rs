@@ -3,8 +3,10 @@
 //! No model writes any of it, so the same tools always give the same bytes.
 
 pub(crate) mod description;
+mod example;
 mod notes;
 pub(crate) mod schema;
+pub(crate) mod standalone;
 mod tool;
 mod types;
 
@@ -53,11 +55,7 @@ pub(crate) fn files(head: &str, entry: &Entry) -> BTreeMap<SkillPath, String> {
         entry.tools().iter().map(|tool| (tool_path(&tool.name), tool::page(tool))).collect();
     let mut text = format!("{}\n", head.trim_end());
     if let Some(instructions) = entry.provider().skill.instructions().map(str::trim).filter(|text| !text.is_empty()) {
-        let mut shown = instructions;
-        while estimate_tokens(shown) > MAX_INSTRUCTION_TOKENS {
-            let head = prefix(shown, shown.chars().count().min(8000) * 9 / 10);
-            shown = head.rfind("\n\n").filter(|end| *end > head.len() / 2).map_or(head, |end| &head[..end]);
-        }
+        let shown = opening(instructions, MAX_INSTRUCTION_TOKENS, usize::MAX);
         let heading = if entry.server().is_some() { "Instructions from the server" } else { "Instructions" };
         _ = write!(text, "\n## {heading}\n\n{}\n", demote(shown));
         if shown.len() < instructions.len() {
@@ -74,7 +72,13 @@ pub(crate) fn files(head: &str, entry: &Entry) -> BTreeMap<SkillPath, String> {
         let tokens = BUDGET.saturating_sub(estimate_tokens(&text) + estimate_tokens(&references)).max(MIN_INDEX_TOKENS);
         let chars =
             (MAX_REPLY_CHARS - 1000).saturating_sub(text.chars().count() + references.len()).max(MIN_INDEX_TOKENS * 4);
-        text.push_str(&index(entry, tokens, chars));
+        let how = format!(
+            "Run one with `call_tool` (skill `{}`), its arguments as a JSON object. Each is documented in full, with all its parameters, in this skill's file `tools/TOOL.md`.",
+            entry.provider_name()
+        );
+        let wording = Wording { how, search: ": `search_skills` gives the signatures of those that match a task" };
+        let fits = |text: &str, worth: usize| !is_longer(text, chars) && estimate_tokens(text) <= tokens.min(worth);
+        text.push_str(&index(entry.tools(), &wording, tokens, fits));
     } else if entry.server().is_some() {
         text.push_str("\n## Tools\n\nThe server offers none, or the configuration hides them all.\n");
     }
@@ -107,26 +111,41 @@ fn references(entry: &Entry, files: &mut BTreeMap<SkillPath, String>) -> String 
     text
 }
 
-/// The most detailed list of the tools that fits.
-fn index(entry: &Entry, tokens: usize, chars: usize) -> String {
-    let fits = |text: &str, worth: usize| !is_longer(text, chars) && estimate_tokens(text) <= tokens.min(worth);
+/// The beginning of `text` within both limits, up to a paragraph's end where one is near.
+fn opening(mut text: &str, tokens: usize, lines: usize) -> &str {
+    while estimate_tokens(text) > tokens || text.lines().count() > lines {
+        let head = prefix(text, text.chars().count().min(8000) * 9 / 10);
+        text = head.rfind("\n\n").filter(|end| *end > head.len() / 2).map_or(head, |end| &head[..end]);
+    }
+    text
+}
+
+/// What an index tells its reader about the way to the tools.
+struct Wording {
+    how: String,
+    /// Follows the remark that there are too many to describe.
+    search: &'static str,
+}
+
+/// The most detailed list of `tools` that `fits`, which is told the tokens that each is worth.
+fn index(tools: &[Tool], wording: &Wording, tokens: usize, fits: impl Fn(&str, usize) -> bool) -> String {
     // No signature takes less than a few tokens, so a vast list need not be written to be ruled out.
-    if entry.tools().len() < tokens / 4 {
-        let shared = Shared::among(entry.tools());
+    if tools.len() < tokens / 4 {
+        let shared = Shared::among(tools);
         let fitting = |(detail, worth): &(Detail, usize)| {
-            Some(signatures(entry, *detail, &shared)).filter(|text| fits(text, *worth))
+            Some(signatures(tools, &wording.how, *detail, &shared)).filter(|text| fits(text, *worth))
         };
         if let Some(text) = TIERS.iter().find_map(fitting) {
             return text;
         }
     }
-    let names = entry.tools().iter().map(|tool| types::identifier(&tool.name)).collect::<Vec<_>>().join(", ");
-    let mut shown = chars;
+    let names = tools.iter().map(|tool| types::identifier(&tool.name)).collect::<Vec<_>>().join(", ");
+    let mut shown = MAX_REPLY_CHARS;
     loop {
+        let Wording { how, search } = wording;
         let text = format!(
-            "\n## Tools\n\n{} There are {}, too many to describe here: `search_skills` gives the signatures of those that match a task.\n\n{}\n",
-            how_to_call(entry),
-            entry.tools().len(),
+            "\n## Tools\n\n{how} There are {}, too many to describe here{search}.\n\n{}\n",
+            tools.len(),
             shorten(&names, shown)
         );
         if fits(&text, tokens) || shown == 0 {
@@ -136,18 +155,11 @@ fn index(entry: &Entry, tokens: usize, chars: usize) -> String {
     }
 }
 
-fn how_to_call(entry: &Entry) -> String {
-    format!(
-        "Run one with `call_tool` (skill `{}`), its arguments as a JSON object. Each is documented in full, with all its parameters, in this skill's file `tools/TOOL.md`.",
-        entry.provider_name()
-    )
-}
-
-fn signatures(entry: &Entry, detail: Detail, shared: &Shared) -> String {
+fn signatures(tools: &[Tool], how: &str, detail: Detail, shared: &Shared) -> String {
     let mut types = Types::default();
-    let (read_only, others): (Vec<&Tool>, Vec<&Tool>) = entry.tools().iter().partition(|tool| is_read_only(tool));
+    let (read_only, others): (Vec<&Tool>, Vec<&Tool>) = tools.iter().partition(|tool| is_read_only(tool));
     let untyped = if detail.bare_strings { " A parameter without a type is a string." } else { "" };
-    let mut text = format!("\n## Tools\n\n{} `?` marks what is optional.{untyped}\n", how_to_call(entry));
+    let mut text = format!("\n## Tools\n\n{how} `?` marks what is optional.{untyped}\n");
     let second = if read_only.is_empty() { "" } else { "\n### Other tools\n" };
     for (heading, tools) in [("\n### Read-only tools\n", &read_only), (second, &others)] {
         if !tools.is_empty() {

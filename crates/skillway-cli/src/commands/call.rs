@@ -3,7 +3,9 @@
 //! An agent runs this for every step, so a call to a running server does no more than read
 //! the config and cross a socket. No folder is scanned unless the name is not a server's.
 
+mod gateway;
 mod present;
+mod target;
 
 use std::io::{self, Read};
 use std::sync::Arc;
@@ -11,10 +13,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde_json::json;
 use skillway::limits::MAX_MESSAGE_BYTES;
-use skillway::{CallToolResult, Caller, Content, JsonObject, ToolCall};
+use skillway::{CallToolResult, Content, Hub, JsonObject, ToolCall};
 
 use crate::context::Context;
-use crate::daemon::{self, Unreachable};
+use crate::daemon::{self, Job, Unreachable};
 use crate::exit::{Exit, Usage};
 use crate::output;
 use crate::terminal::Terminal;
@@ -24,6 +26,12 @@ pub struct Args {
     /// Use a private copy of the server under this name, with a state of its own
     #[arg(long, value_name = "NAME")]
     instance: Option<String>,
+    /// The skill, in place of the first word; `*` is whichever has the tool
+    #[arg(long, value_name = "NAME")]
+    skill: Option<String>,
+    /// Call the Skillway that serves at this URL, with SKILLWAY_TOKEN as a bearer token if that is set
+    #[arg(long, value_name = "URL", conflicts_with = "instance")]
+    endpoint: Option<String>,
     /// Print all of a long text
     #[arg(long)]
     full: bool,
@@ -37,8 +45,10 @@ pub struct Args {
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let is_help = |word: &String| word == "--help" || word == "-h";
-    let (skill, tool, rest) = match &args.words[..] {
-        [skill, word] if is_help(word) => return help(context, skill, None).await,
+    let words: Vec<String> = args.skill.iter().cloned().chain(args.words).collect();
+    let endpoint = args.endpoint.as_deref();
+    let (skill, tool, rest) = match &words[..] {
+        [skill, word] if is_help(word) => return help(context, endpoint, skill, None, false).await,
         [skill, tool, rest @ ..] if !tool.starts_with('-') => (skill, tool, rest),
         [skill, ..] => bail!(Usage(format!(
             "name a tool after the skill, and our options before it; `skillway show {skill}` lists its tools"
@@ -47,7 +57,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     };
     // A parameter that is called `help` is given as `--help=VALUE`.
     if rest.iter().any(|word| word == "--help") || rest.first().is_some_and(is_help) {
-        return help(context, skill, Some(tool)).await;
+        return help(context, endpoint, skill, Some(tool), args.skill.is_some()).await;
     }
     let mut call = tool_call(tool, rest)?;
     for key in ["traceparent", "tracestate"] {
@@ -59,7 +69,12 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         );
     }
 
-    let result = execute(context, skill, call, args.instance).await.inspect_err(|error| {
+    call.caller = Some(Arc::new(Terminal { skill: if skill == "*" { tool } else { skill }.clone() }));
+    let result = match endpoint {
+        Some(endpoint) => gateway::call(context, endpoint, skill, call).await,
+        None => execute(context, skill, call, args.instance).await,
+    };
+    let result = result.inspect_err(|error| {
         if args.json {
             _ = output::json(&json!({"error": {"exit": Exit::of(error) as u8, "message": format!("{error:#}")}}));
         }
@@ -102,49 +117,45 @@ async fn execute(
     mut call: ToolCall,
     instance: Option<String>,
 ) -> Result<CallToolResult> {
-    let caller: Arc<dyn Caller> = Arc::new(Terminal { skill: skill.to_owned() });
     let config = context.config()?;
-    let server = match config.server(skill) {
-        Some(server) => server.upstream.name.clone(),
-        // A guidance skill's name, or a mistake.
-        None => {
-            let entry = context.hub(&[], false)?.catalog().await.resolve(skill)?.clone();
-            call.tool = entry
-                .names()
-                .find_map(|name| call.tool.strip_prefix(name)?.strip_prefix('.'))
-                .unwrap_or(&call.tool)
-                .to_owned();
-            let no_tools =
-                || Usage(format!("the skill `{skill}` has no tools; `skillway show {skill}` prints its instructions"));
-            entry.server().ok_or_else(no_tools)?.to_owned()
-        }
-    };
-
-    let job = context.job(&server, instance, call.clone().into())?;
-    match daemon::run_job(&context.places()?.state, &job, Some(&caller)).await {
+    let (server, filter) = target::find(context, &config, skill, &mut call).await?;
+    let job = Job { instance, filter, ..context.job(&server, call.clone().into())? };
+    match daemon::run_job(&context.places()?.state, &job, call.caller.as_ref()).await {
         Ok(outcome) => Ok(outcome?),
         Err(Unreachable(error)) => {
             output::note(format_args!(
                 "note: Skillway's daemon cannot be used here ({error}), so `{server}` runs for this call alone and its state is not kept."
             ));
             output::init_log();
-            call.caller = Some(caller);
-            context.call_in_process(config, &server, call).await
+            context.call_in_process(config, job, call).await
         }
     }
 }
 
-async fn help(context: &Context, skill: &str, tool: Option<&String>) -> Result<Exit> {
-    let page = context
-        .with_hub(async |hub| Ok(hub.read(skill, tool.map_or(skillway::format::SKILL_MD, String::as_str)).await?))
-        .await?;
-    let Content::File(_, bytes) = page else {
-        bail!(Usage(format!("that is not a tool; `skillway show {skill}` lists them")))
+async fn help(
+    context: &Context,
+    endpoint: Option<&str>,
+    skill: &str,
+    tool: Option<&str>,
+    in_script: bool,
+) -> Result<Exit> {
+    let part = tool.unwrap_or(skillway::format::SKILL_MD);
+    let local = async |hub: &Hub| {
+        let skill = if skill == "*" { hub.owner_of(part).await?.name().to_owned() } else { skill.to_owned() };
+        match hub.read(&skill, part).await? {
+            Content::File(_, bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+            _ => bail!(Usage(format!("that is not a tool; `skillway show {skill}` lists them"))),
+        }
     };
-    output::line(skillway::format::body(&String::from_utf8_lossy(&bytes)))?;
-    let tool = tool.map_or("TOOL", String::as_str);
+    let page = match endpoint {
+        Some(endpoint) => gateway::help(context, endpoint, skill, part).await?,
+        None => context.with_hub(local).await?,
+    };
+    output::line(skillway::format::body(&page))?;
+    let command = if in_script { "scripts/call".to_owned() } else { format!("skillway call {skill}") };
     output::line(format_args!(
-        "\nRun: skillway call {skill} {tool} --NAME VALUE…\nRepeat a flag for a list, and give an object as JSON. Or give all as one JSON object, or - to read that."
+        "\nRun: {command} {} --NAME VALUE…\nRepeat a flag for a list, and give an object as JSON. Or give all as one JSON object, or - to read that.",
+        tool.filter(|tool| !tool.ends_with(".md")).unwrap_or("TOOL")
     ))?;
     Ok(Exit::Done)
 }

@@ -11,6 +11,7 @@ use skillway::{Catalog, Hub};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::output::{self, count};
+use crate::setup::drift;
 use crate::{daemon, history};
 
 #[derive(clap::Args)]
@@ -36,9 +37,10 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let (file, places) = (context.config_file()?, context.places()?);
     let mut findings = match context.config() {
         Err(error) => vec![finding("config", Err(format!("{error:#}")))],
-        Ok(_) => {
-            let found = if file.exists() {
-                file.display().to_string()
+        Ok(config) => {
+            let found = if file.exists() || config.has_entries {
+                let files = config.files.iter().filter(|(file, _)| file.exists());
+                files.map(|(file, _)| file.display().to_string()).collect::<Vec<_>>().join(", ")
             } else {
                 format!("there is none at {}, so the agents' own skill folders are used", file.display())
             };
@@ -47,6 +49,14 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
             std::iter::once(finding("config", Ok(found))).chain(examined).collect()
         }
     };
+    if context.named_config.is_none() {
+        let drifted = drift::findings(context).unwrap_or_default().into_iter();
+        findings.extend(drifted.map(|(client, message)| Finding {
+            subject: format!("agent {}", client.id()),
+            severity: Some(Severity::Warning),
+            message,
+        }));
+    }
     findings.push(finding("cache", writable(&places.cache)));
     findings.push(finding(
         "history",

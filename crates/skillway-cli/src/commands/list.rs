@@ -57,8 +57,11 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 /// What to do about an empty catalog.
 pub fn no_skills(context: &Context, paths: &[PathBuf]) -> Result<String> {
     Ok(match paths {
+        _ if context.workspace.is_some() => {
+            "The workspace has no skills. `skillway workspace list` shows what it includes.".to_owned()
+        }
         [] => format!(
-            "There are no skills. Add [skills.NAME] with a `path`, or [servers.NAME] with a `command`, to {}.",
+            "There are no skills. `skillway import` takes your agents' servers, and `skillway add` adds a folder or a server, to {}.",
             context.config_file()?.display()
         ),
         _ => "There are no skills. A skill is a folder with a SKILL.md; `skillway new NAME` starts one.".to_owned(),

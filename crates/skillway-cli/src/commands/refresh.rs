@@ -41,7 +41,7 @@ async fn refresh(context: &Context, hub: &Hub, args: &Args) -> Result<Exit> {
     match pending.len() {
         0 if catalog.problems().iter().any(is_skipped_entry) => {}
         0 => output::note(format_args!(
-            "There are no servers. Add [servers.NAME] with a `command` to {}.",
+            "There are no servers. `skillway import` and `skillway add` put them in {}.",
             context.config_file()?.display()
         )),
         servers => output::progress(format_args!("Starting {}…", count(servers, "server"))),

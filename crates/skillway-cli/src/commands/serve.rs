@@ -8,14 +8,15 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use serde_json::json;
 use skillway::format::Severity;
-use skillway::{Catalog, Hub, Server};
+use skillway::{Catalog, Hub, Server, Workspace};
 use tokio::net::TcpListener;
 
 use super::list::no_skills;
+use crate::config::Config;
 use crate::context::Context;
 use crate::exit::{Exit, Usage};
 use crate::output::{self, count};
-use crate::signals;
+use crate::{install, signals};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7433";
 
@@ -33,6 +34,9 @@ pub struct Args {
     /// Which tools to offer
     #[arg(long, value_enum, default_value_t = Surface::Lazy)]
     surface: Surface,
+    /// Serve this agent: leave out other agents' servers, and do not list skills that it loads by itself
+    #[arg(long, value_name = "ID")]
+    agent: Option<String>,
     /// Load everything, report problems and exit; 1 if anything was skipped
     #[arg(long)]
     check: bool,
@@ -56,16 +60,22 @@ impl Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+    let context = &Context { agent: args.agent.clone(), ..context.clone() };
     let hub = context.hub(&args.paths, !args.check)?;
     if args.check {
         return check(&*hub.catalog().await, args.json);
     }
     let recorder = context.recorder(&hub, &args.paths);
     let stop_requested = signals::stop_requested()?;
-    let server = Server::new(hub.clone()).surface(match args.surface {
-        Surface::Lazy => skillway::Surface::Lazy,
-        Surface::None => skillway::Surface::None,
-    });
+    let config = if args.paths.is_empty() { context.config()? } else { Config::default() };
+    let server = Server::new(hub.clone()).known_to_client(install::known_to_agent(context, &config)).surface(
+        match args.surface {
+            Surface::Lazy => skillway::Surface::Lazy,
+            Surface::None => skillway::Surface::None,
+        },
+    );
+    let is_served = |workspace: &Workspace| hub.workspace().is_none_or(|chosen| chosen.name == workspace.name);
+    let server = config.workspaces.into_iter().filter(is_served).fold(server, Server::workspace);
     let listener = match args.is_http() {
         true => Some(listen(args.listen.as_deref().unwrap_or(DEFAULT_ADDRESS)).await?),
         false => None,

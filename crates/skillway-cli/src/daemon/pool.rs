@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use futures::future::join_all;
 use serde_json::{Value, json};
 use skillway::format::Digest;
-use skillway::{CallToolResult, Caller, Content, Endpoint, Environment, Error, ErrorKind, Hub, ToolCall, Upstream};
+use skillway::{
+    CallToolResult, Caller, Content, Endpoint, Environment, Error, ErrorKind, Hub, ToolCall, Upstream, Workspace,
+};
 use tokio_util::task::TaskTracker;
 
 use super::wire::{Job, Work};
@@ -28,6 +30,8 @@ struct Key {
 
 struct Slot {
     hub: Hub,
+    /// What each filter that callers have brought leaves of it.
+    views: Mutex<HashMap<Workspace, Hub>>,
     skill: String,
     upstream: Arc<Upstream>,
     /// The folder that the server inherited, if it did.
@@ -37,6 +41,12 @@ struct Slot {
 }
 
 impl Slot {
+    fn within(&self, filter: Option<Workspace>) -> Hub {
+        let Some(filter) = filter else { return self.hub.clone() };
+        let mut views = self.views.lock().unwrap_or_else(PoisonError::into_inner);
+        views.entry(filter).or_insert_with_key(|filter| self.hub.within(filter.clone())).clone()
+    }
+
     /// Lets the jobs in hand finish first.
     async fn close(self: Arc<Self>) {
         self.jobs.close();
@@ -64,27 +74,23 @@ impl Pool {
     pub async fn run(&self, caller: Arc<dyn Caller>, job: Job) -> Result<CallToolResult, Error> {
         let usage = |message: String| Error::Relayed { kind: ErrorKind::Usage, message };
         let environment: Environment = job.environment.into_iter().collect();
-        let places = Places { config_file: job.config_file.clone(), cache: job.cache, state: self.state.clone() };
+        let places = Places { config_file: job.sources.file.clone(), cache: job.cache, state: self.state.clone() };
         let config =
-            Config::read(&job.config_file, &environment, Some(&places)).map_err(|error| usage(error.to_string()))?;
+            Config::load(&job.sources, &environment, Some(&places)).map_err(|error| usage(error.to_string()))?;
         self.retire(|key| {
-            key.config_file == job.config_file && config.servers.iter().all(|server| server.written != key.written)
+            config.files.iter().any(|(file, written)| *file == key.config_file && !written.contains(&key.written))
         })
         .await;
 
         let server = config.servers.into_iter().find(|server| server.upstream.name == job.server);
-        let mut server =
-            server.ok_or_else(|| usage(format!("The server `{}` is no longer in the config.", job.server)))?;
-        let mut folder = None;
-        if let Endpoint::Command(launch) = &mut server.upstream.endpoint {
-            folder = launch.cwd.is_none().then(|| job.folder.clone());
-            launch.working_folder = job.folder;
-        }
+        let server = server.ok_or_else(|| usage(format!("The server `{}` is no longer in the config.", job.server)))?;
+        let inherits_folder = matches!(&server.upstream.endpoint, Endpoint::Command(launch) if launch.cwd.is_none());
+        let folder = inherits_folder.then_some(job.sources.here);
         // Agents give their servers another PATH than a shell has, which must not part a shared one.
         let meaning = server.upstream.endpoint.meaning(&environment, !server.shared);
         let meaning = meaning.map_err(|reason| Error::Start { server: job.server.clone(), reason })?;
         let key = Key {
-            config_file: job.config_file,
+            config_file: server.file,
             server: job.server,
             instance: job.instance,
             written: server.written,
@@ -97,7 +103,15 @@ impl Pool {
                 let upstream = Arc::new(Upstream::new(server.upstream, environment));
                 let hub = Hub::builder().source(upstream.clone()).event_content(config.history.content).start();
                 let recorder = Recorder::start(&hub, config.history.enabled.then(|| places.history()), Vec::new());
-                Arc::new(Slot { hub, skill, upstream, folder, recorder, jobs: TaskTracker::new() })
+                Arc::new(Slot {
+                    hub,
+                    views: Mutex::default(),
+                    skill,
+                    upstream,
+                    folder,
+                    recorder,
+                    jobs: TaskTracker::new(),
+                })
             });
             (slot.clone(), slot.jobs.token())
         };
@@ -106,7 +120,7 @@ impl Pool {
             Work::Call { tool, arguments, flags, read_only, trace } => {
                 let mut call = ToolCall::new(tool, arguments);
                 (call.flags, call.read_only, call.trace, call.caller) = (flags, read_only, trace, Some(caller));
-                slot.hub.call(&slot.skill, call).await
+                slot.within(job.filter).call(&slot.skill, call).await
             }
             Work::Fetch { address } => match slot.hub.read(&slot.skill, &address).await? {
                 Content::Reference(blocks) => Ok(CallToolResult::success(blocks)),

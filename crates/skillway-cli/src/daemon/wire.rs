@@ -6,8 +6,10 @@ use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skillway::{CallToolResult, ErrorKind, JsonObject, Progress, Question, ToolCall};
+use skillway::{CallToolResult, ErrorKind, JsonObject, Progress, Question, ToolCall, Workspace};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use crate::config::Sources;
 
 /// `Status` and `Stop` keep their form, so that any build can stop any other.
 #[derive(Serialize, Deserialize)]
@@ -24,12 +26,13 @@ pub(super) enum Request {
 /// Something to do with one server, and all that decides what that server is.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
-    pub config_file: PathBuf,
+    pub sources: Sources,
     pub cache: PathBuf,
-    pub folder: PathBuf,
     pub environment: Vec<(String, String)>,
     pub server: String,
     pub instance: Option<String>,
+    /// What the caller's workspace comes to for this server.
+    pub filter: Option<Workspace>,
     pub caller: String,
     pub work: Work,
 }

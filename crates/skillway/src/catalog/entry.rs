@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use crate::hub::Checker;
 use crate::policy::any_matches;
 use crate::suggest::did_you_mean;
-use crate::{Error, Origin, Skill, nearest, render, shorten};
+use crate::{Error, Origin, Skill, Workspace, nearest, render, shorten};
 
 /// A skill that a source supplied. It outlives catalogs, and so remembers that `init` ran.
 pub(crate) struct Member {
@@ -28,6 +28,8 @@ pub struct Entry {
     own: Arc<Member>,
     /// The server that `own` is the guidance skill of, with its name in the catalog.
     guided: Option<(String, Arc<Member>)>,
+    /// What workspaces say about its tools.
+    filters: Vec<Workspace>,
     tools: Vec<Tool>,
     /// One for each tool, compiled at its first call.
     checkers: Vec<OnceLock<Checker>>,
@@ -43,14 +45,30 @@ struct Rendered {
 impl Entry {
     /// It blocks, to read the text that a tool index is added to.
     pub(super) fn new(name: &str, own: &Arc<Member>, guided: Option<(&str, &Arc<Member>)>) -> Result<Self, Problem> {
+        Self::within(name, own, guided, Vec::new())
+    }
+
+    /// The same with only the tools that `filters` leave. It blocks.
+    pub(super) fn filtered(&self, filters: Vec<Workspace>) -> Result<Self, Problem> {
+        Self::within(&self.name, &self.own, self.guided(), filters)
+    }
+
+    fn within(
+        name: &str,
+        own: &Arc<Member>,
+        guided: Option<(&str, &Arc<Member>)>,
+        filters: Vec<Workspace>,
+    ) -> Result<Self, Problem> {
         let provider = &guided.map_or(own, |(_, server)| server).skill;
-        let tools: Vec<Tool> =
-            provider.tools().iter().filter(|tool| provider.policy().allows(&tool.name)).cloned().collect();
+        let is_allowed =
+            |tool: &&Tool| provider.policy().allows(&tool.name) && filters.iter().all(|filter| filter.allows(tool));
+        let tools: Vec<Tool> = provider.tools().iter().filter(is_allowed).cloned().collect();
         let mut entry = Self {
             name: name.to_owned(),
             own: own.clone(),
             guided: guided.map(|(name, server)| (name.to_owned(), server.clone())),
             checkers: tools.iter().map(|_| OnceLock::new()).collect(),
+            filters,
             tools,
             rendered: None,
         };
@@ -90,6 +108,14 @@ impl Entry {
     pub(super) fn is_made_of(&self, own: &Arc<Member>, guided: Option<(&str, &Arc<Member>)>) -> bool {
         let mine = self.guided.as_ref().map(|(name, server)| (name.as_str(), Arc::as_ptr(server)));
         Arc::ptr_eq(&self.own, own) && mine == guided.map(|(name, server)| (name, Arc::as_ptr(server)))
+    }
+
+    pub(super) fn is_made_like(&self, other: &Self) -> bool {
+        self.is_made_of(&other.own, other.guided())
+    }
+
+    fn guided(&self) -> Option<(&str, &Arc<Member>)> {
+        self.guided.as_ref().map(|(name, server)| (name.as_str(), server))
     }
 
     /// What stands between the user's intent and this entry.
@@ -134,6 +160,11 @@ impl Entry {
     /// Its name, then that of the server that it guides, if it guides one.
     pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
         std::iter::once(self.name.as_str()).chain(self.guided.as_ref().map(|(name, _)| name.as_str()))
+    }
+
+    /// Every name by which a [`Workspace`] may mean it: those, and its server's configured one.
+    pub fn aliases(&self) -> Vec<&str> {
+        self.names().chain(self.server()).collect()
     }
 
     /// The whole description, as its author wrote it.
@@ -204,7 +235,8 @@ impl Entry {
 
     /// Applies the policy to a tool that may not be listed yet.
     pub(crate) fn refuse_if_filtered(&self, name: &str) -> Result<(), Error> {
-        if self.provider().skill.policy().allows(self.unqualified(name).unwrap_or(name)) {
+        let bare = self.unqualified(name).unwrap_or(name);
+        if self.provider().skill.policy().allows(bare) && self.filters.iter().all(|filter| filter.allows_name(bare)) {
             return Ok(());
         }
         Err(Error::UnknownTool {
@@ -218,6 +250,15 @@ impl Entry {
     /// The `TOOL` of `SKILL.TOOL`, if `SKILL` is this one.
     pub(crate) fn unqualified<'a>(&self, name: &'a str) -> Option<&'a str> {
         self.names().find_map(|skill| name.strip_prefix(skill)?.strip_prefix('.'))
+    }
+
+    /// Each tool as `SKILL.TOOL`.
+    pub(super) fn full_names(&self) -> impl Iterator<Item = String> {
+        self.tools.iter().map(|tool| format!("{}.{}", self.provider_name(), tool.name))
+    }
+
+    pub(super) fn has_tool(&self, name: &str) -> bool {
+        self.tools.iter().any(|tool| tool.name == name)
     }
 
     /// The tool called `name`, or `SKILL.name`, with the check for its arguments.

@@ -19,6 +19,8 @@ pub(super) struct Found {
     pub real: PathBuf,
     /// `SKILL.md`, in whatever letter case it has.
     pub file_name: OsString,
+    /// Whether it lies in a folder that Skillway installed, below the root.
+    pub installed: bool,
 }
 
 impl Found {
@@ -124,7 +126,7 @@ impl Tree {
                 continue;
             }
             walk.tree.tops.push(real.clone());
-            if walk.visit(&path, real, depth, false).is_none() {
+            if walk.visit(&path, real, depth, false, false).is_none() {
                 let message = format!(
                     "leads to more than the limit of {MAX_FOLDERS} folders, and the rest is not searched; name a smaller folder"
                 );
@@ -142,7 +144,14 @@ impl Tree {
 
 impl Walk {
     /// Returns `None` once the limit on folders is reached.
-    fn visit(&mut self, path: &Path, real: PathBuf, depth: usize, mut in_skill: bool) -> Option<()> {
+    fn visit(
+        &mut self,
+        path: &Path,
+        real: PathBuf,
+        depth: usize,
+        mut in_skill: bool,
+        mut installed: bool,
+    ) -> Option<()> {
         if self.tree.folders.len() >= MAX_FOLDERS {
             return None;
         }
@@ -163,9 +172,15 @@ impl Walk {
                 return Some(());
             }
         };
+        installed |= depth > 0 && entries.iter().any(|(name, _)| name == crate::INSTALL_RECORD);
         if let Some((name, kind)) = skill_file(&entries) {
             in_skill = true;
-            self.tree.skills.push(Found { folder: path.to_owned(), real: real.clone(), file_name: name.clone() });
+            self.tree.skills.push(Found {
+                folder: path.to_owned(),
+                real: real.clone(),
+                file_name: name.clone(),
+                installed,
+            });
             if kind.is_symlink() {
                 self.elsewhere.extend(
                     dunce::canonicalize(real.join(name)).ok().and_then(|target| Some(target.parent()?.to_owned())),
@@ -174,7 +189,7 @@ impl Walk {
         }
         for (name, kind) in entries.iter().filter(|(name, _)| !is_dependency(name)) {
             if kind.is_dir() {
-                self.visit(&path.join(name), real.join(name), depth + 1, in_skill)?;
+                self.visit(&path.join(name), real.join(name), depth + 1, in_skill, installed)?;
             } else if kind.is_symlink() {
                 self.link(path.join(name), &real, name, depth + 1, in_skill);
             }

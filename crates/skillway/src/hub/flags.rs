@@ -76,7 +76,7 @@ impl<'a> Shape<'a> {
 }
 
 /// The arguments that `words` give `tool`, or what is wrong with them.
-pub(super) fn parse(tool: &Tool, words: &[String]) -> Result<JsonObject, Vec<String>> {
+pub(crate) fn parse(tool: &Tool, words: &[String]) -> Result<JsonObject, Vec<String>> {
     let root = &*tool.input_schema;
     let parameters = parameters(root);
     let extras = root

@@ -2,16 +2,18 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures::FutureExt;
 use futures::future::join_all;
 use skillway_format::Problem;
-use tokio::sync::{Mutex, OnceCell, broadcast, watch};
+use tokio::sync::{Mutex, OnceCell, broadcast};
 use tokio_util::sync::CancellationToken;
 
 use super::CallEvent;
 use super::indexing::Indexing;
+use super::view::View;
+use crate::blocking::lock;
 use crate::catalog::{Member, Shelf, assemble};
 use crate::{Catalog, Change, Error, Source, Supply};
 
@@ -22,12 +24,21 @@ pub(crate) struct Snapshot {
     pub announced: Arc<Catalog>,
 }
 
+impl Snapshot {
+    pub(super) fn after(previous: Option<Self>, current: Catalog, change: Change) -> Self {
+        let current = Arc::new(current);
+        let kept = previous.filter(|_| change == Change::Learned).map(|previous| previous.announced);
+        Self { announced: kept.unwrap_or_else(|| current.clone()), current }
+    }
+}
+
 pub(super) struct State {
     /// Each with the lock that keeps its loads in order.
     sources: Vec<(Arc<dyn Source>, Mutex<()>)>,
     shelves: Mutex<Vec<Shelf>>,
     problems: Vec<Problem>,
-    pub published: watch::Sender<Option<Snapshot>>,
+    pub whole: Arc<View>,
+    narrower: std::sync::Mutex<Vec<Weak<View>>>,
     pub events: broadcast::Sender<CallEvent>,
     pub indexing: Indexing,
     pub closed: CancellationToken,
@@ -39,7 +50,8 @@ impl State {
             sources: sources.into_iter().map(|source| (source, Mutex::new(()))).collect(),
             shelves: Mutex::default(),
             problems,
-            published: watch::Sender::new(None),
+            whole: View::new(Vec::new()),
+            narrower: std::sync::Mutex::default(),
             events: broadcast::Sender::new(1024),
             indexing: Indexing::default(),
             closed: CancellationToken::new(),
@@ -68,14 +80,17 @@ impl State {
         self.closed.run_until_cancelled(join_all(followers.collect::<Vec<_>>())).await;
     }
 
-    pub async fn snapshot(&self) -> Snapshot {
-        let mut published = self.published.subscribe();
-        loop {
-            if let Some(snapshot) = published.borrow_and_update().clone() {
-                return snapshot;
+    /// Keeps `view` current for as long as it is held.
+    pub fn add_view(self: &Arc<Self>, view: &Arc<View>) {
+        lock(&self.narrower).push(Arc::downgrade(view));
+        let (state, view) = (self.clone(), view.clone());
+        tokio::spawn(async move {
+            let _in_order = state.shelves.lock().await;
+            let whole = state.whole.published.borrow().clone();
+            if let Some(whole) = whole.filter(|_| view.published.borrow().is_none()) {
+                view.follow(&whole, Change::External).await;
             }
-            _ = published.changed().await;
-        }
+        });
     }
 
     /// Loads one source again. It runs to its end even if the caller goes away.
@@ -121,17 +136,18 @@ impl State {
     }
 
     async fn publish(&self, shelves: &[Shelf], change: Change) {
-        let previous = self.published.borrow().clone();
+        let previous = self.whole.published.borrow().clone();
         let (shelves, problems, old) =
             (shelves.to_vec(), self.problems.clone(), previous.clone().map(|snapshot| snapshot.current));
         let built = tokio::task::spawn_blocking(move || assemble(&shelves, problems, old.as_deref())).await;
-        let current = Arc::new(built.unwrap_or_else(|error| {
+        let current = built.unwrap_or_else(|error| {
             assemble(&[], vec![Problem::error("panic", format!("the catalog could not be built: {error}"))], None)
-        }));
-        let announced = previous
-            .filter(|_| change == Change::Learned)
-            .map_or_else(|| current.clone(), |previous| previous.announced);
-        self.published.send_replace(Some(Snapshot { current, announced }));
+        });
+        let snapshot = Snapshot::after(previous, current, change);
+        self.whole.published.send_replace(Some(snapshot.clone()));
+        lock(&self.narrower).retain(|view| view.strong_count() > 0);
+        let views: Vec<Arc<View>> = lock(&self.narrower).iter().filter_map(Weak::upgrade).collect();
+        join_all(views.iter().map(|view| view.follow(&snapshot, change))).await;
     }
 
     pub async fn close(&self) {
@@ -155,7 +171,7 @@ async fn load(source: &Arc<dyn Source>) -> Supply {
     supply.unwrap_or_else(|error| Supply::new(Vec::new(), vec![Problem::error("panic", error.to_string())]))
 }
 
-pub(super) async fn init(member: &Member) -> Result<(), Error> {
+pub(crate) async fn init(member: &Member) -> Result<(), Error> {
     member.ready.get_or_try_init(|| guarded(member.skill.name(), member.skill.init())).await.copied()
 }
 

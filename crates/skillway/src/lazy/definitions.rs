@@ -108,14 +108,16 @@ impl Fixed {
 }
 
 /// The handshake's instructions. They name what is known without waiting for any folder.
-pub(crate) fn instructions(hub: &Hub) -> String {
-    match hub.known_skills().join(", ") {
+pub(super) fn instructions(hub: &Hub, known: &[String]) -> String {
+    let mut servers = hub.known_skills();
+    servers.retain(|server| !known.iter().any(|name| name == server));
+    match servers.join(", ") {
         servers if servers.is_empty() => CUE.to_owned(),
         servers => format!("{CUE} Servers: {}", shorten(&servers, 300)),
     }
 }
 
-pub(super) fn list(catalog: &Catalog, instructions: &str) -> Vec<Tool> {
+pub(super) fn list(catalog: &Catalog, instructions: &str, known: &[String]) -> Vec<Tool> {
     let entries = catalog.entries();
     let is_useful = |tool: &Fixed| match tool {
         Fixed::Activate | Fixed::Search => catalog.for_model().next().is_some(),
@@ -129,8 +131,12 @@ pub(super) fn list(catalog: &Catalog, instructions: &str) -> Vec<Tool> {
     let spent = estimate_tokens(&json!(tools).to_string()) + estimate_tokens(instructions);
     if let Some(activate) = tools.iter_mut().find(|tool| tool.name == Fixed::Activate.name()) {
         let lead = activate.description.take().unwrap_or_default();
-        let overview =
-            overview::of(catalog, (IDLE_TOKENS - MARGIN).saturating_sub(spent), MAX_CATALOG_CHARS - lead.len() - 1);
+        let overview = overview::of(
+            catalog,
+            known,
+            (IDLE_TOKENS - MARGIN).saturating_sub(spent),
+            MAX_CATALOG_CHARS - lead.len() - 1,
+        );
         activate.description = Some(format!("{lead}\n{overview}").into());
     }
     tools.extend(pinned(catalog).iter().map(Pin::definition));

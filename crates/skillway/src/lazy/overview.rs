@@ -10,14 +10,16 @@ use crate::{Catalog, Entry, shorten};
 /// Characters of each description, the most generous first.
 const LENGTHS: [usize; 11] = [1024, 600, 400, 300, 240, 200, 160, 130, 100, 80, 60];
 
-/// The most telling overview within both limits.
-pub(super) fn of(catalog: &Catalog, tokens: usize, chars: usize) -> String {
+/// The most telling overview within both limits, of the skills that are not `known` already.
+pub(super) fn of(catalog: &Catalog, known: &[String], tokens: usize, chars: usize) -> String {
     // It travels as a JSON string, whose escapes count too.
     let fits = |text: &String| {
         !is_longer(text, chars) && estimate_tokens(&serde_json::Value::from(text.as_str()).to_string()) <= tokens
     };
+    let known: std::collections::HashSet<&str> = known.iter().map(String::as_str).collect();
+    let is_news = |entry: &&Arc<Entry>| !entry.names().any(|name| known.contains(name));
     let (servers, skills): (Vec<&Arc<Entry>>, Vec<&Arc<Entry>>) =
-        catalog.for_model().partition(|entry| entry.is_callable());
+        catalog.for_model().filter(is_news).partition(|entry| entry.is_callable());
     let all = [&servers[..], &skills[..]].concat();
 
     // No name takes less than a token, so a long list need not be written to be ruled out.

@@ -24,6 +24,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::Shared;
 use crate::blocking::lock;
+use crate::lazy::shell::REQUEST_KEY;
 use crate::limits::MAX_PARKED_CALLS;
 use crate::{Caller, Progress, Question, ToolCall, shorten};
 
@@ -131,10 +132,16 @@ pub(super) async fn fly(
                 legacy: is_legacy.then(|| context.peer.clone()),
                 events: sender,
             }));
-            let shared = shared.clone();
+            let shell = context.meta.get(REQUEST_KEY).filter(|_| request.name == "call_tool");
+            let (shared, shell) = (shared.clone(), shell.and_then(|shell| serde_json::from_value(shell.clone()).ok()));
             Flight {
                 tool: request.name.into_owned(),
-                call: Box::pin(async move { shared.lazy.as_ref()?.call(origin).await }),
+                call: Box::pin(async move {
+                    match (shared.lazy.as_ref()?, shell) {
+                        (lazy, Some(shell)) => Some(lazy.call_for_shell(origin, shell).await),
+                        (lazy, None) => lazy.call(origin).await,
+                    }
+                }),
                 events,
             }
         }

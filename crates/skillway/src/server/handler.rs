@@ -84,11 +84,11 @@ impl ServerHandler for Handler {
             .enable_resources_list_changed()
             .enable_resources_subscribe();
         let extension = extension.enable_extensions().enable_skills_with_directory_read();
-        let info = match self.shared.lazy {
-            Some(_) => {
+        let info = match &self.shared.lazy {
+            Some(lazy) => {
                 let all =
                     extension.enable_tools().enable_tool_list_changed().enable_prompts().enable_prompts_list_changed();
-                ServerConfig::new(all.build()).with_instructions(lazy::instructions(&self.shared.hub))
+                ServerConfig::new(all.build()).with_instructions(lazy.instructions())
             }
             None => ServerConfig::new(extension.build()),
         };

@@ -1,5 +1,6 @@
 //! Serving Streamable HTTP to this machine.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -24,7 +25,8 @@ use crate::limits::MAX_MESSAGE_BYTES;
 /// and not every client starts a new session when its own is gone.
 const SESSION_IDLE: Duration = Duration::from_secs(8 * 60 * 60);
 
-pub(super) async fn serve(shared: Arc<Shared>, listener: TcpListener) -> io::Result<()> {
+/// Serves each of `endpoints` at its path.
+pub(super) async fn serve(endpoints: BTreeMap<String, Arc<Shared>>, listener: TcpListener) -> io::Result<()> {
     let address = listener.local_addr()?;
     if !address.ip().is_loopback() {
         let message = format!(
@@ -32,7 +34,16 @@ pub(super) async fn serve(shared: Arc<Shared>, listener: TcpListener) -> io::Res
         );
         return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
     }
-    let _close_streams = shared.closing.clone().drop_guard();
+    let routes = endpoints
+        .into_iter()
+        .fold(Router::new(), |routes, (path, shared)| routes.route_service(&path, endpoint(shared)))
+        .fallback(async || (StatusCode::NOT_FOUND, "The MCP endpoint is /mcp, or /workspaces/NAME/mcp.\n"))
+        .layer(from_fn(guard));
+    axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), routes).await
+}
+
+/// Each has sessions of its own, so none can be carried into another workspace.
+fn endpoint(shared: Arc<Shared>) -> StreamableHttpService<Handler, LocalSessionManager> {
     // rmcp's own check of Host would cover only its route, and knows one loopback address.
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
@@ -41,12 +52,7 @@ pub(super) async fn serve(shared: Arc<Shared>, listener: TcpListener) -> io::Res
         .with_cancellation_token(shared.closing.clone());
     let mut sessions = LocalSessionManager::default();
     sessions.session_config.keep_alive = Some(SESSION_IDLE);
-    let mcp = StreamableHttpService::new(move || Ok(Handler::new(shared.clone())), Arc::new(sessions), config);
-    let routes = Router::new()
-        .route_service("/mcp", mcp)
-        .fallback(async || (StatusCode::NOT_FOUND, "The MCP endpoint is /mcp.\n"))
-        .layer(from_fn(guard));
-    axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), routes).await
+    StreamableHttpService::new(move || Ok(Handler::new(shared.clone())), Arc::new(sessions), config)
 }
 
 /// A web page can reach a loopback port, directly or by rebinding its own name to it

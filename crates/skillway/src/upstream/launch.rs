@@ -134,7 +134,8 @@ impl Launch {
         // Which terminal and shell the caller sits in means nothing to a server.
         let counts = |name: &str| {
             let is_basic = is_basic(name) && !self.env.contains_key(name);
-            name != DEPTH && (!is_basic || (inherited && !["TERM", "SHELL"].contains(&name)))
+            ![DEPTH, "_", "PWD", "OLDPWD", "SHLVL"].contains(&name)
+                && (!is_basic || (inherited && !["TERM", "SHELL"].contains(&name)))
         };
         let variables: Vec<_> = command.get_envs().filter(|(name, _)| counts(&name.to_string_lossy())).collect();
         Ok(Digest::of(format!(
@@ -177,7 +178,13 @@ impl Launch {
                 if !passed.iter().any(|pattern| pattern.matches(&text)) {
                     continue;
                 }
-                secrets.note(&text, &value.to_string_lossy());
+                // Most of a whole environment is no secret, and masking it would garble a server's words.
+                let note = if self.pass_env.iter().all(|pattern| pattern == "*") {
+                    Secrets::note_if_named
+                } else {
+                    Secrets::note
+                };
+                note(&mut secrets, &text, &value.to_string_lossy());
             } else if text.to_ascii_uppercase().ends_with("PROXY") {
                 secrets.note_if_named("", &value.to_string_lossy());
             }

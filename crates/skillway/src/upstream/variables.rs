@@ -61,9 +61,8 @@ impl Environment {
     }
 
     pub(super) fn with_home(&self, text: &str) -> String {
-        let home = if self.get("HOME").is_none() && cfg!(windows) { "${USERPROFILE}" } else { "${HOME}" };
         match text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with(std::path::is_separator)) {
-            Some(rest) => format!("{home}{rest}"),
+            Some(rest) => format!("${{HOME}}{rest}"),
             None => text.to_owned(),
         }
     }
@@ -94,7 +93,8 @@ impl Environment {
             } else if let Some(after) = rest.strip_prefix("${") {
                 let (name, after) =
                     after.split_at(after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len()));
-                let found = self.get(name).map(|found| found.to_string_lossy().into_owned());
+                let on_windows = || self.get("USERPROFILE").filter(|_| cfg!(windows) && name == "HOME");
+                let found = self.get(name).or_else(on_windows).map(|found| found.to_string_lossy().into_owned());
                 let (found, default) = match (after.strip_prefix('}'), after.strip_prefix(":-")) {
                     _ if name.is_empty() || depth >= MAX_NESTING => return Err(VariableError::Syntax),
                     (Some(after), _) => {

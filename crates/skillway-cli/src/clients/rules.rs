@@ -1,0 +1,331 @@
+//! What an agent says about tools outside their server's entry. Such a rule names a tool as the
+//! agent does, and so stops matching behind us.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use skillway::format::Problem;
+use skillway::shorten;
+
+use super::{Client, Found, Location, extend_list};
+use crate::document::{Document, members, texts};
+use crate::places::{Roots, real};
+
+/// Bytes of a pattern that is read as one.
+const MAX_PATTERN: usize = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    Deny,
+    Ask,
+    /// The pattern is a server's name.
+    Off,
+    /// It cannot be carried, for this reason.
+    Lost(&'static str),
+}
+
+const ALLOWS: Effect = Effect::Lost("it allows, and the agent will ask about Skillway's tools instead");
+const HOOK: Effect = Effect::Lost("a hook will see `call_tool` in place of the tool's name");
+const CONDITIONAL: Effect = Effect::Lost("it depends on the arguments, or holds for one agent or profile only");
+
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub file: PathBuf,
+    pub written: String,
+    pub effect: Effect,
+    /// The same as a glob over the agent's names for tools.
+    pattern: String,
+}
+
+impl Rule {
+    /// Whether it held something back, and will not.
+    pub fn is_lost_guard(&self) -> bool {
+        matches!(self.effect, Effect::Lost(_)) && self.effect != ALLOWS
+    }
+}
+
+/// One client's rules.
+pub struct Rules {
+    client: Client,
+    rules: Vec<Rule>,
+    /// Files of rules that could not be read.
+    pub problems: Vec<Problem>,
+}
+
+impl Rules {
+    /// Those in the config at `location` itself.
+    pub fn within(client: Client, document: &Document) -> Self {
+        let mut rules = Self { client, rules: Vec::new(), problems: Vec::new() };
+        rules.read(&document.path, document.value(), true);
+        rules
+    }
+
+    /// Those too of every other file that the client reads beside it.
+    pub fn around(client: Client, location: &Location, document: &Document, roots: &Roots, here: &Path) -> Self {
+        let mut rules = Self::within(client, document);
+        let here = location.project.as_deref().unwrap_or(here);
+        // A server of the user's is in every project, and so is to keep the guards of each.
+        let projects = members(&document.value()["projects"])
+            .filter(|_| client == Client::ClaudeCode && location.project.is_none());
+        let elsewhere =
+            projects.flat_map(|(folder, _)| rule_files(client, roots, Path::new(folder))).map(|file| (file, false));
+        let mut seen = std::collections::HashSet::from([real(&document.path)]);
+        let files = rule_files(client, roots, here).into_iter().map(|file| (file, true)).chain(elsewhere);
+        for (file, is_here) in
+            files.filter(|(file, _)| location.client.is_some() && file.is_file() && seen.insert(real(file)))
+        {
+            match Document::open(&file) {
+                Ok(document) => rules.read(
+                    &file,
+                    document.value(),
+                    is_here && (location.project.is_some() || client == Client::Gemini),
+                ),
+                Err(problem) => rules.problems.push(problem),
+            }
+        }
+        for (folder, project) in
+            members(&document.value()["projects"]).filter(|(folder, _)| real(Path::new(folder)) != real(here))
+        {
+            for server in texts(&project["disabledMcpServers"]).iter().filter(|_| location.project.is_none()) {
+                let (written, pattern) =
+                    (format!("{server} is switched off in {folder}"), format!("mcp__{}__*", normalised(server)));
+                let effect = Effect::Lost("Skillway's config for the user holds in every project");
+                rules.rules.push(Rule { file: document.path.clone(), written, pattern, effect });
+            }
+        }
+        rules
+    }
+
+    /// Adds what the rules say to `server`, and returns those that concern it.
+    pub fn carry(&self, server: &mut Found) -> Vec<Rule> {
+        let (prefixes, ours) = (prefixes(self.client, &server.name), prefixes(self.client, "skillway"));
+        let mut concerning = Vec::new();
+        for rule in &self.rules {
+            let tools: BTreeSet<String> = prefixes.iter().flat_map(|prefix| after(&rule.pattern, prefix)).collect();
+            let still_holds = ours.iter().any(|prefix| after(&rule.pattern, prefix).contains("*"));
+            match rule.effect {
+                Effect::Off if rule.written.eq_ignore_ascii_case(&server.name) => server.switch_off(),
+                Effect::Off => continue,
+                HOOK if rule.written.contains("mcp") && rule.written.contains(&normalised(&server.name)) => {}
+                _ if tools.is_empty() => continue,
+                Effect::Deny => extend_list(&mut server.fields, "deny", tools),
+                HOOK => {}
+                _ if still_holds => continue,
+                Effect::Ask => extend_list(&mut server.fields, "confirm", tools),
+                Effect::Lost(_) => {}
+            }
+            concerning.push(rule.clone());
+        }
+        concerning
+    }
+
+    /// `switches` says whether this file's word on which servers are off counts.
+    fn read(&mut self, file: &Path, config: &Value, switches: bool) {
+        let client = self.client;
+        let mut add = |written: &str, pattern: String, effect: Effect| {
+            let is_wanted = pattern.len() <= MAX_PATTERN && (switches || effect != Effect::Off);
+            self.rules.extend(is_wanted.then(|| Rule {
+                file: file.to_owned(),
+                written: shorten(written, 200),
+                pattern,
+                effect,
+            }));
+        };
+        for (event, hooks) in members(&config["hooks"]) {
+            for matcher in hooks.as_array().into_iter().flatten().filter_map(|hook| hook["matcher"].as_str()) {
+                // A matcher is a regular expression, of which the usual ones read as globs.
+                let choices = matcher.split('|').filter(|choice| choice.contains("mcp"));
+                for choice in choices
+                    .map(|choice| choice.replace(".*", "*").replace(".+", "*").replace(['^', '$', '(', ')', '\\'], ""))
+                {
+                    add(&format!("{event} hook {matcher}"), format!("{choice}*"), HOOK);
+                }
+            }
+            if event.contains("MCPExecution") {
+                add(&format!("{event} hook"), "*".to_owned(), HOOK);
+            }
+        }
+        match client {
+            Client::ClaudeCode | Client::Cursor | Client::Other => {
+                for (key, effect) in [("deny", Effect::Deny), ("ask", Effect::Ask), ("allow", ALLOWS)] {
+                    for rule in texts(&config["permissions"][key]) {
+                        let of_cursor = rule.strip_prefix("Mcp(").and_then(|rest| rest.strip_suffix(')'));
+                        match (of_cursor, rule.strip_suffix("(*)").unwrap_or(&rule)) {
+                            (Some(pattern), _) => add(&rule, pattern.to_owned(), effect),
+                            (_, name) if name.contains('(') => add(
+                                &rule,
+                                name.split('(').take(1).collect(),
+                                if effect == ALLOWS { effect } else { CONDITIONAL },
+                            ),
+                            (_, name) if name.matches("__").count() == 1 && !name.ends_with('*') => {
+                                add(&rule, format!("{name}__*"), effect)
+                            }
+                            (_, name) => add(&rule, name.to_owned(), effect),
+                        }
+                    }
+                }
+                texts(&config["disabledMcpjsonServers"]).iter().for_each(|name| add(name, String::new(), Effect::Off));
+            }
+            Client::Gemini => {
+                for name in [texts(&config["tools"]["exclude"]), texts(&config["excludeTools"])].concat() {
+                    // A bare name holds for a tool of any server.
+                    let is_bare = !name.starts_with("mcp_") && !name.contains("__");
+                    add(&name, if is_bare { format!("mcp_*_{name}") } else { name.clone() }, Effect::Deny);
+                }
+                members(config)
+                    .filter(|(_, server)| server["enabled"] == false && file.ends_with("mcp-server-enablement.json"))
+                    .for_each(|(name, _)| add(name, String::new(), Effect::Off));
+                for rule in config["rule"].as_array().into_iter().flatten() {
+                    let effect =
+                        if rule.get("argsPattern").is_some() { CONDITIONAL } else { verdict(&rule["decision"]) };
+                    for tool in rule.get("toolName").map_or_else(|| vec!["*".to_owned()], texts) {
+                        let name =
+                            rule["mcpName"].as_str().map_or(tool.clone(), |server| format!("mcp_{server}_{tool}"));
+                        add(&name, name.clone(), effect);
+                    }
+                }
+            }
+            Client::OpenCode => {
+                let of_agents =
+                    members(&config["agent"]).chain(members(&config["agents"])).map(|(_, agent)| (agent, true));
+                for (scope, is_conditional) in [(config, false)].into_iter().chain(of_agents) {
+                    let listed = scope["permissions"].as_array().into_iter().flatten();
+                    let listed = listed.filter_map(|rule| {
+                        let is_general = rule.get("resource").is_none_or(|resource| resource == "*");
+                        Some((
+                            rule["action"].as_str()?,
+                            if is_general { verdict(&rule["effect"]) } else { CONDITIONAL },
+                        ))
+                    });
+                    let keyed = members(&scope["tools"]).chain(members(&scope["permission"]));
+                    let keyed = keyed.map(|(name, said)| (name.as_str(), verdict(said.get("*").unwrap_or(said))));
+                    for (name, effect) in keyed.chain(listed) {
+                        add(name, name.to_owned(), if is_conditional { CONDITIONAL } else { effect });
+                    }
+                }
+            }
+            Client::Goose => {
+                for (key, effect) in [("never_allow", Effect::Deny), ("ask_before", Effect::Ask)] {
+                    texts(&config["user"][key]).iter().for_each(|name| add(name, name.clone(), effect));
+                }
+            }
+            Client::Zed => {
+                members(&config["agent"]["tool_permissions"]["tools"])
+                    .for_each(|(name, rule)| add(name, name.clone(), verdict(&rule["default"])));
+                for (profile, settings) in members(&config["agent"]["profiles"]) {
+                    members(&settings["context_servers"]).for_each(|(server, _)| {
+                        add(&format!("the profile {profile}"), format!("mcp:{server}:*"), CONDITIONAL)
+                    });
+                }
+            }
+            Client::Codex | Client::Pi | Client::VsCode | Client::ClaudeDesktop | Client::Windsurf | Client::Cline => {}
+        }
+    }
+}
+
+fn verdict(said: &Value) -> Effect {
+    match crate::document::scalar(said).unwrap_or_default().as_str() {
+        "deny" | "false" => Effect::Deny,
+        "ask" | "ask_user" | "confirm" => Effect::Ask,
+        "allow" | "true" => ALLOWS,
+        _ => CONDITIONAL,
+    }
+}
+
+/// The files beside a client's config that may hold rules or hooks.
+fn rule_files(client: Client, roots: &Roots, project: &Path) -> Vec<PathBuf> {
+    let each = |folders: &[PathBuf], files: &[&str]| -> Vec<PathBuf> {
+        folders.iter().flat_map(|folder| files.iter().map(|file| folder.join(file))).collect()
+    };
+    let both = |folder: &str| [roots.home.join(folder), project.join(folder)];
+    let configs =
+        || client.user_files(roots).into_iter().chain(client.project_files().iter().map(|file| project.join(file)));
+    match client {
+        Client::ClaudeCode => {
+            let managed =
+                ["/etc/claude-code", "/Library/Application Support/ClaudeCode", "C:\\Program Files\\ClaudeCode"]
+                    .map(PathBuf::from);
+            [
+                each(&[roots.claude(), project.join(".claude")], &["settings.json", "settings.local.json"]),
+                each(&managed, &["managed-settings.json"]),
+            ]
+            .concat()
+        }
+        Client::Codex => each(&[roots.codex(), project.join(".codex")], &["hooks.json"]),
+        Client::Cursor => each(&both(".cursor"), &["cli-config.json", "cli.json", "hooks.json"]),
+        Client::Gemini => {
+            let policies = each(&both(".gemini"), &["policies"])
+                .into_iter()
+                .flat_map(|folder| folder.read_dir())
+                .flatten()
+                .flatten();
+            let mut policies: Vec<PathBuf> = policies
+                .map(|file| file.path())
+                .filter(|file| file.extension().is_some_and(|kind| kind == "toml"))
+                .collect();
+            policies.sort();
+            configs().chain([roots.home.join(".gemini/mcp-server-enablement.json")]).chain(policies).collect()
+        }
+        Client::Goose => configs().map(|config| config.with_file_name("permission.yaml")).collect(),
+        Client::OpenCode | Client::Zed => configs().collect(),
+        Client::Pi | Client::VsCode | Client::ClaudeDesktop | Client::Windsurf | Client::Cline | Client::Other => {
+            Vec::new()
+        }
+    }
+}
+
+/// `name` as most agents spell it within a tool's name.
+pub fn normalised(name: &str) -> String {
+    name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+}
+
+/// What `client` puts before the name of a tool of `server`.
+fn prefixes(client: Client, server: &str) -> Vec<String> {
+    let spellings = BTreeSet::from([server.to_owned(), normalised(server)]);
+    let forms = spellings.into_iter().flat_map(|server| match client {
+        Client::Codex => vec![format!("mcp__{}__", server.replace('-', "_"))],
+        Client::Gemini => vec![format!("mcp_{server}_"), format!("{server}__")],
+        Client::OpenCode => vec![format!("{server}_")],
+        Client::Goose => vec![format!("{}__", server.to_lowercase())],
+        Client::Cursor => vec![format!("{server}:")],
+        Client::Zed => vec![format!("mcp:{server}:")],
+        _ => vec![format!("mcp__{server}__")],
+    });
+    forms.collect()
+}
+
+/// Globs for what may follow `prefix` in a name that `pattern` matches.
+fn after(pattern: &str, prefix: &str) -> BTreeSet<String> {
+    fn with_stars_skipped<'a>(rests: impl Iterator<Item = &'a str>) -> BTreeSet<&'a str> {
+        rests.flat_map(|rest| [rest, rest.trim_start_matches('*')]).collect()
+    }
+    let mut rests = BTreeSet::from([pattern]);
+    for c in prefix.chars() {
+        let step = |rest| if str::starts_with(rest, '*') { Some(rest) } else { str::strip_prefix(rest, [c, '?']) };
+        rests = with_stars_skipped(rests.into_iter()).into_iter().filter_map(step).collect();
+    }
+    // `*X` covers `*Y*X`, and any name that ends so.
+    let is_covered =
+        |rest: &str| rests.iter().any(|other| *other != rest && other.starts_with('*') && rest.ends_with(other));
+    rests.iter().filter(|rest| !rest.is_empty() && !is_covered(rest)).map(|rest| (*rest).to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use wildmatch::WildMatch;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_carried_pattern_matches_the_tools_that_it_did(pattern in "[a_*?]{0,6}", prefix in "[a_]{1,3}", tool in "[a_]{1,3}") {
+            let carried = after(&pattern, &prefix).iter().any(|glob| WildMatch::new(glob).matches(&tool));
+            prop_assert_eq!(carried, WildMatch::new(&pattern).matches(&format!("{prefix}{tool}")));
+        }
+    }
+}

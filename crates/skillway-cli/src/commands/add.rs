@@ -1,0 +1,207 @@
+//! `skillway add` and `skillway remove`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use crate::config::edit::{self, Editor};
+use crate::config::secrets::{describe, literal_secret};
+use crate::context::{Context, must_exist};
+use crate::document::Object;
+use crate::exit::{Exit, Refusal, Usage};
+use crate::output;
+use crate::places::real;
+
+const SECTIONS: [&str; 2] = ["servers", "skills"];
+
+#[derive(clap::Args)]
+pub struct AddArgs {
+    /// What to call it
+    name: String,
+    /// A folder of skills, or a server's URL
+    #[arg(value_name = "PATH|URL", required_unless_present = "command", conflicts_with = "command")]
+    target: Option<String>,
+    /// The command that starts a server
+    #[arg(last = true)]
+    command: Vec<String>,
+    /// A variable for the command; write 'NAME=${OTHER}' to keep a secret out of the config
+    #[arg(long, short, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// A header for the URL
+    #[arg(long, short = 'H', value_name = "NAME: VALUE")]
+    header: Vec<String>,
+    /// Replaces the description that is built from a server's tools
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    #[command(flatten)]
+    edit: edit::Options,
+}
+
+#[derive(clap::Args)]
+pub struct RemoveArgs {
+    /// Servers, or folders of skills
+    #[arg(value_name = "NAME", required = true)]
+    names: Vec<String>,
+    #[command(flatten)]
+    edit: edit::Options,
+}
+
+pub fn add(context: &Context, args: &AddArgs) -> Result<Exit> {
+    let mut editor = Editor::open(context, args.edit.project)?;
+    let had_entries = SECTIONS.iter().any(|section| editor.entries(section).next().is_some());
+    let (name, (section, fields)) = (&args.name, entry(context, &editor, args)?);
+    if skillway::format::slug(name).is_none() {
+        bail!(Usage(format!("`{name}` makes no name for a skill; use letters, digits and hyphens")));
+    } else if let Some(key) = literal_secret(&fields).filter(|_| editor.is_project) {
+        bail!(Refusal(format!(
+            "`{key}` has a secret written out, and a project's config is shared; write '${{VARIABLE}}' in its place, in single quotes"
+        )));
+    }
+    let (runs, fields) = (describe(&fields), Value::from(fields));
+    let there = SECTIONS.iter().find_map(|section| Some((*section, editor.key(section, name)?)));
+    let is_new = match there {
+        Some((section, key)) if editor.section(section)[&key] != fields => {
+            bail!(Usage(format!(
+                "{} has another `{key}` already; choose a new name, or `skillway remove` it first",
+                editor.path().display()
+            )))
+        }
+        there => there.is_none(),
+    };
+    if is_new {
+        editor.section(section).insert(name.clone(), fields);
+    }
+    let verbs = if is_new { ("Would add", "Added") } else { ("Would keep", "Kept") };
+    finish(
+        context,
+        &editor,
+        &args.edit,
+        verbs,
+        &format!("`{name}`: {runs}"),
+        json!({"name": name, "section": section}),
+    )?;
+    if !args.edit.dry_run && is_new {
+        advise(context, &editor, had_entries);
+    }
+    Ok(Exit::Done)
+}
+
+/// The section and the keys of the new entry.
+fn entry(context: &Context, editor: &Editor, args: &AddArgs) -> Result<(&'static str, Object)> {
+    // A project's config is shared, so its paths start from it.
+    let spelt = |path: &Path| {
+        let path = real(&context.here.join(path.parent().unwrap_or(path))).join(path.file_name().unwrap_or_default());
+        let inner = path.strip_prefix(real(editor.folder())).ok().filter(|_| editor.is_project);
+        let path: PathBuf = inner.map_or(path.clone(), |inner| Path::new(".").join(inner)).components().collect();
+        Value::from(path.to_string_lossy().replace("${", "$${"))
+    };
+    let is_url = |target: &str| ["http://", "https://"].iter().any(|scheme| target.to_lowercase().starts_with(scheme));
+    let mut fields = Object::new();
+    let mut put = |key: &str, value: Value| fields.insert(key.to_owned(), value);
+    let section = match (&args.target, &args.command[..]) {
+        (Some(url), _) if is_url(url) => {
+            put("url", url.as_str().into());
+            "servers"
+        }
+        (Some(path), _) => {
+            must_exist(Path::new(path))
+                .map_err(|error| Usage(format!("{error}, or a URL, or a command after `--`")))?;
+            if !args.env.is_empty() || !args.header.is_empty() || args.description.is_some() {
+                bail!(Usage("--env, --header and --description are for servers, and this is a folder".to_owned()));
+            }
+            put("path", spelt(&real(&context.here.join(path))));
+            "skills"
+        }
+        (None, [program, words @ ..]) => {
+            let is_here =
+                |word: &String| Path::new(word).is_relative() && !word.is_empty() && context.here.join(word).exists();
+            let is_path = program.contains(std::path::is_separator) && is_here(program);
+            put("command", if is_path { spelt(Path::new(program)) } else { program.as_str().into() });
+            if !words.is_empty() {
+                put("args", words.into());
+            }
+            if words.iter().any(is_here) {
+                put("cwd", spelt(&context.here));
+            }
+            "servers"
+        }
+        (None, []) => bail!(Usage("give a folder, a URL, or a command after `--`".to_owned())),
+    };
+    for (key, given, form) in
+        [("env", &args.env, "--env NAME=VALUE"), ("headers", &args.header, "--header 'NAME: VALUE'")]
+    {
+        let pair = |pair: &String| match pair.split_once(if key == "env" { &['='][..] } else { &[':', '='] })? {
+            (name, _) if name.trim().is_empty() => None,
+            (name, value) => Some((name.trim().to_owned(), if key == "env" { value } else { value.trim() }.into())),
+        };
+        let map: Object =
+            given.iter().map(pair).collect::<Option<_>>().ok_or_else(|| Usage(format!("write it as {form}")))?;
+        fields.extend((!map.is_empty()).then(|| (key.to_owned(), map.into())));
+    }
+    fields.extend(args.description.as_deref().map(|text| ("description".to_owned(), text.into())));
+    Ok((section, fields))
+}
+
+pub fn remove(context: &Context, args: &RemoveArgs) -> Result<Exit> {
+    let mut editor = Editor::open(context, args.edit.project)?;
+    let find = |name: &String| {
+        SECTIONS
+            .iter()
+            .find_map(|section| Some((*section, editor.key(section, name)?)))
+            .ok_or_else(|| editor.missing(&SECTIONS, name))
+    };
+    let found = args.names.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+    for (section, key) in &found {
+        editor.section(section).shift_remove(key);
+    }
+    let names: Vec<&str> = found.iter().map(|(_, key)| key.as_str()).collect();
+    finish(
+        context,
+        &editor,
+        &args.edit,
+        ("Would remove", "Removed"),
+        &format!("`{}`", names.join("`, `")),
+        json!({"names": names}),
+    )?;
+    Ok(Exit::Done)
+}
+
+/// Checks and writes an edit, and reports it. `summary` is a sentence without its verb.
+pub fn finish(
+    context: &Context,
+    editor: &Editor,
+    options: &edit::Options,
+    (would, did): (&str, &str),
+    summary: &str,
+    mut report: Value,
+) -> Result<()> {
+    editor.check(&context.environment)?;
+    if !options.dry_run {
+        editor.save()?;
+    }
+    (report["file"], report["written"]) = (editor.path().to_string_lossy().into(), (!options.dry_run).into());
+    if options.json {
+        output::json(&report)?;
+    } else {
+        output::line(format_args!(
+            "{} {summary}\n  in {}",
+            if options.dry_run { would } else { did },
+            editor.path().display()
+        ))?;
+    }
+    Ok(())
+}
+
+/// What a new entry leaves for the user to do.
+pub fn advise(context: &Context, editor: &Editor, had_entries: bool) {
+    let has_skills = |(_, folder): &(_, PathBuf)| folder.read_dir().is_ok_and(|mut skills| skills.next().is_some());
+    let usual = context.agents(&crate::config::Config::default()).map(|agents| agents.usual_folders(&context.here));
+    if !editor.is_trusted() {
+        output::note("note: nothing in that file runs until you have read it and run `skillway trust`.");
+    } else if !had_entries && !editor.is_project && usual.is_ok_and(|folders| folders.iter().any(has_skills)) {
+        output::note(
+            "note: with a config, the agents' own skill folders are no longer served; `skillway add NAME PATH` serves one.",
+        );
+    }
+}

@@ -1,0 +1,104 @@
+//! `skillway setup`
+
+mod report;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use crate::clients::Client;
+use crate::context::Context;
+use crate::exit::{Exit, Usage};
+use crate::setup::{Options, Plan, Via, drift, journal};
+use crate::{output, terminal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Change only these agents' config files, even if git tracks them
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Only these agents
+    #[arg(long = "agent", value_name = "ID", value_delimiter = ',', value_parser = client)]
+    clients: Vec<Client>,
+    /// Leave this server where it is
+    #[arg(long, value_name = "SERVER", value_delimiter = ',')]
+    keep: Vec<String>,
+    /// What an agent gets in place of its servers [default: skills for pi, else mcp]
+    #[arg(long, value_enum)]
+    via: Option<Via>,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Do not ask; this also lets the servers in this project's files start
+    #[arg(long, short)]
+    yes: bool,
+    /// Take back all that setup changed, and keep what you have edited since
+    #[arg(long, conflicts_with_all = ["files", "clients", "keep", "via"])]
+    undo: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+fn client(id: &str) -> Result<Client, String> {
+    let found = Client::ALL.into_iter().find(|client| client.id().eq_ignore_ascii_case(id));
+    found.ok_or_else(|| format!("the agents are {}", Client::ALL.map(Client::id).join(", ")))
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+    if context.named_config.is_some() || context.workspace.is_some() {
+        bail!(Usage("setup works on the user's whole config, without --config or --workspace; name an agent's file after `setup`".to_owned()));
+    } else if args.undo {
+        return undo(context, &args);
+    }
+    let Args { files, clients, keep, via, dry_run, yes, json, .. } = args;
+    let plan = Plan::make(context, &Options { files, clients, keep, via, yes, dry_run }).await?;
+    let changed = plan.changed_files()?;
+    if !json {
+        report::print(&plan, &changed)?;
+    }
+    let has_work = !changed.is_empty() || !plan.installs.is_empty();
+    let goes_ahead = !dry_run && (!has_work || yes || (!json && terminal::agrees("\nGo ahead?")));
+    let backups = (goes_ahead && has_work).then(|| journal::apply(&plan, context)).transpose()?;
+    if goes_ahead && !plan.parts.is_empty() {
+        drift::remember(&plan, context)?;
+    }
+
+    match backups {
+        _ if json => output::json(&report::json(&plan, &changed, backups.as_deref()))?,
+        Some(folder) => output::line(format_args!(
+            "\nDone. Restart your agents. `skillway setup --undo` takes it back, from the backups in {}.",
+            folder.display()
+        ))?,
+        None if plan.parts.is_empty() => {
+            output::line("No agent's config was found. Name one, or add a server with `skillway add`.")?
+        }
+        None if !has_work => output::line("There is nothing to change.")?,
+        None if dry_run || terminal::is_attended() => output::line("\nNothing was changed.")?,
+        None => {
+            output::note("Nothing was changed, for there is nobody to ask. `skillway setup --yes` carries this out.")
+        }
+    }
+    Ok(if goes_ahead || dry_run { Exit::Done } else { Exit::Refused })
+}
+
+fn undo(context: &Context, args: &Args) -> Result<Exit> {
+    let mut report = Vec::new();
+    let outcome = journal::undo(context, args.dry_run, &mut report);
+    if args.json {
+        output::json(&json!({"written": !args.dry_run, "files": report}))?;
+    } else {
+        for undone in &report {
+            output::line(format_args!("{:8}  {}", undone.outcome, undone.path))?;
+            undone.kept.iter().try_for_each(|kept| output::line(format_args!("{:10}{kept}", "")))?;
+        }
+        match outcome {
+            Err(_) => output::note("Undoing stopped; run it again once this is mended:"),
+            Ok(()) if report.is_empty() => output::line("There is nothing to undo.")?,
+            Ok(()) if args.dry_run => output::line("Nothing was changed.")?,
+            Ok(()) => output::line("Done. Restart your agents.")?,
+        }
+    }
+    outcome.map(|()| Exit::Done)
+}

@@ -1,0 +1,187 @@
+//! `skillway workspace`
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+use skillway::Workspace;
+
+use super::add::finish;
+use super::list;
+use crate::config::WORKSPACE_KEYS;
+use crate::config::edit::{self, Editor, spelling};
+use crate::context::Context;
+use crate::document::object_at;
+use crate::exit::{Exit, Usage};
+use crate::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the workspaces
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show a workspace's skills and the tools that it leaves
+    Show {
+        name: String,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Make a workspace
+    #[command(alias = "create")]
+    Add(Settings),
+    /// Change a workspace; a list that is given replaces the old one
+    Set {
+        #[command(flatten)]
+        settings: Settings,
+        /// Take a key back to its default
+        #[arg(long, value_name = "KEY", value_parser = WORKSPACE_KEYS)]
+        unset: Vec<String>,
+    },
+    /// Delete a workspace
+    Remove {
+        name: String,
+        #[command(flatten)]
+        edit: edit::Options,
+    },
+}
+
+#[derive(clap::Args)]
+struct Settings {
+    name: String,
+    /// Its skills, by name or glob; all by default
+    #[arg(long, value_name = "SKILL", num_args = 1.., value_delimiter = ',')]
+    include: Option<Vec<String>>,
+    /// Only these tools exist
+    #[arg(long, value_name = "SKILL.TOOL", num_args = 1.., value_delimiter = ',')]
+    allow: Option<Vec<String>>,
+    /// These tools do not exist
+    #[arg(long, value_name = "SKILL.TOOL", num_args = 1.., value_delimiter = ',')]
+    deny: Option<Vec<String>>,
+    /// Only tools that are marked read-only exist
+    #[arg(long)]
+    read_only: bool,
+    /// Export its servers as one skill
+    #[arg(long)]
+    aggregate: bool,
+    /// The description of that skill
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    #[command(flatten)]
+    edit: edit::Options,
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+    match args.action {
+        Action::List { json } => list_all(context, json)?,
+        Action::Show { name, json } => show(&Context { workspace: Some(name), ..context.clone() }, json).await?,
+        Action::Add(settings) => set(context, &settings, None).await?,
+        Action::Set { settings, unset } => set(context, &settings, Some(&unset)).await?,
+        Action::Remove { name, edit } => {
+            let mut editor = Editor::open(context, edit.project)?;
+            let key = editor.key("workspaces", &name).ok_or_else(|| editor.missing(&["workspaces"], &name))?;
+            editor.section("workspaces").shift_remove(&key);
+            finish(
+                context,
+                &editor,
+                &edit,
+                ("Would remove", "Removed"),
+                &format!("the workspace `{key}`"),
+                json!({"name": key}),
+            )?;
+        }
+    }
+    Ok(Exit::Done)
+}
+
+/// Changes a workspace or, without `unset`, makes one.
+async fn set(context: &Context, settings: &Settings, unset: Option<&[String]>) -> Result<()> {
+    let Settings { name, edit, .. } = settings;
+    let mut editor = Editor::open(context, edit.project)?;
+    let (key, verbs) = match (editor.key("workspaces", name), unset) {
+        (Some(key), Some(_)) => (key, ("Would change", "Changed")),
+        (None, None) if skillway::format::slug(name).is_some() => (name.clone(), ("Would add", "Added")),
+        (None, None) => {
+            bail!(Usage(format!("`{name}` makes no name for a workspace; use letters, digits and hyphens")))
+        }
+        (Some(key), None) => {
+            bail!(Usage(format!("there is a workspace `{key}` already; `skillway workspace set` changes it")))
+        }
+        (None, Some(_)) => bail!(editor.missing(&["workspaces"], name)),
+    };
+    // A table with no key at all may not show in the file.
+    let everything = (unset.is_none() && settings.include.is_none()).then(|| vec!["*".to_owned()]);
+    let given = [
+        json!(settings.include.as_ref().or(everything.as_ref())),
+        json!(settings.allow),
+        json!(settings.deny),
+        json!(settings.read_only.then_some(true)),
+        json!(settings.aggregate.then_some(true)),
+        json!(settings.description),
+    ];
+    let entry = editor.section("workspaces").entry(&key).or_insert(Value::Null);
+    for (field, value) in WORKSPACE_KEYS.iter().zip(given) {
+        let written = spelling(entry, field);
+        if !value.is_null() {
+            object_at(entry, &[""; 0]).insert(written, value);
+        } else if unset.unwrap_or_default().iter().any(|unset| unset == field) {
+            object_at(entry, &[""; 0]).shift_remove(&written);
+        }
+    }
+    let summary = format!("the workspace `{key}`: {entry}");
+    finish(context, &editor, edit, verbs, &summary, json!({"name": key}))?;
+    if let Ok(hub) = (Context { workspace: Some(key), ..context.clone() }).hub(&[], false)
+        && !edit.dry_run
+    {
+        output::problems(
+            hub.catalog().await.problems().iter().filter(|problem| problem.code == "config-workspace-unknown"),
+        );
+    }
+    Ok(())
+}
+
+fn summary(workspace: &Workspace) -> String {
+    let mut parts = vec![workspace.include.as_ref().map_or_else(|| "*".to_owned(), |skills| skills.join(", "))];
+    parts.extend(workspace.allow.as_ref().map(|tools| format!("allow {}", tools.join(", "))));
+    parts.extend((!workspace.deny.is_empty()).then(|| format!("deny {}", workspace.deny.join(", "))));
+    parts.extend(workspace.read_only.then(|| "read-only".to_owned()));
+    parts.extend(workspace.aggregate.then(|| "aggregate".to_owned()));
+    format!("{}: {}", workspace.name, parts.join("; "))
+}
+
+fn list_all(context: &Context, as_json: bool) -> Result<()> {
+    let config = context.config()?;
+    if as_json {
+        return Ok(output::json(&json!({"workspaces": config.workspaces, "problems": config.problems}))?);
+    } else if config.workspaces.is_empty() {
+        output::note("There are no workspaces. `skillway workspace add NAME --include SKILL…` makes one.");
+    }
+    output::problems(&config.problems);
+    Ok(config.workspaces.iter().try_for_each(|workspace| output::line(summary(workspace)))?)
+}
+
+async fn show(context: &Context, as_json: bool) -> Result<()> {
+    let hub = context.hub(&[], false)?;
+    let catalog = hub.catalog().await;
+    if as_json {
+        let skills: Vec<Value> = catalog.entries().iter().map(|entry| list::describe(entry)).collect();
+        return Ok(output::json(
+            &json!({"workspace": hub.workspace(), "skills": skills, "problems": catalog.problems()}),
+        )?);
+    }
+    hub.workspace().map(summary).into_iter().try_for_each(output::line)?;
+    for entry in catalog.entries() {
+        let tools: Vec<&str> = entry.tools().iter().map(|tool| &*tool.name).collect();
+        let tools = if entry.is_indexed() { tools.join(", ") } else { "[not indexed]".to_owned() };
+        output::line(format!("  {}  {tools}", entry.name()).trim_end())?;
+    }
+    output::problems(catalog.problems());
+    Ok(())
+}

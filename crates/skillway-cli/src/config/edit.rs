@@ -1,0 +1,180 @@
+//! Changing our own config, the user's or the project's, with its comments kept.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail};
+use serde_json::Value;
+use skillway::format::{Problem, Severity};
+use skillway::{Environment, nearest};
+
+use super::{Config, PROJECT_FILE, Source, foreign, trust};
+use crate::context::Context;
+use crate::document::{Document, Object, members, object_at};
+use crate::exit::Usage;
+use crate::places::create_private;
+
+/// The options of every command that edits.
+#[derive(clap::Args)]
+pub struct Options {
+    /// Edit the project's skillway.toml in place of the user's config
+    #[arg(long)]
+    pub project: bool,
+    /// Say what would change, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone)]
+pub struct Editor {
+    document: Document,
+    /// What the file is to mean.
+    wanted: Value,
+    pub is_project: bool,
+    /// Whether it is the user's own config, as opposed to a project's or a named file.
+    is_private: bool,
+    state: PathBuf,
+}
+
+impl Editor {
+    pub fn open(context: &Context, is_project: bool) -> Result<Self> {
+        let sources = context.sources()?;
+        let path = match sources.project_file(&context.environment) {
+            _ if !is_project => sources.file,
+            _ if sources.is_named => bail!(Usage("--project and --config name two files; give one".to_owned())),
+            found => found.unwrap_or_else(|| sources.here.join(PROJECT_FILE)),
+        };
+        let document = Document::open(&path)?;
+        if foreign::is_foreign(&path, document.text()) {
+            bail!(Usage(format!(
+                "{0} is not in Skillway's format, and is only read; `skillway import {0}` copies its servers",
+                path.display()
+            )));
+        }
+        // A later format is refused here.
+        Config::parse(Source { text: document.text(), path: &path }, &context.environment, None)?;
+        let is_private = !is_project && !sources.is_named;
+        Ok(Self { wanted: document.value().clone(), document, is_project, is_private, state: context.places()?.state })
+    }
+
+    /// The project's config. One that cannot be read and is not trusted costs only itself.
+    pub fn open_or_untrusted(context: &Context) -> Result<Self> {
+        Self::open(context, true).or_else(|error| {
+            let (state, path) = (context.places()?.state, context.sources()?.project_file(&context.environment));
+            context.config()?;
+            let document = Document::of(&path.ok_or(error)?, Some(Vec::new()))?;
+            Ok(Self { wanted: document.value().clone(), document, is_project: true, is_private: false, state })
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.document.path
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path().parent().unwrap_or(self.path())
+    }
+
+    /// Whether the file counts as it is now. Our own edit keeps trust, and never makes it.
+    pub fn is_trusted(&self) -> bool {
+        !self.is_project || is_trusted(&self.state, &self.document)
+    }
+
+    /// The entries of `[name]`.
+    pub fn entries(&self, name: &str) -> impl Iterator<Item = (&String, &Value)> {
+        members(&self.wanted[spelling(&self.wanted, name)])
+    }
+
+    pub fn section(&mut self, name: &str) -> &mut Object {
+        let key = spelling(&self.wanted, name);
+        object_at(&mut self.wanted, &[key])
+    }
+
+    /// The key of the entry that goes by `name`.
+    pub fn key(&self, section: &str, name: &str) -> Option<String> {
+        let keys = || self.entries(section).map(|(key, _)| key);
+        keys().find(|key| *key == name).or_else(|| keys().find(|key| is_same_name(key, name))).cloned()
+    }
+
+    /// The error for a `name` that none of `sections` has.
+    pub fn missing(&self, sections: &[&str], name: &str) -> Usage {
+        let names = sections.iter().flat_map(|section| self.entries(section)).map(|(key, _)| key.as_str());
+        let other =
+            if self.is_project { "leave out --project for the user's config" } else { "--project edits the project's" };
+        let hint = nearest(name, names).map_or_else(|| other.to_owned(), |meant| format!("did you mean `{meant}`?"));
+        Usage(format!("{} has no `{name}` under {}; {hint}", self.path().display(), sections.join(" or ")))
+    }
+
+    /// The file as it would be written.
+    pub fn edited(&self) -> Result<Document, Problem> {
+        let (mut document, mut wanted) = (self.document.clone(), self.wanted.clone());
+        let was_there = |key: &str| self.document.value().get(key).is_some();
+        object_at(&mut wanted, &[""; 0]).retain(|key, value| was_there(key) || members(value).next().is_some());
+        document.update(wanted)?;
+        Ok(document)
+    }
+
+    /// Refuses an edit that brings a fault of its own.
+    pub fn check(&self, environment: &Environment) -> Result<()> {
+        let faults = |document: &Document| {
+            let config = Config::parse(Source { text: document.text(), path: self.path() }, environment, None)?;
+            let faults = config.problems.into_iter().filter(|problem| problem.severity == Severity::Error);
+            Ok::<Vec<String>, Problem>(faults.map(|problem| problem.message).collect())
+        };
+        let known = faults(&self.document)?;
+        match faults(&self.edited()?)?.iter().find(|fault| !known.contains(fault)) {
+            Some(fault) => bail!(Usage(format!("{}; nothing was written", fault.trim_start_matches("skipped: ")))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn save(&self) -> Result<()> {
+        let _alone = lock(&self.state)?;
+        self.write(&self.edited()?.refreshed()?)
+    }
+
+    /// Writes `document`, which is this file. The caller holds the [`lock`].
+    pub fn write(&self, document: &Document) -> Result<()> {
+        if !document.is_changed() {
+            return Ok(());
+        }
+        let keeps_trust = self.is_project && is_trusted(&self.state, document);
+        #[cfg(unix)]
+        if self.is_private && document.original.is_some() {
+            let private = std::os::unix::fs::PermissionsExt::from_mode(0o600);
+            std::fs::set_permissions(self.path(), private)
+                .with_context(|| format!("cannot write {}", self.path().display()))?;
+        }
+        document.save()?;
+        if keeps_trust { trust::grant(&self.state, self.path(), &document.bytes()) } else { Ok(()) }
+    }
+}
+
+/// Whether what `document` was read from is trusted, or was nothing.
+pub fn is_trusted(state: &Path, document: &Document) -> bool {
+    document
+        .original
+        .as_ref()
+        .is_none_or(|bytes| trust::standing(state, &document.path, bytes) == trust::Standing::Trusted)
+}
+
+/// Keeps other Skillways from writing configs until it is dropped.
+pub fn lock(state: &Path) -> Result<std::fs::File> {
+    let path = state.join("edit.lock");
+    let file = create_private(state).and_then(|()| std::fs::File::options().create(true).append(true).open(&path));
+    file.and_then(|file| file.lock().map(|()| file)).with_context(|| format!("cannot lock {}", path.display()))
+}
+
+/// `key` as `table` spells it, for keys match in any letter case.
+pub fn spelling(table: &Value, key: &str) -> String {
+    let written = members(table).map(|(written, _)| written).find(|written| written.eq_ignore_ascii_case(key));
+    written.filter(|_| table.get(key).is_none()).map_or(key, String::as_str).to_owned()
+}
+
+/// Whether two entries would be one skill.
+pub fn is_same_name(a: &str, b: &str) -> bool {
+    let slug = |name: &str| skillway::format::slug(name).unwrap_or_else(|| name.to_owned());
+    a == b || slug(a) == slug(b)
+}

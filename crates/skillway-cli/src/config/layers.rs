@@ -1,0 +1,133 @@
+//! From files to one config: the user's with a trusted project's on top, or one file alone.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use skillway::format::{Problem, decode};
+use skillway::{Endpoint, Environment};
+
+use super::{Config, Server, Source, foreign, trust};
+use crate::document::{self, read_bounded};
+use crate::places::{Places, folder_in};
+
+pub const PROJECT_FILE: &str = "skillway.toml";
+/// Bytes of a config in our own format.
+pub(super) const MAX_BYTES: u64 = 4 * 1024 * 1024;
+
+/// What decides which config a caller has.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Sources {
+    /// The user's config, or the one that was named. It is a full path.
+    pub file: PathBuf,
+    pub is_named: bool,
+    /// The working folder.
+    pub here: PathBuf,
+    /// The agent that is served, if it said so.
+    pub agent: Option<String>,
+}
+
+impl Sources {
+    /// The project's config: the nearest at or above the project's folder.
+    pub fn project_file(&self, environment: &Environment) -> Option<PathBuf> {
+        let start = folder_in(environment, "SKILLWAY_PROJECT")
+            .map_or_else(|| self.here.clone(), |folder| self.here.join(folder));
+        start.ancestors().map(|folder| folder.join(PROJECT_FILE)).find(|file| !self.is_named && file.is_file())
+    }
+}
+
+fn text_of(path: &Path, bytes: &[u8]) -> Result<String, Problem> {
+    Ok(decode(bytes).map_err(|problem| problem.in_file(path))?.into_owned())
+}
+
+impl Config {
+    /// Its servers keep their files in `places`.
+    ///
+    /// # Errors
+    /// If a file that counts has no meaning as a whole.
+    pub fn load(sources: &Sources, environment: &Environment, places: Option<&Places>) -> Result<Self, Problem> {
+        let path = &sources.file;
+        let bytes = match read_bounded(path, if sources.is_named { document::MAX_BYTES } else { MAX_BYTES })? {
+            None if sources.is_named => {
+                return Err(
+                    Problem::error("config-unreadable", "cannot read the config: there is no such file").in_file(path)
+                );
+            }
+            bytes => bytes.unwrap_or_default(),
+        };
+        let text = text_of(path, &bytes)?;
+        if sources.is_named && foreign::is_foreign(path, &text) {
+            return Ok(foreign::read(sources, bytes, environment)?.settled(sources, places));
+        }
+        document::refuse_over(path, bytes.len(), MAX_BYTES)?;
+        let user = Source { text: &text, path };
+        let Some(path) = &sources.project_file(environment) else {
+            return Self::layered(user, None, sources, environment, places);
+        };
+        // These very bytes are judged and then read, so the file cannot change in between.
+        let bytes = read_bounded(path, MAX_BYTES).ok().flatten().unwrap_or_default();
+        let standing = places.map_or(trust::Standing::Unknown, |places| trust::standing(&places.state, path, &bytes));
+        if standing == trust::Standing::Trusted {
+            let project = Source { text: &text_of(path, &bytes)?, path };
+            return Self::layered(user, Some(project), sources, environment, places);
+        }
+        let mut config = Self::layered(user, None, sources, environment, places)?;
+        let unread =
+            text_of(path, &bytes).and_then(|text| Self::parse(Source { text: &text, path }, environment, None));
+        let names: Vec<String> =
+            unread.iter().flat_map(|unread| &unread.servers).map(|server| server.upstream.skill_name()).collect();
+        config.problems.extend(standing.problems(path, &names));
+        config.files.push((path.clone(), Vec::new()));
+        Ok(config)
+    }
+
+    /// What these texts come to. An entry of the project's replaces the user's of its name, whole.
+    pub fn layered(
+        user: Source,
+        project: Option<Source>,
+        sources: &Sources,
+        environment: &Environment,
+        places: Option<&Places>,
+    ) -> Result<Self, Problem> {
+        let is_offered = |server: &Server| {
+            let both = server.agents.as_ref().zip(sources.agent.as_ref());
+            both.is_none_or(|(agents, agent)| agents.iter().any(|id| id.eq_ignore_ascii_case(agent)))
+        };
+        let mut config = Self::parse(user, environment, None)?;
+        config.servers.retain(is_offered);
+        if let Some(project) = project {
+            let mut top = Self::parse(project, environment, Some(config.history))?;
+            top.servers.retain(is_offered);
+            config.servers.retain(|server| !top.unusable.contains(&server.upstream.name));
+            config.broken.retain(|(name, _)| top.workspaces.iter().all(|workspace| workspace.name != *name));
+            overlay(&mut config.servers, top.servers, |server| server.upstream.skill_name());
+            overlay(&mut config.folders, top.folders, |(name, _)| name.clone());
+            overlay(&mut config.workspaces, top.workspaces, |workspace| workspace.name.clone());
+            overlay(&mut config.agents, top.agents, |agent| agent.id.clone());
+            config.problems.extend(top.problems);
+            config.broken.extend(top.broken);
+            config.files.extend(top.files);
+            config.has_entries |= top.has_entries;
+        }
+        config.workspaces.retain(|workspace| config.broken.iter().all(|(name, _)| *name != workspace.name));
+        Ok(config.settled(sources, places))
+    }
+
+    fn settled(mut self, sources: &Sources, places: Option<&Places>) -> Self {
+        for server in self.servers.iter_mut().map(|server| &mut server.upstream) {
+            if let Endpoint::Command(launch) = &mut server.endpoint {
+                launch.working_folder.clone_from(&sources.here);
+            }
+            server.cache = places.map(|places| places.cache.join("servers"));
+            server.tokens = places.map(|places| places.state.join("logins"));
+            server.log = places.map(|places| places.state.join("logs").join(format!("{}.log", server.skill_name())));
+        }
+        self
+    }
+}
+
+/// Puts `top` first, so that it also wins where names collide later.
+fn overlay<T>(below: &mut Vec<T>, top: Vec<T>, name: impl Fn(&T) -> String) {
+    let taken: std::collections::HashSet<String> = top.iter().map(&name).collect();
+    below.retain(|item| !taken.contains(&name(item)));
+    below.splice(0..0, top);
+}

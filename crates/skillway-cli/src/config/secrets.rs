@@ -1,0 +1,151 @@
+//! What in a server's entry looks like a secret that is written out, and the entry without it.
+
+use crate::document::{Object, members, scalar, texts};
+
+const MASK: &str = "[secret]";
+
+/// `text` without its references. A default is written out, and so stays.
+fn literal_part(text: &str) -> String {
+    let mut pieces = text.split("${");
+    let first = pieces.next().unwrap_or_default().to_owned();
+    let rests = pieces.map(|piece| piece.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_'));
+    rests.fold(first, |text, rest| text + &rest.trim_start_matches(":-").replacen('}', "", 1))
+}
+
+fn is_named_secret(name: &str, value: &str) -> bool {
+    const ENDINGS: [&str; 12] = [
+        "TOKEN",
+        "KEY",
+        "SECRET",
+        "PASS",
+        "PASSWORD",
+        "PWD",
+        "AUTH",
+        "AUTHORIZATION",
+        "CREDENTIAL",
+        "CREDENTIALS",
+        "COOKIE",
+        "_PAT",
+    ];
+    let value = literal_part(value);
+    let value =
+        ["Bearer", "Basic", "Token"].iter().fold(value.trim(), |value, scheme| value.trim_start_matches(scheme));
+    let is_path = value.starts_with(['/', '~', '.']) && value.contains('/');
+    ENDINGS.iter().any(|ending| name.to_uppercase().ends_with(ending)) && value.trim().len() >= 4 && !is_path
+}
+
+/// A long run of letters and digits, as keys have and words do not.
+fn is_key_like(word: &str) -> bool {
+    let is_random = |run: &str| {
+        run.len() >= 16 && run.contains(|c: char| c.is_ascii_digit()) && run.contains(|c: char| c.is_ascii_alphabetic())
+    };
+    !word.starts_with("sha256") && literal_part(word).split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
+}
+
+/// One word of a command line, or a URL.
+fn masked(word: &str) -> String {
+    if let Some((before, rest)) = word.split_once("://") {
+        let (address, query) = rest.split_once('?').map_or((rest, None), |(address, query)| (address, Some(query)));
+        let part = |(at, part): (usize, &str)| match part.rsplit_once('@') {
+            Some((user, host))
+                if at == 0 && !literal_part(user.split_once(':').map_or(user, |(_, password)| password)).is_empty() =>
+            {
+                format!("{MASK}@{host}")
+            }
+            _ if at > 0 && is_key_like(part) => MASK.to_owned(),
+            _ => part.to_owned(),
+        };
+        let address: Vec<String> = address.split('/').enumerate().map(part).collect();
+        let pairs = query.map(|query| query.split('&').map(masked_pair).collect::<Vec<_>>().join("&"));
+        return format!(
+            "{before}://{}{}",
+            address.join("/"),
+            pairs.map(|pairs| format!("?{pairs}")).unwrap_or_default()
+        );
+    }
+    masked_pair(word)
+}
+
+fn masked_pair(word: &str) -> String {
+    match word.split_once(['=', ':']) {
+        Some((name, value)) if is_named_secret(name, value) => format!("{name}={MASK}"),
+        _ if is_key_like(word) && !std::path::Path::new(word).exists() => MASK.to_owned(),
+        _ => word.to_owned(),
+    }
+}
+
+fn words(fields: &Object, key: &str) -> (Vec<String>, Vec<String>) {
+    let written = fields.get(key).map(texts).unwrap_or_default();
+    let show = |(at, word): (usize, &String)| match at.checked_sub(1).map(|before| &written[before]) {
+        Some(flag) if flag.starts_with('-') && !word.starts_with('-') && is_named_secret(flag, word) => MASK.to_owned(),
+        _ => masked(word),
+    };
+    let shown = written.iter().enumerate().map(show).collect();
+    (written, shown)
+}
+
+/// The key of the first value that looks like a secret.
+pub fn literal_secret(fields: &Object) -> Option<String> {
+    let in_words =
+        ["args", "url"].into_iter().find(|key| matches!(words(fields, key), (written, shown) if written != shown));
+    let mut named = ["env", "headers", "oauth"].into_iter().flat_map(|key| {
+        fields.get(key).into_iter().flat_map(members).filter_map(move |(name, value)| Some((key, name, scalar(value)?)))
+    });
+    let named = named
+        .find(|(_, name, value)| is_named_secret(name, value) || (*name != "client_id" && masked(value) != *value));
+    named.map(|(key, name, _)| format!("{key}.{name}")).or(in_words.map(str::to_owned))
+}
+
+/// What the entry starts or reaches, in one line. Of variables and headers it gives only the names.
+pub fn describe(fields: &Object) -> String {
+    let url = words(fields, "url")
+        .1
+        .into_iter()
+        .map(|url| url.split_once('?').map_or(url.clone(), |(address, _)| format!("{address}?…")));
+    let parts = [
+        fields.get("path").map(texts).unwrap_or_default(),
+        words(fields, "command").1,
+        words(fields, "args").1,
+        url.collect(),
+    ];
+    let mut line = parts.concat().join(" ").replace('\n', "\\n");
+    for key in ["env", "headers"] {
+        let names: Vec<&str> = fields.get(key).into_iter().flat_map(members).map(|(name, _)| name.as_str()).collect();
+        line.extend((!names.is_empty()).then(|| format!(" ({key}: {})", names.join(", "))));
+    }
+    line
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_is_told_from_a_reference_and_never_shown() {
+        let secret = [
+            json!({"env": {"API_KEY": "hunter22"}}),
+            json!({"env": {"API_KEY": "${KEY:-hunter22}"}}),
+            json!({"env": {"DB": "postgres://me:hunter22@db/app"}}),
+            json!({"env": {"X": "ghp_hunter22hunter22hunter22"}}),
+            json!({"headers": {"Authorization": "Bearer hunter22"}}),
+            json!({"oauth": {"client_secret": "hunter22"}}),
+            json!({"args": ["--token", "hunter22"]}),
+            json!({"args": ["--api-key=hunter22"]}),
+            json!({"args": ["--header", "Authorization: Bearer hunter22"]}),
+            json!({"url": "https://example.com/mcp?v=1&apiKey=hunter22"}),
+            json!({"url": "https://example.com/s/hunter22hunter22/mcp"}),
+        ];
+        for fields in secret.iter().filter_map(|fields| fields.as_object()) {
+            assert!(literal_secret(fields).is_some() && !describe(fields).contains("hunter"), "{fields:?}");
+        }
+        let plain = json!({
+            "args": ["-y", "@scope/server-memory@2026.8.31", "--token", "${T}", "--no-auth", "--port"],
+            "env": {"API_KEY": "${KEY}", "REGION": "eu-west-1", "DB": "postgres://me:${P}@db/app", "SSH_KEY": "~/.ssh/id"},
+            "headers": {"Authorization": "Bearer ${T}"},
+            "url": "https://example.com/mcp?key=${K}",
+        });
+        assert_eq!(literal_secret(plain.as_object().unwrap()), None);
+    }
+}

@@ -1,0 +1,94 @@
+//! `[servers.NAME]`
+
+use std::path::Path;
+
+use skillway::format::Problem;
+use skillway::{Endpoint, Launch, Remote, Transport, UpstreamConfig};
+
+use super::table::Table;
+
+const OAUTH_KEYS: [&str; 5] = ["client_id", "client_secret", "client_metadata_url", "scopes", "callback_port"];
+pub(super) const KEYS: [&str; 21] = [
+    "command",
+    "args",
+    "env",
+    "env_file",
+    "pass_env",
+    "cwd",
+    "description",
+    "enabled",
+    "allow",
+    "deny",
+    "pin",
+    "confirm",
+    "start_timeout",
+    "call_timeout",
+    "idle_timeout",
+    "shared",
+    "agents",
+    "url",
+    "headers",
+    "transport",
+    "oauth",
+];
+
+fn launch(table: &Table, base: &Path) -> Result<Launch, Problem> {
+    let command = table.text("command")?.filter(|command| !command.trim().is_empty());
+    let command = command
+        .ok_or_else(|| table.fault("command", "is missing; give the program that starts the server, or a `url`"))?;
+    let mut launch = Launch::new(command, table.list("args")?.unwrap_or_default());
+    launch.env = table.map("env")?;
+    launch.env_file = table.text("env_file")?;
+    launch.pass_env = table.patterns("pass_env")?.unwrap_or_default();
+    launch.cwd = table.text("cwd")?;
+    launch.base = base.to_owned();
+    Ok(launch)
+}
+
+fn remote(table: &Table, url: String, problems: &mut Vec<Problem>) -> Result<Remote, Problem> {
+    let mut remote = Remote::new(url);
+    remote.headers = table.map("headers")?;
+    remote.transport = match table.text("transport")?.map(|name| name.to_lowercase()).as_deref() {
+        None => None,
+        Some("http") => Some(Transport::Http),
+        Some("sse") => Some(Transport::Sse),
+        Some(_) => return Err(table.fault("transport", "must be \"http\" or \"sse\", or be left out to try both")),
+    };
+    if let Some(oauth) = table.table("oauth")? {
+        problems.extend(oauth.unknown_keys(&OAUTH_KEYS));
+        remote.client_id = oauth.text("client_id")?;
+        remote.client_secret = oauth.text("client_secret")?;
+        remote.client_metadata_url = oauth.text("client_metadata_url")?;
+        remote.scopes = oauth.patterns("scopes")?.unwrap_or_default();
+        let port = oauth.integer("callback_port")?.map(u16::try_from).transpose();
+        remote.callback_port = port.map_err(|_| oauth.fault("callback_port", "must be a port, up to 65535"))?;
+    }
+    Ok(remote)
+}
+
+pub(super) fn upstream(table: &Table, base: &Path, problems: &mut Vec<Problem>) -> Result<UpstreamConfig, Problem> {
+    let (endpoint, foreign): (Endpoint, &[&str]) = match table.text("url")? {
+        Some(url) => (remote(table, url, problems)?.into(), &["command", "args", "env", "env_file", "pass_env", "cwd"]),
+        None => (launch(table, base)?.into(), &["headers", "transport", "oauth"]),
+    };
+    if let Some(key) = foreign.iter().find(|key| table.has(key)) {
+        let kind = if table.has("url") { "url" } else { "command" };
+        return Err(table.fault(key, format!("does not go with `{kind}`; remove one of them")));
+    }
+    let mut server = UpstreamConfig::new(table.name(), endpoint);
+    server.description = table.text("description")?;
+    server.policy.allow = table.patterns("allow")?;
+    server.policy.deny = table.patterns("deny")?.unwrap_or_default();
+    server.policy.pin = table.patterns("pin")?.unwrap_or_default();
+    server.policy.confirm = table.patterns("confirm")?.unwrap_or_default();
+    server.idle_timeout = table.duration("idle_timeout")?.unwrap_or(server.idle_timeout);
+    for (key, timeout) in
+        [("start_timeout", &mut server.start_timeout), ("call_timeout", &mut server.policy.call_timeout)]
+    {
+        *timeout = table.duration(key)?.unwrap_or(*timeout);
+        if timeout.is_zero() {
+            return Err(table.fault(key, "is zero, which leaves no time at all; give a time such as \"10m\""));
+        }
+    }
+    Ok(server)
+}

@@ -1,0 +1,81 @@
+//! One skill's folder on disk: comparing it with what was written, and replacing it whole.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use skillway::format::Digest;
+use skillway::{Exported, INSTALL_RECORD};
+
+/// What systems and interpreters leave behind, and which is nobody's work.
+const LITTER: [&str; 3] = [".DS_Store", "Thumbs.db", "__pycache__"];
+
+/// The paths in `folder` that are changed, new or missing, against the digests in `written`.
+/// What cannot be read, and any link, counts as changed.
+pub(super) fn edits(folder: &Path, written: &BTreeMap<String, String>) -> Vec<String> {
+    let (mut missing, mut edits) = (written.clone(), Vec::new());
+    let mut pending = vec![String::new()];
+    while let Some(above) = pending.pop() {
+        let Ok(children) = folder.join(&above).read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>) else {
+            edits.push(format!("./{above}"));
+            continue;
+        };
+        for child in children {
+            let name = child.file_name().to_string_lossy().into_owned();
+            let (path, kind) = (format!("{above}{name}"), child.file_type().ok());
+            let inner = format!("{path}/");
+            let was_written = written.range(inner.clone()..).next().is_some_and(|(known, _)| known.starts_with(&inner));
+            let is_intact =
+                |digest: String| fs::read(child.path()).is_ok_and(|bytes| Digest::of(bytes).to_string() == digest);
+            match missing.remove(&path) {
+                None if was_written && kind.is_some_and(|kind| kind.is_dir()) => pending.push(inner),
+                None if path == INSTALL_RECORD || LITTER.contains(&name.as_str()) => {}
+                Some(digest) if kind.is_some_and(|kind| kind.is_file()) && is_intact(digest.clone()) => {}
+                _ => edits.push(path),
+            }
+        }
+    }
+    edits.extend(missing.into_keys());
+    edits.sort();
+    edits
+}
+
+/// A scratch folder beside `folder`. What goes into it lies too deep for an agent to load.
+fn beside(folder: &Path) -> io::Result<tempfile::TempDir> {
+    let parent = folder.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    fs::create_dir_all(parent)?;
+    tempfile::Builder::new().prefix(".skillway-").tempdir_in(parent)
+}
+
+/// Leaves the old folder or the new one, never a mixture.
+pub(super) fn replace(folder: &Path, skill: &Exported, record: Option<Vec<u8>>) -> Result<()> {
+    let attempt = || {
+        let scratch = beside(folder)?;
+        let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
+        let files = skill.files.iter().map(|(path, file)| (path.as_str(), &file.bytes, file.executable));
+        for (path, bytes, executable) in files.chain(record.iter().map(|bytes| (INSTALL_RECORD, bytes, false))) {
+            write(&new.join(path), bytes, executable)?;
+        }
+        if folder.exists() {
+            fs::rename(folder, &old)?;
+        }
+        fs::rename(new, folder).inspect_err(|_| _ = fs::rename(old, folder))
+    };
+    attempt().with_context(|| format!("cannot write {}", folder.display()))
+}
+
+pub(super) fn remove(folder: &Path) -> Result<()> {
+    let removed = beside(folder).and_then(|scratch| fs::rename(folder, scratch.path().join("old")));
+    removed.with_context(|| format!("cannot delete {}", folder.display()))
+}
+
+#[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix marks a program"))]
+fn write(path: &Path, bytes: &[u8], executable: bool) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let mut options = fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, if executable { 0o777 } else { 0o666 });
+    options.write(true).create_new(true).open(path)?.write_all(bytes)
+}

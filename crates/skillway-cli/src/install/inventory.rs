@@ -1,0 +1,141 @@
+//! Which skills are installed, and how each stands to its source.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use skillway::format::SKILL_MD;
+use skillway::{Error, Hub, INSTALL_RECORD};
+
+use super::{Receipt, Record, Shelves, folder, generate};
+use crate::config::Config;
+use crate::context::Context;
+use crate::places::real;
+use crate::{output, stored};
+
+pub struct Installed {
+    pub name: String,
+    pub folder: PathBuf,
+    /// The agents that read it, those on this machine first.
+    pub agents: Vec<String>,
+    /// The project that it is for, unless it is the user's.
+    pub project: Option<PathBuf>,
+    pub record: Record,
+    /// What it was installed with.
+    pub origin: Context,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum State {
+    Current,
+    Outdated,
+    /// In these files.
+    Edited(Vec<String>),
+    /// For this reason.
+    SourceGone(String),
+}
+
+impl State {
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Current => "current",
+            Self::Outdated => "outdated",
+            Self::Edited(_) => "edited",
+            Self::SourceGone(_) => "source gone",
+        }
+    }
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|child| child.path())
+}
+
+/// All that we have receipts for, and any other in the user's and this project's folders.
+pub fn inventory(context: &Context) -> Result<Vec<Installed>> {
+    let (shelves, agents) = (Shelves::new(context)?, context.agents(&context.config()?)?);
+    let warn = |error: anyhow::Error| output::note(format_args!("warning: {error:#}"));
+    let scopes = |here: &Path| [None, Some(here.to_owned())];
+    let shelved = scopes(&context.here).into_iter().flat_map(|project| {
+        agents.all.iter().flat_map(|agent| agents.folders(agent, project.as_deref())).collect::<Vec<_>>()
+    });
+    let found = shelved.flat_map(|shelf| children(&real(&shelf))).map(|folder| (folder, context.clone()));
+    let receipts = children(&shelves.receipts).filter_map(|file| stored::read::<Receipt>(&file).map_err(warn).ok()?);
+    let receipted = receipts.map(|receipt| {
+        (receipt.folder, Context { named_config: receipt.config, here: receipt.here, ..context.clone() })
+    });
+
+    let mut all = Vec::new();
+    let candidates: BTreeMap<PathBuf, Context> =
+        found.chain(receipted).filter(|(folder, _)| folder.join(INSTALL_RECORD).is_file()).collect();
+    for (folder, origin) in candidates {
+        let Ok(Some(record)) = shelves.record(&folder).map_err(warn) else { continue };
+        let readers = scopes(&origin.here).into_iter().map(|project| {
+            let reads = |agent: &&_| {
+                agents.folders(agent, project.as_deref()).iter().any(|shelf| folder.parent() == Some(&real(shelf)))
+            };
+            (agents.all.iter().filter(reads).collect::<Vec<_>>(), project)
+        });
+        let (mut readers, project) = readers.into_iter().find(|(readers, _)| !readers.is_empty()).unwrap_or_default();
+        readers.sort_by_key(|agent| !agent.is_detected);
+        let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let origin = Context { workspace: record.workspace.clone(), ..origin };
+        all.push(Installed {
+            name,
+            folder,
+            agents: readers.iter().map(|agent| agent.id.clone()).collect(),
+            project,
+            record,
+            origin,
+        });
+    }
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(all)
+}
+
+/// A hub for each config, project and workspace that something was installed from.
+#[derive(Default)]
+pub struct Origins(HashMap<(Option<PathBuf>, PathBuf, Option<String>), Hub>);
+
+impl Origins {
+    pub fn hub(&mut self, origin: &Context) -> Result<Hub> {
+        let key = (origin.named_config.clone(), origin.here.clone(), origin.workspace.clone());
+        if !self.0.contains_key(&key) {
+            self.0.insert(key.clone(), origin.hub(&[], false)?);
+        }
+        Ok(self.0[&key].clone())
+    }
+
+    /// It starts no server: one whose tools are no longer known counts as outdated.
+    pub async fn state(&mut self, installed: &Installed) -> State {
+        let Installed { folder, record, origin, .. } = installed;
+        let edits = folder::edits(folder, &record.files);
+        let now = match self.hub(origin) {
+            _ if !edits.is_empty() => return State::Edited(edits),
+            Ok(hub) => generate(origin, &hub, &record.skill, &record.style).await,
+            Err(error) => return State::SourceGone(format!("{error:#}")),
+        };
+        match now {
+            Ok(now) if now.record.files == record.files => State::Current,
+            Err(error @ (Error::UnknownSkill { .. } | Error::Skipped { .. })) => State::SourceGone(error.to_string()),
+            _ => State::Outdated,
+        }
+    }
+
+    pub async fn close(self) {
+        futures::future::join_all(self.0.values().map(Hub::close)).await;
+    }
+}
+
+/// The names of the skills that the agent of `context` loads from its own folders.
+pub fn known_to_agent(context: &Context, config: &Config) -> Vec<String> {
+    let Some((id, agents)) = context.agent.as_ref().zip(context.agents(config).ok()) else { return Vec::new() };
+    let Some(agent) = agents.get(id) else { return Vec::new() };
+    let shelves = [None, Some(&*context.here)].into_iter().flat_map(|project| agents.folders(agent, project));
+    let known = shelves.flat_map(|shelf| children(&shelf)).filter_map(|folder| {
+        let name = folder.file_name()?.to_str()?.to_owned();
+        // Somebody's own skill may share a server's name without having its tools.
+        let mark = if config.server(&name).is_some() { INSTALL_RECORD } else { SKILL_MD };
+        folder.join(mark).is_file().then_some(name)
+    });
+    known.collect()
+}

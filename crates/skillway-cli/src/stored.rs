@@ -1,0 +1,47 @@
+//! The small JSON files that we keep. Each states the version of its format.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use skillway::format::{Digest, decode};
+
+use crate::document::read_bounded;
+use crate::places::{create_private, real};
+
+const VERSION: u64 = 1;
+const MAX_BYTES: u64 = 16 * 1024 * 1024;
+
+/// The file in `folder` that is about `subject`, by whichever path that is reached.
+pub fn about(folder: &Path, subject: &Path) -> PathBuf {
+    folder.join(format!("{}.json", Digest::of(real(subject).as_os_str().as_encoded_bytes()).hex()))
+}
+
+/// `None` if there is no such file.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let Some(bytes) = read_bounded(path, MAX_BYTES)? else { return Ok(None) };
+    let damaged = || format!("{} is damaged", path.display());
+    let value: Value = serde_json::from_str(&decode(&bytes).with_context(damaged)?).with_context(damaged)?;
+    if value["version"].as_u64().is_some_and(|version| version > VERSION) {
+        bail!("{} was written by a later Skillway; upgrade this one", path.display());
+    }
+    serde_json::from_value(value).with_context(damaged).map(Some)
+}
+
+/// The file that [`read`] reads as `content`, which is a struct.
+pub fn bytes(content: &impl Serialize) -> Result<Vec<u8>> {
+    let mut value = json!({"version": VERSION});
+    for (key, field) in crate::document::members(&serde_json::to_value(content)?) {
+        value[key] = field.clone();
+    }
+    Ok(format!("{value:#}\n").into_bytes())
+}
+
+/// Writes a file of our state, for its owner alone.
+pub fn write(path: &Path, content: &impl Serialize) -> Result<()> {
+    let bytes = bytes(content)?;
+    let written = path.parent().map_or(Ok(()), create_private).and_then(|()| skillway::write_atomically(path, &bytes));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}
