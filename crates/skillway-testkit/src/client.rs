@@ -91,12 +91,17 @@ impl Client {
     }
 
     /// Starts `command`, a `skillway serve`, on a free loopback port and speaks HTTP to it.
-    pub fn http(mut command: Command, manner: impl Into<Manner>) -> Self {
+    pub fn http(command: Command, manner: impl Into<Manner>) -> Self {
+        Self::http_at(command, manner, "/mcp")
+    }
+
+    /// The same, on another route.
+    pub fn http_at(mut command: Command, manner: impl Into<Manner>, route: &str) -> Self {
         let mut child =
             command.args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().expect("the server starts");
         let mut log = BufReader::new(child.stderr.take().expect("a pipe")).lines().map_while(Result::ok);
         let url = log
-            .find_map(|line| Some(line[line.find("http://")?..].to_owned()))
+            .find_map(|line| Some(line[line.find("http://")?..].replace("/mcp", route)))
             .expect("the server says where it listens");
         std::thread::spawn(move || log.count());
         Self::open(Wire::Http { url, session: None }, child, channel(), manner.into())

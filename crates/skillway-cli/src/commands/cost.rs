@@ -40,8 +40,10 @@ async fn measure(hub: &Hub) -> (Value, Vec<skillway::Error>) {
     let (catalog, server) = (hub.catalog().await, Server::new(hub.clone()));
     let (_, offered) = server.idle_prompt().await;
     let listing = offered.first().and_then(|tool| tool.description.as_deref()).unwrap_or_default();
-    let lines: std::collections::HashMap<&str, &str> =
-        listing.lines().filter_map(|line| Some((line.strip_prefix("- ")?.split_once(": ")?.0, line))).collect();
+    let lines: std::collections::HashMap<&str, &str> = listing
+        .lines()
+        .filter_map(|line| Some((line.strip_prefix("- ")?.split(' ').next()?.trim_end_matches(':'), line)))
+        .collect();
     let words: std::collections::HashSet<&str> = listing.split([' ', ',', '\n']).collect();
     let mut skills = Vec::new();
     for entry in catalog.entries() {

@@ -107,6 +107,12 @@ pub struct Undone {
     pub kept: Option<String>,
 }
 
+impl Undone {
+    fn new(path: &Path, outcome: &'static str, kept: Option<String>) -> Self {
+        Self { path: path.to_string_lossy().into_owned(), outcome, kept }
+    }
+}
+
 /// Takes back every run, the last first. A failure leaves the rest for the next try.
 pub fn undo(context: &Context, dry_run: bool, report: &mut Vec<Undone>) -> Result<()> {
     let (state, shelves) = (context.places()?.state, Shelves::new(context)?);
@@ -116,24 +122,21 @@ pub fn undo(context: &Context, dry_run: bool, report: &mut Vec<Undone>) -> Resul
     for folder in folders(&state).into_iter().rev().filter(|folder| folder.is_dir()) {
         let Some(journal) = stored::read::<Journal>(&folder.join(JOURNAL))? else { continue };
         let earlier = report.len();
-        let mut note = |path: &Path, outcome, kept| {
-            report.push(Undone { path: path.to_string_lossy().into_owned(), outcome, kept })
-        };
         for file in journal.files.iter().rev() {
             let current = pretended.remove(&file.path).map_or_else(|| read_bounded(&file.path, MAX_BYTES), Ok)?;
-            let (bytes, outcome, kept) = restored(&folder, file, current.clone())?;
+            let (bytes, undone) = restored(&folder, file, current.clone())?;
             if dry_run {
                 pretended.insert(file.path.clone(), bytes);
             } else if bytes != current {
                 put_back(&state, &file.path, current.as_deref(), bytes.as_deref())?;
             }
-            note(&file.path, outcome, kept);
+            report.push(undone);
         }
         for place in &journal.installs {
-            match shelves.remove(place, dry_run).map_err(|error| error.downcast::<Refusal>()) {
-                Ok(()) => note(place, "removed", None),
-                Err(refusal) => note(place, "kept", Some(refusal?.0)),
-            }
+            report.push(match shelves.remove(place, dry_run).map_err(|error| error.downcast::<Refusal>()) {
+                Ok(()) => Undone::new(place, "removed", None),
+                Err(refusal) => Undone::new(place, "kept", Some(refusal?.0)),
+            });
         }
         if !dry_run {
             let mut made = journal.folders;
@@ -152,12 +155,9 @@ pub fn undo(context: &Context, dry_run: bool, report: &mut Vec<Undone>) -> Resul
     Ok(())
 }
 
-/// What `file` is to hold, a word for that, and what is kept instead of the original.
-fn restored(
-    folder: &Path,
-    file: &Written,
-    current: Option<Vec<u8>>,
-) -> Result<(Option<Vec<u8>>, &'static str, Option<String>)> {
+/// What `file` is to hold, and the report of that.
+fn restored(folder: &Path, file: &Written, current: Option<Vec<u8>>) -> Result<(Option<Vec<u8>>, Undone)> {
+    let undone = |outcome, kept| Undone::new(&file.path, outcome, kept);
     let copy = |name: &String| {
         std::fs::read(folder.join(name))
             .with_context(|| format!("cannot read the backup {}", folder.join(name).display()))
@@ -170,15 +170,15 @@ fn restored(
         .unwrap_or_default();
     if current == after || current == before {
         let outcome = if before.is_some() { "restored" } else { "removed" };
-        return Ok((before, outcome, None));
+        return Ok((before, undone(outcome, None)));
     } else if current.is_none() {
-        return Ok((None, "kept", Some(format!("it was deleted since{backup}"))));
+        return Ok((None, undone("kept", Some(format!("it was deleted since{backup}")))));
     }
     let mut document = Document::of(&file.path, current)?;
     let conflicts = document.rebase(&Document::of(&file.path, after)?, &Document::of(&file.path, before)?)?;
     let kept = (!conflicts.is_empty())
         .then(|| format!("`{}` was changed since, and stays so{backup}", conflicts.join("`, `")));
-    Ok((Some(document.bytes()), "merged", kept))
+    Ok((Some(document.bytes()), undone("merged", kept)))
 }
 
 fn put_back(state: &Path, path: &Path, current: Option<&[u8]>, bytes: Option<&[u8]>) -> Result<()> {

@@ -63,7 +63,6 @@ fn a_file_without_meaning_is_refused_without_showing_its_secrets() {
     let home = Home::default();
     for (text, cause) in [
         ("[servers.a]\nenv = { TOKEN = hunter2 }", "my.toml:2: this is not valid TOML"),
-        ("{\"mcpServers\": {}}", "it looks like JSON"),
         ("[skills.a]\npath = \"C:\\Users\\me\"", "goes in single quotes"),
         ("version = 2", "upgrade Skillway"),
     ] {
@@ -74,6 +73,7 @@ fn a_file_without_meaning_is_refused_without_showing_its_secrets() {
         );
     }
     assert_eq!(home.run(&["list", "--config", "missing.toml"]).code, 2);
+    assert!(home.configure("{\"mcpServers\": {}}").run(&["list"]).stderr.contains("it looks like JSON"));
 }
 
 #[test]

@@ -9,15 +9,21 @@ mod check;
 mod commands;
 mod config;
 mod daemon;
+mod editing;
+mod export;
 mod extension;
 mod fixed_tools;
 mod folders;
+mod import;
+mod install;
 mod notices;
 mod relay;
 mod remote;
 mod results;
 mod servers;
+mod setup;
 mod transports;
+mod workspaces;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -25,7 +31,7 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use serde_json::{Value, json};
 use skillway::format::Digest;
-use skillway_testkit::{Client, Era, Home, Script};
+use skillway_testkit::{Client, Era, Home, Output, Script};
 
 /// A home with the scripted server `s`, and `more` lines in its entry.
 fn with_server(script: Script, more: &str) -> Home {
@@ -37,6 +43,52 @@ fn with_server(script: Script, more: &str) -> Home {
 fn files_under(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
+}
+
+/// Runs `skillway` with the words of `line`, and asserts that it succeeds.
+#[track_caller]
+fn ok(home: &Home, line: &str) -> Output {
+    ok_in(home, "", line)
+}
+
+/// The same in a folder of the home.
+#[track_caller]
+fn ok_in(home: &Home, folder: &str, line: &str) -> Output {
+    let output = run_in(home, folder, line);
+    assert_eq!(output.code, 0, "{line}: {output}");
+    output
+}
+
+fn run_in(home: &Home, folder: &str, line: &str) -> Output {
+    home.finish(home.command("skillway", &line.split(' ').collect::<Vec<_>>()).current_dir(home.path(folder)))
+}
+
+/// What a JSON or TOML file of the home means.
+fn parsed(home: &Home, file: &str) -> Value {
+    let text = home.read(file);
+    let text = text.trim_start_matches('\u{feff}');
+    if file.ends_with(".toml") {
+        toml_edit::de::from_str(text).unwrap()
+    } else {
+        jsonc_parser::parse_to_serde_value(text, &Default::default()).unwrap()
+    }
+}
+
+/// A tool with one optional parameter, which a scripted server answers as `echo` does.
+fn tool(name: &str, read_only: bool) -> Value {
+    json!({
+        "name": name, "description": format!("Does {name}."), "annotations": {"readOnlyHint": read_only},
+        "inputSchema": {"type": "object", "properties": {"text": {"type": "string"}}},
+    })
+}
+
+/// A home with the servers `notes` and `tides`, which both have `find`, and the skill `recipes`.
+fn with_two_servers() -> Home {
+    let home = Home::default();
+    let script = |other| Script { tools: Some(vec![tool("find", true), tool(other, false)]), ..Script::default() };
+    home.server("notes", script("purge"), "").server("tides", script("record"), "");
+    home.skill("mine/recipes", "Finds recipes.", "Cook.").configure("[skills.mine]\npath = 'mine'");
+    home
 }
 
 /// A modern client of `skillway serve`, with `args` after it.

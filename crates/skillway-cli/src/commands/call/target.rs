@@ -29,7 +29,7 @@ pub async fn find(
 
     // A guidance skill may be meant, here or by the workspace; or it is a mistake.
     output::init_log();
-    let skill = config.server(skill).map_or_else(|| skill.to_owned(), |server| server.upstream.skill_name());
+    let skill = config.server(name).map_or_else(|| skill.to_owned(), |server| server.upstream.skill_name());
     let resolve = async |hub: &Hub| {
         Ok(if skill == "*" { hub.owner_of(&call.tool).await? } else { hub.catalog().await.resolve(&skill)?.clone() })
     };
