@@ -276,12 +276,13 @@ fn filters(given: &Fields, client: Client, fields: &mut Object) {
 }
 
 fn timeouts(given: &Fields, client: Client, fields: &mut Object) {
+    let number = |value: &Value| scalar(value)?.trim().parse::<f64>().ok();
     let timeout = given.get(&["timeout"]);
     // Where the client is not known, nobody means a quarter of an hour by 1000.
     let in_seconds = match client {
         Client::Zed | Client::Goose | Client::Cline => true,
         Client::Gemini | Client::OpenCode => false,
-        _ => timeout.as_f64().is_some_and(|number| number < 1000.0),
+        _ => number(timeout).is_some_and(|number| number < 1000.0),
     };
     let general = if client == Client::OpenCode { "start_timeout" } else { "call_timeout" };
     let candidates = [
@@ -293,7 +294,7 @@ fn timeouts(given: &Fields, client: Client, fields: &mut Object) {
         (general, timeout, in_seconds),
     ];
     for (key, value, in_seconds) in candidates {
-        if let Some(number) = value.as_f64().filter(|number| (1e-3..1e12).contains(number)) {
+        if let Some(number) = number(value).filter(|number| (1e-3..1e12).contains(number)) {
             let seconds = if in_seconds { number } else { number / 1000.0 };
             fields.entry(key).or_insert(if seconds.fract() == 0.0 { json!(seconds as u64) } else { json!(seconds) });
         }

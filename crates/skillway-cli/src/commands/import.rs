@@ -78,6 +78,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let changed = reports.iter().filter(|report| report["outcome"] != "unchanged").count();
     let target = editor.path().display();
     match (reports.len(), changed) {
+        (0, _) if !problems.is_empty() => {}
         (0, _) => output::note("No servers were imported. Name a client's config file, or use `skillway add`."),
         (_, 0) => output::line(format_args!("{target} has them all already."))?,
         _ if args.edit.dry_run => output::line(format_args!("Would write {} to {target}.", count(changed, "change")))?,

@@ -150,6 +150,13 @@ fn a_clients_file_is_served_as_it_is_with_its_filters() {
 }
 
 #[test]
+fn a_timeout_in_quotes_is_a_timeout() {
+    let home = Home::default();
+    ok(home.write("mcp.json", r#"{"mcpServers": {"a": {"command": "a", "timeout": "90000"}}}"#), "import mcp.json");
+    assert_eq!(parsed(&home, "config.toml")["servers"]["a"]["call_timeout"], 90);
+}
+
+#[test]
 fn a_named_file_without_servers_says_why() {
     let home = Home::default();
     home.write("package.json", r#"{"name": "app", "version": "1"}"#).write("cut.json", "{\n\"key\": hunter22");
