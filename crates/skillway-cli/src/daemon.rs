@@ -13,6 +13,7 @@ mod socket;
 mod wire;
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 pub use client::{Unreachable, run_job, status, stop};
 pub use service::serve;
@@ -50,7 +51,12 @@ impl Files {
 }
 
 /// Tells this build of the program from the one that replaces it.
-fn build_stamp() -> String {
+static BUILD: LazyLock<String> = LazyLock::new(build_on_disk);
+
+/// What a `serve` that outlives its own binary is told.
+const REPLACED: &str = "Skillway was replaced after this process started; restart it, or its agent";
+
+fn build_on_disk() -> String {
     let metadata = std::env::current_exe().and_then(std::fs::metadata);
     metadata.map(|metadata| format!("{} {:?}", metadata.len(), metadata.modified().ok())).unwrap_or_default()
 }

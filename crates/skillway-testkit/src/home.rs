@@ -1,5 +1,6 @@
 //! A scratch home, and the programs that run in it.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -135,9 +136,14 @@ impl Home {
     pub fn command(&self, name: &str, args: &[&str]) -> Command {
         let mut command = Command::new(program(name));
         command.args(args).current_dir(&self.root).env_clear().stdin(Stdio::null());
-        command.envs(["PATH", "SYSTEMROOT"].iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.envs(["HOME", "USERPROFILE", "SKILLWAY_HOME"].map(|name| (name, &self.root)));
+        command.envs(self.variables());
         command
+    }
+
+    /// That environment.
+    pub fn variables(&self) -> Vec<(&'static str, OsString)> {
+        let inherited = ["PATH", "SYSTEMROOT"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        inherited.chain(["HOME", "USERPROFILE", "SKILLWAY_HOME"].map(|name| (name, self.root.clone().into()))).collect()
     }
 
     /// Runs `skillway` to its end.

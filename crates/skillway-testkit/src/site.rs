@@ -28,6 +28,8 @@ pub struct SiteState {
     pub requests: Vec<String>,
     /// The only session that is known. Raising it expires the one before.
     pub session: u32,
+    /// Whether another session gets 400 and an error without an id, in place of 404.
+    pub is_terse: bool,
     /// The number of the latest tokens.
     pub generation: u32,
     /// Whether the latest access token has been withdrawn.
@@ -169,13 +171,26 @@ impl Inner {
         let mut message: Value = serde_json::from_str(&body).unwrap_or_default();
         match request {
             "GET /mcp" if state.dying => return respond(&mut stream, 503, "", ""),
+            "POST /mcp" if message["params"]["name"] == "noisy" && state.is_terse => {
+                return respond(
+                    &mut stream,
+                    200,
+                    "",
+                    r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32603,"message":"db down"}}"#,
+                );
+            }
             "GET /sse" => {
                 stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\nevent: endpoint\ndata: /messages?id=1\n\n")?;
                 state.waiting.insert(String::new(), (stream, Value::Null));
                 return Ok(());
             }
             "POST /mcp" if header("mcp-session-id").is_some_and(|session| session != state.session.to_string()) => {
-                return respond(&mut stream, 404, "", "");
+                let terse = r#"{"jsonrpc":"2.0","error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}"#;
+                return if state.is_terse {
+                    respond(&mut stream, 400, "", terse)
+                } else {
+                    respond(&mut stream, 404, "", "")
+                };
             }
             "POST /mcp" if !message["id"].is_null() && message["method"].is_string() => {
                 let ours = json!(format!("site-{}", state.requests.len()));

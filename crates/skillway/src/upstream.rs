@@ -12,6 +12,7 @@ mod remote;
 mod runner;
 mod secrets;
 mod sse;
+mod streamable;
 mod survey;
 pub(crate) mod tolerance;
 mod variables;

@@ -119,6 +119,9 @@ async fn execute(
 ) -> Result<CallToolResult> {
     let config = context.config()?;
     let (server, filter) = target::find(context, &config, skill, &mut call).await?;
+    // A misspelt `confirm` or `deny` guards nothing.
+    let own_key = format!("`servers.{server}.");
+    output::problems(config.problems.iter().filter(|problem| problem.message.starts_with(&own_key)));
     let job = Job { instance, filter, ..context.job(&server, call.clone().into())? };
     match daemon::run_job(&context.places()?.state, &job, call.caller.as_ref()).await {
         Ok(outcome) => Ok(outcome?),

@@ -60,9 +60,12 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     findings.push(finding("cache", writable(&places.cache)));
     findings.push(finding(
         "history",
-        history::open(&places.history())
-            .map(|_| places.history().display().to_string())
-            .map_err(|error| format!("{error:#}; make its folder writable, or set SKILLWAY_HOME")),
+        history::open(&places.history()).map(|_| places.history().display().to_string()).map_err(|error| {
+            format!(
+                "{}: {error:#}; delete it if it is damaged, or make its folder writable",
+                places.history().display()
+            )
+        }),
     ));
     let daemon = daemon::status(&places.state).await;
     let daemon = daemon.map(|status| {

@@ -4,6 +4,7 @@ use std::io::{self, BufRead};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::Value;
 use skillway::{CallToolResult, Caller, Error};
@@ -11,7 +12,7 @@ use tokio::io::BufReader;
 
 use super::socket::{self, Stream};
 use super::wire::{Job, Reply, Request, receive, send};
-use super::{Files, build_stamp};
+use super::{BUILD, Files, REPLACED, build_on_disk};
 
 /// What the daemon itself inherits: how to reach the network, and no token of any caller's.
 const INHERITED: [&str; 9] = [
@@ -25,6 +26,9 @@ const INHERITED: [&str; 9] = [
     "TEMP",
     "SKILLWAY_DAEMON_IDLE",
 ];
+
+/// How long the daemon may take to say what it runs.
+const PATIENCE: Duration = Duration::from_secs(20);
 
 /// There is no daemon and none can be had, as in a sandbox. Nothing has run.
 #[derive(Debug)]
@@ -57,6 +61,9 @@ async fn connect_or_start(state: &Path) -> io::Result<BufReader<Stream>> {
     if let Some(stream) = connect(&files).await? {
         return Ok(stream);
     }
+    if *BUILD != build_on_disk() {
+        return Err(io::Error::other(REPLACED));
+    }
     let mut command = Command::new(std::env::current_exe()?);
     let inherited =
         std::env::vars_os().filter(|(name, _)| INHERITED.iter().any(|known| name.eq_ignore_ascii_case(known)));
@@ -82,13 +89,23 @@ pub async fn run_job(
     caller: Option<&Arc<dyn Caller>>,
 ) -> Result<Result<CallToolResult, Error>, Unreachable> {
     let job_text = serde_json::value::to_raw_value(job).map_err(|error| Unreachable(error.into()))?;
-    let request = Request::Run { build: build_stamp(), job: job_text };
+    let request = Request::Run { build: BUILD.clone(), outdated: *BUILD != build_on_disk(), job: job_text };
     // A daemon that is idle or outdated leaves without accepting, and the next one is ours.
     for _ in 0..5 {
         let mut stream = connect_or_start(state).await.map_err(Unreachable)?;
-        if send(&mut stream, &request).await.is_ok()
-            && matches!(receive(&mut stream, &mut Vec::new()).await, Ok(Reply::Accepted))
-        {
+        let reply = async { send(&mut stream, &request).await.and(receive(&mut stream, &mut Vec::new()).await) };
+        let reply = reply.await;
+        if let Ok(Reply::Failed { kind, message }) = reply {
+            return Ok(Err(Error::Relayed { kind, message }));
+        } else if let Ok(Reply::Leaving) = reply {
+            let mut gone = std::pin::pin!(async { receive::<Reply>(&mut stream, &mut Vec::new()).await });
+            if tokio::time::timeout(Duration::from_secs(2), &mut gone).await.is_err() {
+                crate::output::note(
+                    "note: waiting for the calls of another build's daemon to end; `skillway stop` ends them.",
+                );
+                _ = gone.await;
+            }
+        } else if let Ok(Reply::Accepted) = reply {
             let lost = |error| Error::Died {
                 server: job.server.clone(),
                 reason: format!("Skillway's daemon went away ({error})"),
@@ -111,7 +128,7 @@ async fn converse(
             // If the call has ended meanwhile, the reason is still to be read.
             (Reply::Ask(question), Some(caller)) => _ = send(stream, &caller.ask(question).await).await,
             (Reply::Ask(_), None) => _ = send(stream, &Value::Null).await,
-            (Reply::Progress(_) | Reply::Accepted | Reply::Status(_), _) => {}
+            (Reply::Progress(_) | Reply::Accepted | Reply::Leaving | Reply::Status(_), _) => {}
         }
     }
 }
@@ -119,7 +136,16 @@ async fn converse(
 async fn ask(files: &Files, request: &Request) -> io::Result<Option<Value>> {
     let Some(mut stream) = connect(files).await? else { return Ok(None) };
     let reply = async { send(&mut stream, request).await.and(receive(&mut stream, &mut Vec::new()).await) };
-    Ok(if let Ok(Reply::Status(status)) = reply.await { Some(status) } else { None })
+    let mute = |_| {
+        io::Error::other(format!(
+            "the daemon does not answer within {PATIENCE:?}; end the process `skillway daemon` yourself"
+        ))
+    };
+    Ok(if let Ok(Reply::Status(status)) = tokio::time::timeout(PATIENCE, reply).await.map_err(mute)? {
+        Some(status)
+    } else {
+        None
+    })
 }
 
 /// What the daemon runs; `None` if there is no daemon.

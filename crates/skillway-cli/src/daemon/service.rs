@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use skillway::{Caller, Progress, Question, async_trait, write_atomically};
+use skillway::{Caller, ErrorKind, Progress, Question, async_trait, write_atomically};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use super::pool::Pool;
 use super::socket::{self, Listener};
 use super::wire::{Job, Reply, Request, receive, send};
-use super::{Files, build_stamp};
+use super::{BUILD, Files, REPLACED};
 use crate::signals;
 
 /// How long the daemon stays with no server running; `SKILLWAY_DAEMON_IDLE` gives other seconds.
@@ -32,12 +32,15 @@ struct Daemon {
     leaving: CancellationToken,
     /// Abandon those too.
     stopping: CancellationToken,
+    jobs: TaskTracker,
+    /// The socket is gone, so whoever waits for that may start a successor.
+    closed: CancellationToken,
 }
 
 /// Runs the daemon. Its starter reads one line: `ready`, or why not.
 pub async fn serve(state: PathBuf) -> io::Result<()> {
     socket::detach_self();
-    let (files, build) = (Files::under(&state), build_stamp());
+    let (files, build) = (Files::under(&state), BUILD.clone());
     let opened = async {
         // A predecessor may still be stopping its servers.
         let life = files.lock(&files.life).await?;
@@ -56,6 +59,8 @@ pub async fn serve(state: PathBuf) -> io::Result<()> {
         began: Instant::now(),
         leaving: stopping.child_token(),
         stopping,
+        jobs: TaskTracker::new(),
+        closed: CancellationToken::new(),
     });
     let connections = TaskTracker::new();
     let accepting = async {
@@ -66,15 +71,22 @@ pub async fn serve(state: PathBuf) -> io::Result<()> {
             }
         }
     };
+    // It listens until its last job has ended, so that it can still be seen and stopped.
+    let drained = async {
+        daemon.leaving.cancelled().await;
+        daemon.jobs.close();
+        daemon.jobs.wait().await;
+    };
     tokio::select! {
         () = accepting => {}
         () = daemon.until_idle(&connections, &files.address) => {}
-        () = daemon.leaving.cancelled() => {}
+        () = drained => {}
         () = signal => daemon.stopping.cancel(),
     }
     daemon.leaving.cancel();
     _ = std::fs::remove_file(&files.address);
     drop(listener);
+    daemon.closed.cancel();
     connections.close();
     connections.wait().await;
     daemon.pool.close().await;
@@ -100,13 +112,22 @@ impl Daemon {
         let mut stream = BufReader::new(stream);
         let mut line = Vec::new();
         let Some(Ok(request)) =
-            self.leaving.run_until_cancelled(tokio::time::timeout(GREETING, receive(&mut stream, &mut line))).await
+            self.closed.run_until_cancelled(tokio::time::timeout(GREETING, receive(&mut stream, &mut line))).await
         else {
             return Ok(());
         };
         match request? {
-            Request::Run { build, .. } if build != self.build => self.leaving.cancel(),
+            Request::Run { build, outdated: true, .. } if build != self.build => {
+                send(&mut stream, &Reply::Failed { kind: ErrorKind::Unavailable, message: format!("{REPLACED}.") })
+                    .await?;
+            }
+            Request::Run { build, .. } if build != self.build || self.leaving.is_cancelled() => {
+                self.leaving.cancel();
+                send(&mut stream, &Reply::Leaving).await?;
+                self.closed.cancelled().await;
+            }
             Request::Run { job, .. } => {
+                let _in_hand = self.jobs.token();
                 let job = serde_json::from_str(job.get())?;
                 send(&mut stream, &Reply::Accepted).await?;
                 self.stopping.run_until_cancelled(self.run(job, &mut stream)).await.transpose()?;

@@ -32,6 +32,8 @@ struct SharedSkill {
 impl Shared {
     /// `job` is what each piece of work for the daemon is made from.
     pub fn new(config: UpstreamConfig, environment: Environment, state: PathBuf, job: Job) -> Self {
+        // Now, while the file is still the one that runs.
+        std::sync::LazyLock::force(&super::BUILD);
         // The daemon's hub asks for a yes and keeps the real deadline.
         let mut policy = config.policy.clone();
         policy.confirm.clear();
@@ -79,7 +81,7 @@ impl SharedSkill {
             Err(Error::Start {
                 server: job.server.clone(),
                 reason: format!(
-                    "it is `shared`, and the daemon cannot be reached ({error}); remove `shared` to run a copy here"
+                    "it is `shared`, and the daemon cannot be reached ({error}); without `shared`, a copy runs here"
                 ),
             })
         })

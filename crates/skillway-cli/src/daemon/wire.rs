@@ -19,6 +19,9 @@ pub(super) enum Request {
     /// The job is text, so that a daemon of another build need not understand it.
     Run {
         build: String,
+        /// Whether that build is no longer the one on disk, so that no daemon makes way for it.
+        #[serde(default)]
+        outdated: bool,
         job: Box<serde_json::value::RawValue>,
     },
 }
@@ -60,6 +63,8 @@ impl From<ToolCall> for Work {
 pub(super) enum Reply {
     /// Until the client has this, nothing has run, and it may try again.
     Accepted,
+    /// The daemon is making way, and ends this connection when its calls are done.
+    Leaving,
     Progress(Progress),
     /// The client's next line is the answer, or `null`.
     Ask(Question),

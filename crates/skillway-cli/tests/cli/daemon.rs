@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use skillway_testkit::{Client, Era, Home, Script, eventually, text};
+use skillway_testkit::{Client, Era, Home, Script, eventually, program, text};
 
 use crate::{each, serve, with_server};
 
@@ -95,7 +95,7 @@ fn a_changed_binary_replaces_the_daemon() {
             .success()
     );
     let mut upgraded = std::process::Command::new(home.path("upgraded"));
-    upgraded.args(["call", "s", "count"]).env_clear().env("SKILLWAY_HOME", home.path(""));
+    upgraded.args(["call", "s", "count"]).env_clear().env_clear().envs(home.variables());
     assert_eq!(home.finish(&mut upgraded).stdout, "1\n");
     assert_ne!(status(&home)["pid"], old);
 }
@@ -216,4 +216,40 @@ fn the_doctor_names_each_fault_and_its_remedy() {
         "did you mean `command`?",
     ];
     assert!(report.code == 1 && remedies.iter().all(|remedy| report.stdout.contains(remedy)), "{report}");
+}
+
+#[test]
+#[cfg(unix)]
+fn the_daemon_keeps_no_pipe_of_its_first_caller() {
+    let home = with_server(Script::default(), "");
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", "\"$0\" call s count 3>&1"]).arg(program("skillway")).env_clear().envs(home.variables());
+    // This reads to the end of the pipe.
+    assert_eq!(home.finish(shell.current_dir(home.path(""))).stdout, "1\n");
+    assert!(home.is_running("s"));
+}
+
+#[test]
+fn a_daemon_that_makes_way_can_still_be_seen_and_stopped() {
+    let home = with_server(Script::default(), "");
+    let mut hanging = home.command("skillway", &["call", "s", "hang"]).stderr(Stdio::null()).spawn().unwrap();
+    eventually("the call has arrived", || home.times("s", "tools/call hang") == 1);
+    let other = home.path(program("skillway").file_name().unwrap());
+    std::fs::copy(program("skillway"), &other).unwrap();
+    let mut command = std::process::Command::new(other);
+    command.args(["call", "s", "count"]).env_clear().envs(home.variables()).current_dir(home.path(""));
+    command.stdout(Stdio::piped()).stderr(std::fs::File::create(home.path("said")).unwrap());
+    // Another test's child may hold the copy open for a moment.
+    let mut waiting = None;
+    eventually("the copy starts", || {
+        waiting = command.spawn().ok();
+        waiting.is_some()
+    });
+    eventually("it says why it waits", || home.read("said").contains("waiting for the calls"));
+    assert_eq!(home.run(&["status", "--json"]).json()["servers"][0]["calls"], 1);
+    home.run(&["stop"]);
+    assert_eq!(
+        (hanging.wait().unwrap().code(), waiting.unwrap().wait_with_output().unwrap().stdout),
+        (Some(3), b"1\n".into())
+    );
 }

@@ -167,3 +167,16 @@ fn a_secret_is_in_no_output_history_log_cache_or_command_line() {
     seen.extend(files.map(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned()));
     assert!(seen.contains("[secret]") && !seen.contains(CANARY), "{seen}");
 }
+
+#[test]
+fn an_error_without_an_id_ends_its_call_or_renews_the_session() {
+    let home = Home::default();
+    let site = Site::start(&home, "s", Guard::Open);
+    home.configure(&format!("servers.s.url = {:?}", site.url("/mcp")));
+    site.state().is_terse = true;
+    assert_eq!(home.run(&["call", "s", "count"]).stdout, "1\n");
+    site.state().session += 1;
+    assert_eq!(home.run(&["call", "s", "count"]).stdout, "2\n");
+    let failed = home.run(&["call", "s", "noisy"]);
+    assert!(failed.code == 1 && failed.stderr.contains("db down"), "{failed}");
+}

@@ -8,8 +8,10 @@ use serde_json::json;
 
 use super::flags;
 use super::state::{guarded, init};
+use crate::limits::{MAX_REPLY_CHARS, PREVIEW_CHARS};
 use crate::policy::any_matches;
 use crate::skill::is_read_only;
+use crate::text::{is_longer, prefix};
 use crate::{Change, Entry, Error, ErrorKind, Hub, Question, ToolCall, render, shorten};
 
 /// Characters of the arguments and of the result in an event.
@@ -154,7 +156,14 @@ async fn within_deadline(
     work: impl Future<Output = Result<CallToolResult, Error>>,
 ) -> Result<CallToolResult, Error> {
     let after = entry.provider().skill.policy().call_timeout;
-    tokio::time::timeout(after, work).await.unwrap_or(Err(Error::Timeout { tool, after }))
+    tokio::time::timeout(after, work).await.unwrap_or(Err(Error::Timeout { tool, after })).map_err(
+        |error| match error {
+            Error::Failed { subject, reason } if is_longer(&reason, MAX_REPLY_CHARS) => {
+                Error::failed(subject, format!("{}… [{} bytes in all]", prefix(&reason, PREVIEW_CHARS), reason.len()))
+            }
+            error => error,
+        },
+    )
 }
 
 fn json_size(value: &impl serde::Serialize) -> usize {

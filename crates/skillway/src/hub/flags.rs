@@ -113,9 +113,14 @@ pub(crate) fn parse(tool: &Tool, words: &[String]) -> Result<JsonObject, Vec<Str
                 (None, Some(schema)) => (flag, schema, attached),
                 (meant, _) => {
                     faults.push(format!(
-                        "there is no argument `{}`.{}",
+                        "there is no argument `{}`.{}{}",
                         shorten(flag, 100),
-                        did_you_mean(&meant.map(str::to_owned))
+                        did_you_mean(&meant.map(str::to_owned)),
+                        if ["json", "full", "instance"].contains(&flag) {
+                            " Skillway's own options go before the tool."
+                        } else {
+                            ""
+                        }
                     ));
                     words.next_if(|next| attached.is_none() && !next.starts_with("--"));
                     continue;

@@ -138,8 +138,10 @@ impl Launch {
                 && (!is_basic || (inherited && !["TERM", "SHELL"].contains(&name)))
         };
         let variables: Vec<_> = command.get_envs().filter(|(name, _)| counts(&name.to_string_lossy())).collect();
+        // A folder that was deleted and made anew is another.
+        let born = command.get_current_dir().and_then(|folder| folder.metadata().ok()?.created().ok());
         Ok(Digest::of(format!(
-            "{:?} {:?} {:?} {variables:?}",
+            "{:?} {:?} {:?} {born:?} {variables:?}",
             command.get_program(),
             command.get_args().collect::<Vec<_>>(),
             command.get_current_dir()

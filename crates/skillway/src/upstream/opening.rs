@@ -21,9 +21,9 @@ use super::relay::{LatestCaller, Relay, Routed};
 use super::remote::{Target, chain};
 use super::secrets::Secrets;
 use super::sse::{HttpError, LegacySse, Requests};
+use super::streamable::Matched;
 use super::{Endpoint, Environment, Launch, Remote, Transport, UpstreamConfig};
 use crate::blocking::blocking;
-use crate::limits::MAX_MESSAGE_BYTES;
 use crate::{Error, shorten};
 
 /// How long a server may leave the probe unanswered before it is taken for a legacy one.
@@ -209,10 +209,7 @@ impl Opening<'_> {
         let name = &self.config.name;
         let config = StreamableHttpClientTransportConfig::with_uri(site.target.url.as_str())
             .custom_headers(requests.headers.clone());
-        let mut config = config
-            .max_sse_event_size(MAX_MESSAGE_BYTES)
-            .max_json_response_size(MAX_MESSAGE_BYTES)
-            .max_concurrent_requests(256);
+        let mut config = config.max_concurrent_requests(256);
         let mut resuming = ExponentialBackoff::default();
         (resuming.max_times, resuming.base_duration) = (Some(RESUMPTIONS), FIRST_RESUMPTION);
         config.retry_config = Arc::new(resuming);
@@ -230,9 +227,15 @@ impl Opening<'_> {
                         .map_or_else(|| (refused(chain(&error)), Some(era)), |error| (error, None)));
                 }
             },
-            Some(login) => self.shake_hands(StreamableHttpClientTransport::with_client(login, config), era).await,
+            Some(login) => {
+                self.shake_hands(StreamableHttpClientTransport::with_client(Matched(login), config), era).await
+            }
             None => {
-                self.shake_hands(StreamableHttpClientTransport::with_client(requests.client.clone(), config), era).await
+                self.shake_hands(
+                    StreamableHttpClientTransport::with_client(Matched(requests.client.clone()), config),
+                    era,
+                )
+                .await
             }
         };
         let error = match greeted {
@@ -269,6 +272,17 @@ impl Site {
                 return Some(Error::Login { server, reason: self.target.secrets.mask(&chain(error)) });
             }
             HttpError::HttpStatus(error) if error.status == 401 => None,
+            HttpError::UnexpectedServerResponse(said) if said.starts_with("HTTP 401") => None,
+            HttpError::HttpStatus(error) if error.status == 429 => {
+                return Some(Error::Start {
+                    server,
+                    reason: "it gets too many requests (HTTP 429); try again later".to_owned(),
+                });
+            }
+            HttpError::SessionExpired => {
+                let reason = "it refused its session, and then a new one (HTTP 404); check its `url`".to_owned();
+                return Some(Error::Start { server, reason });
+            }
             error => Some(error.auth_challenge()?),
         };
         let Some(tokens) = &self.tokens else {

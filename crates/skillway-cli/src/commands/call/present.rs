@@ -16,6 +16,9 @@ use crate::output;
 const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_KEPT_BYTES: u64 = 512 * 1024 * 1024;
 
+/// Files of one result whose paths are printed.
+const MAX_FILES_NAMED: usize = 50;
+
 pub fn result(context: &Context, blocks: &[ContentBlock], structured: Option<&Value>, full: bool) -> io::Result<()> {
     let (mut texts, mut files) = (Vec::new(), Vec::new());
     for block in blocks {
@@ -32,6 +35,14 @@ pub fn result(context: &Context, blocks: &[ContentBlock], structured: Option<&Va
                 part["name"].as_str().unwrap_or_default()
             )),
         }
+    }
+    if files.len() > MAX_FILES_NAMED && !full {
+        let all = files.join("\n");
+        files.truncate(MAX_FILES_NAMED);
+        files.extend(
+            keep(context, all.as_bytes(), "txt")
+                .map(|path| format!("[There are more. All are named in {}]", path.display())),
+        );
     }
     texts.extend(structured.filter(|structured| !repeats(structured, &texts, &json!(blocks))).map(Value::to_string));
 

@@ -58,8 +58,11 @@ fn ours(stream: Stream) -> io::Result<Stream> {
     }
 }
 
-/// What the starter does to set the daemon free of its terminal.
-pub fn detach_child(_: &mut std::process::Command) {}
+/// What the starter does to set the daemon free of its terminal. A pipe or a lock that our own
+/// caller left open would otherwise be held for as long as the daemon lives.
+pub fn detach_child(_: &mut std::process::Command) {
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+}
 
 /// What the daemon does to that end.
 pub fn detach_self() {

@@ -1,0 +1,72 @@
+//! Streamable HTTP for servers whose errors have no id. rmcp drops such an error, and its
+//! request would wait out the deadline.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::stream::BoxStream;
+use reqwest::header::{HeaderName, HeaderValue};
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClient, StreamableHttpPostResponse, StreamableHttpResponseLimits,
+};
+use sse_stream::Sse;
+
+use super::sse::HttpError;
+use crate::limits::MAX_MESSAGE_BYTES;
+
+pub(super) type Headers = HashMap<HeaderName, HeaderValue>;
+pub(super) type Events = BoxStream<'static, Result<Sse, sse_stream::Error>>;
+
+/// A client that takes an error in the reply to a POST for the answer to that POST.
+#[derive(Clone)]
+pub(super) struct Matched<C>(pub C);
+
+impl<C: StreamableHttpClient<Error = reqwest::Error> + Sync> StreamableHttpClient for Matched<C> {
+    type Error = reqwest::Error;
+
+    async fn post_message(
+        &self,
+        uri: Arc<str>,
+        message: ClientJsonRpcMessage,
+        session: Option<Arc<str>>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<StreamableHttpPostResponse, HttpError> {
+        let id = if let ClientJsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
+        let (has_session, mut limits) = (session.is_some(), StreamableHttpResponseLimits::default());
+        (limits.max_sse_event_size, limits.max_json_response_size) = (MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
+        let mut reply = self.0.post_message_with_response_limits(uri, message, session, token, headers, limits).await?;
+        if let StreamableHttpPostResponse::Json(ServerJsonRpcMessage::Error(refusal), _) = &mut reply
+            && refusal.id.is_none()
+        {
+            // Servers made from the TypeScript SDK's example say this with 400, where MCP has 404.
+            if has_session && refusal.error.message.to_lowercase().contains("no valid session id") {
+                return Err(HttpError::SessionExpired);
+            }
+            refusal.id = id;
+        }
+        Ok(reply)
+    }
+
+    async fn delete_session(
+        &self,
+        uri: Arc<str>,
+        session: Arc<str>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<(), HttpError> {
+        self.0.delete_session(uri, session, token, headers).await
+    }
+
+    async fn get_stream(
+        &self,
+        uri: Arc<str>,
+        session: Option<Arc<str>>,
+        last_event: Option<String>,
+        token: Option<String>,
+        headers: Headers,
+    ) -> Result<Events, HttpError> {
+        self.0.get_stream_with_max_sse_event_size(uri, session, last_event, token, headers, MAX_MESSAGE_BYTES).await
+    }
+}
