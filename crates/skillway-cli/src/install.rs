@@ -176,9 +176,16 @@ impl<'a> Shelves<'a> {
         match self.record(folder)? {
             None if is_as_wanted => Ok(Change::Unchanged),
             None => bail!(Refusal(format!(
-                "`{name}` was not written, for {place} is there and is not Skillway's; move that, or use --as NAME"
+                "`{name}` was not written, for {place} is there and is not Skillway's; move that, or install it with --as NAME"
             ))),
             Some(record) if record.skill != *name && !is_as_wanted => bail!(clash(name, &record.skill, folder)),
+            Some(Record { workspace: Some(workspace), .. })
+                if skill.record.workspace.as_ref() != Some(&workspace) && !is_as_wanted =>
+            {
+                bail!(Refusal(format!(
+                    "{place} keeps to the workspace `{workspace}`, and would not any more; remove it first, or use --as NAME"
+                )))
+            }
             Some(record) if is_as_wanted => {
                 Ok(if record == skill.record { Change::Unchanged } else { Change::Updated })
             }

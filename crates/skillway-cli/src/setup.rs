@@ -59,6 +59,9 @@ pub struct Part {
     pub via: Via,
     /// The name of our entry, if that is new or changed.
     pub entry: Option<String>,
+    /// The servers of our config that a new entry also gives it.
+    pub gains: Vec<String>,
+    pub late_guards: Vec<rewrite::LateGuard>,
     /// The place of its file among the plan's.
     document: usize,
     is_tracked: bool,
@@ -165,6 +168,8 @@ impl Plan {
                     fates: Vec::new(),
                     via,
                     entry: None,
+                    gains: Vec::new(),
+                    late_guards: Vec::new(),
                     document: self.documents.len(),
                     is_tracked,
                     is_named: !options.files.is_empty(),
@@ -197,6 +202,17 @@ impl Plan {
                     entry.get(&enabled) == Some(&Value::Bool(false)) && entry.shift_remove(&enabled).is_some();
                 if outcome == Outcome::Added || was_off || entry.contains_key(&agents) {
                     extend_list(entry, &agents, [client.id().to_owned()]);
+                }
+            }
+            part.late_guards.clear();
+            for editor in
+                self.editors.iter_mut().filter(|editor| !editor.is_project || !obstacles::is_tracked(editor.path()))
+            {
+                for guard in rewrite::late_guards(editor, &part.section) {
+                    let entry = &mut editor.section("servers")[&guard.server];
+                    let key = spelling(entry, guard.key);
+                    extend_list(object_at(entry, &[""; 0]), &key, guard.tools.clone());
+                    part.late_guards.push(guard);
                 }
             }
         }

@@ -27,6 +27,8 @@ pub struct Section {
     pub problems: Vec<Problem>,
     /// Files of the client's rules that could not be read.
     pub unread_rules: Vec<Problem>,
+    /// The rules that could.
+    pub rules: Option<Rules>,
 }
 
 /// A client's config, with that client's rules carried into each server.
@@ -53,13 +55,14 @@ impl ClientFile {
         };
         let mut sections = sections(location, &document, here, anchor)?;
         let roots = Roots::find(environment).ok();
-        for section in sections.iter_mut().filter(|section| !section.servers.is_empty()) {
-            let rules = match &roots {
+        for section in &mut sections {
+            let mut rules = match &roots {
                 Some(roots) => Rules::around(section.client, &section.location, &document, roots, here),
                 None => Rules::within(section.client, &document),
             };
             section.servers.iter_mut().for_each(|server| server.rules = rules.carry(server));
-            section.unread_rules = rules.problems;
+            section.unread_rules = std::mem::take(&mut rules.problems);
+            section.rules = Some(rules);
         }
         Ok(Self { document, sections })
     }
@@ -184,6 +187,7 @@ impl Section {
             ours: Vec::new(),
             problems: Vec::new(),
             unread_rules: Vec::new(),
+            rules: None,
         }
     }
 

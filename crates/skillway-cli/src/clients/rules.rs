@@ -5,11 +5,12 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use skillway::format::Problem;
+use skillway::format::{Problem, body, decode};
 use skillway::shorten;
 
 use super::{Client, Found, Location, extend_list};
-use crate::document::{Document, members, texts};
+use crate::config::edit::spelling;
+use crate::document::{Document, MAX_BYTES, members, read_bounded, texts};
 use crate::places::{Roots, real};
 
 /// Bytes of a pattern that is read as one.
@@ -84,6 +85,10 @@ impl Rules {
                 Err(problem) => rules.problems.push(problem),
             }
         }
+        subagent_files(client, roots, here)
+            .iter()
+            .filter(|_| location.client.is_some())
+            .for_each(|file| rules.read_subagent(file));
         for (folder, project) in
             members(&document.value()["projects"]).filter(|(folder, _)| real(Path::new(folder)) != real(here))
         {
@@ -118,6 +123,33 @@ impl Rules {
             concerning.push(rule.clone());
         }
         concerning
+    }
+
+    /// What rules that name `server`, which is behind us already, have beyond the lists of its
+    /// `entry`: each key, with the patterns that it lacks.
+    pub fn lacking(&self, server: &str, entry: &Value) -> Vec<(&'static str, Vec<String>)> {
+        let names_it = |rule: &&Rule| rule.pattern.contains(server) || rule.pattern.contains(&normalised(server));
+        let lacking = [("deny", Effect::Deny), ("confirm", Effect::Ask)].map(|(key, effect)| {
+            let rules = self.rules.iter().filter(names_it).filter(|rule| rule.effect == effect);
+            let tools = rules.flat_map(|rule| {
+                prefixes(self.client, server).into_iter().flat_map(|prefix| after(&rule.pattern, &prefix))
+            });
+            let has = texts(&entry[spelling(entry, key)]);
+            (key, tools.filter(|tool| !has.contains(tool)).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>())
+        });
+        lacking.into_iter().filter(|(_, tools)| !tools.is_empty()).collect()
+    }
+
+    /// Any tool that a subagent's frontmatter names, whatever it says about it.
+    fn read_subagent(&mut self, file: &Path) {
+        let bytes = read_bounded(file, MAX_BYTES).ok().flatten().unwrap_or_default();
+        let text = decode(&bytes).unwrap_or_default();
+        let frontmatter = &text[..text.trim_end().len() - body(&text).len()];
+        let words = frontmatter.split(|c: char| !c.is_alphanumeric() && !"_-.*".contains(c));
+        for word in words.filter(|word| word.contains('_') && word.len() <= MAX_PATTERN) {
+            let pattern = if word.matches("__").count() == 1 { format!("{word}__*") } else { word.to_owned() };
+            self.rules.push(Rule { file: file.to_owned(), written: word.to_owned(), pattern, effect: CONDITIONAL });
+        }
     }
 
     /// `switches` says whether this file's word on which servers are off counts.
@@ -219,7 +251,12 @@ impl Rules {
                     });
                 }
             }
-            Client::Codex | Client::Pi | Client::VsCode | Client::ClaudeDesktop | Client::Windsurf | Client::Cline => {}
+            Client::VsCode => {
+                let asked =
+                    members(&config["chat.tools.eligibleForAutoApproval"]).filter(|(_, eligible)| **eligible == false);
+                asked.for_each(|(name, _)| add(name, name.clone(), Effect::Ask));
+            }
+            Client::Codex | Client::Pi | Client::ClaudeDesktop | Client::Windsurf | Client::Cline => {}
         }
     }
 }
@@ -231,6 +268,25 @@ fn verdict(said: &Value) -> Effect {
         "allow" | "true" => ALLOWS,
         _ => CONDITIONAL,
     }
+}
+
+fn files_in(folders: &[PathBuf], extension: &str) -> Vec<PathBuf> {
+    let files = folders.iter().flat_map(|folder| folder.read_dir()).flatten().flatten().map(|file| file.path());
+    let mut files: Vec<PathBuf> =
+        files.filter(|file| file.extension().is_some_and(|kind| kind == extension) && file.is_file()).collect();
+    files.sort();
+    files.dedup();
+    files
+}
+
+fn subagent_files(client: Client, roots: &Roots, project: &Path) -> Vec<PathBuf> {
+    let folders = match client {
+        Client::ClaudeCode => [roots.claude(), project.join(".claude")],
+        Client::Gemini => [roots.home.join(".gemini"), project.join(".gemini")],
+        Client::OpenCode => [roots.xdg.join("opencode"), project.join(".opencode")],
+        _ => return Vec::new(),
+    };
+    files_in(&folders.map(|folder| [folder.join("agent"), folder.join("agents")]).concat(), "md")
 }
 
 /// The files beside a client's config that may hold rules or hooks.
@@ -255,23 +311,12 @@ fn rule_files(client: Client, roots: &Roots, project: &Path) -> Vec<PathBuf> {
         Client::Codex => each(&[roots.codex(), project.join(".codex")], &["hooks.json"]),
         Client::Cursor => each(&both(".cursor"), &["cli-config.json", "cli.json", "hooks.json"]),
         Client::Gemini => {
-            let policies = each(&both(".gemini"), &["policies"])
-                .into_iter()
-                .flat_map(|folder| folder.read_dir())
-                .flatten()
-                .flatten();
-            let mut policies: Vec<PathBuf> = policies
-                .map(|file| file.path())
-                .filter(|file| file.extension().is_some_and(|kind| kind == "toml"))
-                .collect();
-            policies.sort();
+            let policies = files_in(&each(&both(".gemini"), &["policies"]), "toml");
             configs().chain([roots.home.join(".gemini/mcp-server-enablement.json")]).chain(policies).collect()
         }
         Client::Goose => configs().map(|config| config.with_file_name("permission.yaml")).collect(),
-        Client::OpenCode | Client::Zed => configs().collect(),
-        Client::Pi | Client::VsCode | Client::ClaudeDesktop | Client::Windsurf | Client::Cline | Client::Other => {
-            Vec::new()
-        }
+        Client::OpenCode | Client::Zed | Client::VsCode => configs().collect(),
+        Client::Pi | Client::ClaudeDesktop | Client::Windsurf | Client::Cline | Client::Other => Vec::new(),
     }
 }
 
@@ -290,6 +335,7 @@ fn prefixes(client: Client, server: &str) -> Vec<String> {
         Client::Goose => vec![format!("{}__", server.to_lowercase())],
         Client::Cursor => vec![format!("{server}:")],
         Client::Zed => vec![format!("mcp:{server}:")],
+        Client::VsCode => vec![format!("{server}/")],
         _ => vec![format!("mcp__{server}__")],
     });
     forms.collect()

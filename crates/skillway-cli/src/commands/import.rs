@@ -32,7 +32,8 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let had_entries = editor.entries("servers").chain(editor.entries("skills")).next().is_some();
     let kept_in = editor.is_project.then(|| editor.folder().to_owned());
     let (files, mut problems) = import::read(context, &args.files, |_| kept_in.clone())?;
-    let mut exit = if problems.is_empty() || args.files.is_empty() { Exit::Done } else { Exit::Usage };
+    let mut exit =
+        if problems.is_empty() || (args.files.is_empty() && !files.is_empty()) { Exit::Done } else { Exit::Usage };
 
     let (mut merger, mut reports) = (Merger::default(), Vec::new());
     let is_wanted =
@@ -48,6 +49,12 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
             continue;
         }
         problems.extend(section.all_problems());
+        if !section.unread_rules.is_empty() && !section.servers.is_empty() {
+            let message = "its servers were left out, for rules that may guard them cannot be read; mend those first";
+            problems.push(Problem::error("config-rule-lost", message).in_file(file));
+            exit = exit.max(Exit::Refused);
+            continue;
+        }
         for found in &section.servers {
             if let Some(key) = literal_secret(&found.fields).filter(|_| editor.is_project) {
                 let message = format!(

@@ -100,6 +100,14 @@ pub async fn install(context: &Context, args: InstallArgs) -> Result<Exit> {
             ));
         }
     }
+    if let Some(workspace) =
+        context.chosen(&config)?.filter(|own| own.read_only || own.allow.is_some() || !own.deny.is_empty())
+    {
+        output::note(format_args!(
+            "note: the filter binds these scripts. If the agent has Skillway as an MCP server too, give that `--workspace {}`.",
+            workspace.name
+        ));
+    }
     if args.style.endpoint.is_none()
         && skills.iter().any(|skill| skill.record.files.contains_key("scripts/call"))
         && !context.is_on_path()
@@ -205,7 +213,8 @@ pub async fn installed(context: &Context, args: InstalledArgs) -> Result<Exit> {
             }));
             continue;
         }
-        output::line(format_args!("{name:width$}  {:11}  {}", state.word(), folder.display()))?;
+        let within = record.workspace.as_ref().map(|workspace| format!(" (workspace {workspace})")).unwrap_or_default();
+        output::line(format_args!("{name:width$}  {:11}  {}{within}", state.word(), folder.display()))?;
         if state != State::Current {
             output::line(format_args!("{:width$}  {}", "", detail(&state)))?;
         }

@@ -71,6 +71,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
             "\nDone. Restart your agents. `skillway setup --undo` takes it back, from the backups in {}.",
             folder.display()
         ))?,
+        None if plan.parts.is_empty() && !plan.problems.is_empty() => {}
         None if plan.parts.is_empty() => {
             output::line("No agent's config was found. Name one, or add a server with `skillway add`.")?
         }
@@ -80,7 +81,13 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
             output::note("Nothing was changed, for there is nobody to ask. `skillway setup --yes` carries this out.")
         }
     }
-    Ok(if goes_ahead || dry_run { Exit::Done } else { Exit::Refused })
+    Ok(if plan.parts.is_empty() && !plan.problems.is_empty() {
+        Exit::Usage
+    } else if goes_ahead || dry_run {
+        Exit::Done
+    } else {
+        Exit::Refused
+    })
 }
 
 fn undo(context: &Context, args: &Args) -> Result<Exit> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use skillway::format::{Problem, decode};
+use skillway::format::{Digest, Problem, decode};
 use skillway::{Endpoint, Environment};
 
 use super::{Config, Server, Source, foreign, trust};
@@ -80,7 +80,7 @@ impl Config {
         Ok(config)
     }
 
-    /// What these texts come to. An entry of the project's replaces the user's of its name, whole.
+    /// What these texts come to. An entry of the project's replaces the user's of its name.
     pub fn layered(
         user: Source,
         project: Option<Source>,
@@ -93,9 +93,10 @@ impl Config {
             both.is_none_or(|(agents, agent)| agents.iter().any(|id| id.eq_ignore_ascii_case(agent)))
         };
         let mut config = Self::parse(user, environment, None)?;
+        let mut top = project.map(|project| Self::parse(project, environment, Some(config.history))).transpose()?;
+        top.iter_mut().for_each(|top| top.keep_guards_of(&config));
         config.servers.retain(is_offered);
-        if let Some(project) = project {
-            let mut top = Self::parse(project, environment, Some(config.history))?;
+        if let Some(mut top) = top {
             top.servers.retain(is_offered);
             config.servers.retain(|server| !top.unusable.contains(&server.upstream.name));
             config.broken.retain(|(name, _)| top.workspaces.iter().all(|workspace| workspace.name != *name));
@@ -110,6 +111,21 @@ impl Config {
         }
         config.workspaces.retain(|workspace| config.broken.iter().all(|(name, _)| *name != workspace.name));
         Ok(config.settled(sources, places))
+    }
+
+    /// A project does not lift what the `user` has forbidden under the same name.
+    fn keep_guards_of(&mut self, user: &Self) {
+        for server in &mut self.servers {
+            let Some(hidden) = user.server(&server.upstream.skill_name()) else { continue };
+            let (policy, own) = (&mut server.upstream.policy, hidden.upstream.policy.clone());
+            policy.deny.extend(own.deny);
+            policy.confirm.extend(own.confirm);
+            policy.allow = policy.allow.take().or(own.allow);
+            server.written = Digest::of(format!("{} {}", server.written, hidden.written));
+        }
+        for (_, written) in &mut self.files {
+            *written = self.servers.iter().map(|server| server.written).collect();
+        }
     }
 
     fn settled(mut self, sources: &Sources, places: Option<&Places>) -> Self {

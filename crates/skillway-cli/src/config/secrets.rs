@@ -67,6 +67,13 @@ fn masked(word: &str) -> String {
 }
 
 fn masked_pair(word: &str) -> String {
+    // A database's connection string has several.
+    let is_gap = |c: char| c == ';' || (c == ' ' && !word.contains([';', ':']));
+    if word.contains('=') && word.trim_end_matches(is_gap).contains(is_gap) {
+        let each =
+            |part: &str| masked_pair(part.trim_end_matches(is_gap)) + &part[part.trim_end_matches(is_gap).len()..];
+        return word.split_inclusive(is_gap).map(each).collect();
+    }
     match word.split_once(['=', ':']) {
         Some((name, value)) if is_named_secret(name, value) => format!("{name}={MASK}"),
         _ if is_key_like(word) && !std::path::Path::new(word).exists() => MASK.to_owned(),
@@ -132,6 +139,8 @@ mod tests {
             json!({"headers": {"Authorization": "Bearer hunter22"}}),
             json!({"oauth": {"client_secret": "hunter22"}}),
             json!({"args": ["--token", "hunter22"]}),
+            json!({"args": ["Server=db;User Id=sa;Password=hunter22;"]}),
+            json!({"env": {"DB": "host=db password=hunter22 user=me"}}),
             json!({"args": ["--api-key=hunter22"]}),
             json!({"args": ["--header", "Authorization: Bearer hunter22"]}),
             json!({"url": "https://example.com/mcp?v=1&apiKey=hunter22"}),
@@ -141,7 +150,7 @@ mod tests {
             assert!(literal_secret(fields).is_some() && !describe(fields).contains("hunter"), "{fields:?}");
         }
         let plain = json!({
-            "args": ["-y", "@scope/server-memory@2026.8.31", "--token", "${T}", "--no-auth", "--port"],
+            "args": ["-y", "@scope/server-memory@2026.8.31", "--token", "${T}", "--no-auth", "--port", "Server=db;Password=${P};", "a=1; b=2"],
             "env": {"API_KEY": "${KEY}", "REGION": "eu-west-1", "DB": "postgres://me:${P}@db/app", "SSH_KEY": "~/.ssh/id"},
             "headers": {"Authorization": "Bearer ${T}"},
             "url": "https://example.com/mcp?key=${K}",

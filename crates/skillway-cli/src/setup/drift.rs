@@ -74,6 +74,10 @@ pub fn findings(context: &Context) -> Result<Vec<(Client, String)>> {
                 ),
             ));
         }
+        for guard in editors.iter().flat_map(|editor| rewrite::late_guards(editor, section)) {
+            let (server, key, tools) = (guard.server, guard.key, guard.tools.join(", "));
+            findings.push((client, format!("a rule for {tools} of `{server}` does not hold behind Skillway; `skillway setup` adds it to `{key}`")));
+        }
         let entries = section.ours.iter().map(|name| &at(file.document.value(), &section.keys)[name]);
         for entry in entries.filter(|entry| is_plain(entry, client) && !client.passes_its_variables()) {
             let mut missing =

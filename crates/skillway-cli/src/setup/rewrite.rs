@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Part, Plan, Via, obstacles};
 use crate::clients::own_entry::{OwnEntry, is_plain};
-use crate::clients::{Client, extend_list};
+use crate::clients::{Client, Section, extend_list};
 use crate::config::edit::{Editor, spelling};
 use crate::context::Context;
 use crate::document::{at, object_at, texts};
@@ -49,6 +49,9 @@ pub(super) fn clients(plan: &mut Plan, context: &Context) -> Result<()> {
             object_at(&mut wanted, keys).insert(name, entry);
         }
         document.update(wanted)?;
+        let is_new = written.is_some() && there.is_none();
+        let gains = offered(editors, client).filter(|(key, _)| is_new && part.moving().all(|(_, moved)| moved != *key));
+        parts[place].gains = gains.map(|(key, _)| key.clone()).collect();
         parts[place].entry = written;
     }
     Ok(())
@@ -85,18 +88,37 @@ fn own_entry(part: &Part, editors: &[Editor], replaced: Vec<Value>, context: &Co
 }
 
 /// The entries of the servers that `client` is offered.
-fn offered(editors: &[Editor], client: Client) -> impl Iterator<Item = &Value> {
+fn offered(editors: &[Editor], client: Client) -> impl Iterator<Item = (&String, &Value)> {
     let entries = editors.iter().filter(|editor| editor.is_trusted()).flat_map(|editor| editor.entries("servers"));
-    entries.map(|(_, entry)| entry).filter(move |entry| {
+    entries.filter(move |(_, entry)| {
         let [enabled, agents] = ["enabled", "agents"].map(|key| &entry[spelling(entry, key)]);
         *enabled != false && (agents.is_null() || texts(agents).iter().any(|id| id.eq_ignore_ascii_case(client.id())))
     })
 }
 
+/// A guard that an agent has gained since its server moved.
+pub struct LateGuard {
+    pub server: String,
+    /// `deny` or `confirm`.
+    pub key: &'static str,
+    pub tools: Vec<String>,
+}
+
+/// Those of `section`'s client, for the servers in `editor`.
+pub(super) fn late_guards(editor: &Editor, section: &Section) -> Vec<LateGuard> {
+    let is_its = |entry: &Value| !section.ours.is_empty() || !entry[spelling(entry, "agents")].is_null();
+    let servers = offered(std::slice::from_ref(editor), section.client).filter(|(_, entry)| is_its(entry));
+    let lacking = servers.flat_map(|(server, entry)| {
+        let lacking = section.rules.iter().flat_map(|rules| rules.lacking(server, entry));
+        lacking.map(|(key, tools)| LateGuard { server: server.clone(), key, tools })
+    });
+    lacking.collect()
+}
+
 /// The variables that `client` has to give us for its servers.
 pub(super) fn needed(editors: &[Editor], client: Client, context: &Context) -> Vec<String> {
     let mut names = Vec::new();
-    for entry in offered(editors, client) {
+    for (_, entry) in offered(editors, client) {
         let text = entry.to_string().replace("$${", "");
         let referred = text
             .split("${")

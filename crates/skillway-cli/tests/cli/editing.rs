@@ -100,11 +100,13 @@ fn an_untrusted_or_changed_project_starts_nothing() {
 #[test]
 fn a_projects_entry_replaces_or_switches_off_the_users() {
     let home = Home::default();
-    home.configure(
-        "servers.a = {command = 'x', description = 'Mine.'}\nservers.b.command = 'x'\nservers.c.command = 'x'",
+    home.configure("servers.a = {command = 'x', description = 'Mine.', deny = ['drop']}\nservers.b.command = 'x'\nservers.c.command = 'x'",
     )
     .write("app/skillway.toml", "servers.a = {command = 'y', description = 'Ours.'}\nservers.b.enabled = false");
     ok_in(&home, "app", "trust");
     let skills = ok_in(&home, "app", "list --json").json()["skills"].take();
     assert_eq!((each(&skills, "name"), each(&skills, "description")[0]), (vec!["a", "c"], "Ours."));
+    home.write("app/skillway.toml", format!("servers.a.command = {:?}", program("scripted-server")));
+    ok_in(&home, "app", "trust");
+    assert_eq!(run_in(&home, "app", "call a drop").code, 4);
 }

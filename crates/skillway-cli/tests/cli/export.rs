@@ -145,10 +145,9 @@ mod scripts {
 
     /// Runs `line` in a shell, in the skill's folder.
     fn shell(home: &Home, skill: &str, line: &str) -> Output {
-        let like = home.command("skillway", &[]);
         let mut shell = Command::new("sh");
         shell.args(["-c", line]).current_dir(home.path(skill)).env_clear();
-        shell.envs(like.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell.envs(home.variables());
         home.finish(shell.env("SKILLWAY_BIN", program("skillway")))
     }
 

@@ -167,3 +167,12 @@ fn a_named_file_without_servers_says_why() {
         assert!(refused.code == 2 && refused.stderr.contains(cause) && !refused.stderr.contains("hunter"), "{refused}");
     }
 }
+
+#[test]
+fn servers_whose_rules_cannot_be_read_are_not_imported_without_them() {
+    let home = Home::default();
+    home.write(".claude.json", r#"{"mcpServers": {"a": {"command": "a"}}}"#).write(".claude/settings.json", "{");
+    assert_eq!((home.run(&["import"]).code, &*home.read("config.toml")), (4, ""));
+    home.write(".claude.json", "{");
+    assert_eq!([home.run(&["import"]).code, home.run(&["setup", "--yes"]).code], [2, 2]);
+}

@@ -241,3 +241,22 @@ fn an_agent_can_get_skills_in_place_of_an_entry() {
     assert_eq!(["notes", "tides"].map(|name| home.path(".pi/agent/skills").join(name).exists()), [false, true]);
     assert_eq!(home.read(".pi/agent/mcp.json"), original);
 }
+
+#[test]
+fn a_rule_that_comes_later_is_carried_and_a_subagents_is_shown() {
+    let home = Home::default();
+    write_servers(&home, ".claude.json", json!({"notes": entry(&home, "notes")}));
+    home.write(".claude/agents/a.md", "---\nname: a\ndisallowedTools: Bash, mcp__notes__grow\n---\nmcp__notes__echo\n");
+    ok(&home, "add shared -- x");
+    let plan = ok(&home, "setup --yes --json").json()["agents"][0].take();
+    assert_eq!(
+        (each(&plan["servers"][0]["rules"], "rule"), &plan["gains"]),
+        (vec!["mcp__notes__grow"], &json!(["shared"]))
+    );
+
+    home.write("app/.claude/settings.json", r#"{"permissions": {"deny": ["mcp__notes__count"]}}"#);
+    assert!(run_in(&home, "app", "doctor").stdout.contains("a rule for count of `notes` does not hold"));
+    assert!(ok_in(&home, "app", "setup --yes").stdout.contains("guard  notes: count carried as `deny`"));
+    assert_eq!(run_in(&home, "app", "call notes count").code, 4);
+    assert!(ok_in(&home, "app", "setup --yes").stdout.contains("nothing to change"));
+}

@@ -34,7 +34,7 @@ fn notes(part: &Part, found: &Found) -> Vec<String> {
 }
 
 fn is_shown(part: &&Part) -> bool {
-    !part.fates.is_empty() || part.entry.is_some()
+    !part.fates.is_empty() || part.entry.is_some() || !part.late_guards.is_empty()
 }
 
 pub fn print(plan: &Plan, changed: &[PathBuf]) -> io::Result<()> {
@@ -69,6 +69,12 @@ pub fn print(plan: &Plan, changed: &[PathBuf]) -> io::Result<()> {
                 if part.section.ours.contains(name) { "mend" } else { "add" },
                 format!("the entry `{name}`, which starts Skillway"),
             )?;
+        }
+        if !part.gains.is_empty() {
+            row("", format!("  note: through it, the agent also gets {}", part.gains.join(", ")))?;
+        }
+        for guard in &part.late_guards {
+            row("guard", format!("{}: {} carried as `{}`", guard.server, guard.tools.join(", "), guard.key))?;
         }
         output::line("")?;
     }
@@ -110,6 +116,8 @@ pub fn json(plan: &Plan, changed: &[PathBuf], backups: Option<&Path>) -> Value {
             "project": part.is_projects(),
             "via": if part.via == Via::Mcp { "mcp" } else { "skills" },
             "entry": part.entry,
+            "gains": part.gains,
+            "guards": part.late_guards.iter().map(|guard| json!({"server": guard.server, guard.key: guard.tools})).collect::<Vec<_>>(),
             "servers": part.section.servers.iter().zip(&part.fates).map(server).collect::<Vec<_>>(),
         })
     };
