@@ -33,6 +33,13 @@ impl Frontmatter {
         Ok(self)
     }
 
+    /// The same with only the fields for which `keep` says so, beside the name and the description.
+    #[must_use]
+    pub fn retain(mut self, mut keep: impl FnMut(&str) -> bool) -> Self {
+        self.0.retain(|key, _| key == "name" || key == "description" || keep(key));
+        self
+    }
+
     pub(crate) fn from_valid(fields: Map<String, Value>) -> Self {
         Self(fields)
     }
@@ -79,7 +86,21 @@ impl Frontmatter {
     pub(crate) fn is_that_of(&self, skill_md: &[u8]) -> bool {
         let Ok(text) = str::from_utf8(skill_md) else { return false };
         let parsed = Layout::of(text).ok().and_then(|layout| yaml::parse(&text[layout.yaml]).ok());
-        parsed.is_some_and(|root| root.value().as_object() == Some(&self.0))
+        parsed.is_some_and(|root| root.value().as_object().is_some_and(|fields| same_fields(fields, &self.0)))
+    }
+}
+
+fn same_fields(a: &Map<String, Value>, b: &Map<String, Value>) -> bool {
+    a.len() == b.len() && a.iter().all(|(key, value)| b.get(key).is_some_and(|other| same_value(value, other)))
+}
+
+/// JSON has one kind of number, and a server in JavaScript lists `1.0` as `1`.
+fn same_value(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Object(a), Value::Object(b)) => same_fields(a, b),
+        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_value(a, b)),
+        (Value::Number(a), Value::Number(b)) if a.is_f64() != b.is_f64() => a.as_f64() == b.as_f64(),
+        _ => a == b,
     }
 }
 

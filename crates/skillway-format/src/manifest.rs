@@ -97,6 +97,11 @@ impl Manifest {
         &self.files
     }
 
+    /// The bytes of all its files together.
+    pub fn size(&self) -> u64 {
+        self.files.iter().fold(0, |total, file| total.saturating_add(file.size))
+    }
+
     /// The file at `path`.
     pub fn file(&self, path: &str) -> Option<&FileEntry> {
         let index = self.files.binary_search_by(|file| file.path.as_str().cmp(path)).ok()?;
@@ -144,7 +149,7 @@ impl Manifest {
 
     /// Why the Skills extension cannot carry this skill, if it cannot (its section "Limits").
     pub fn over_limit(&self) -> Option<Problem> {
-        let bytes: u64 = self.files.iter().map(|file| file.size).sum();
+        let bytes = self.size();
         let excess = if self.files.len() > MAX_SKILL_FILES {
             format!("{} files, and the Skills extension allows {MAX_SKILL_FILES}", self.files.len())
         } else if bytes > MAX_SKILL_BYTES {

@@ -3,6 +3,8 @@
 use std::borrow::Borrow;
 use std::fmt;
 
+use unicode_normalization::UnicodeNormalization;
+
 /// The name of the file that makes a folder a skill.
 pub const SKILL_MD: &str = "SKILL.md";
 
@@ -50,6 +52,15 @@ impl SkillPath {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// Two of `paths` that not every disk can hold side by side: they differ only in letter case
+/// or in how an accent is encoded, or one is a file where the other needs a folder.
+pub fn clash<'a>(paths: impl IntoIterator<Item = &'a SkillPath>) -> Option<[&'a SkillPath; 2]> {
+    let mut folded: Vec<(String, &SkillPath)> =
+        paths.into_iter().map(|path| (path.as_str().nfc().collect::<String>().to_lowercase() + "/", path)).collect();
+    folded.sort();
+    folded.windows(2).find(|pair| pair[1].0.starts_with(&pair[0].0)).map(|pair| [pair[0].1, pair[1].1])
 }
 
 impl Borrow<str> for SkillPath {
