@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    add, call, check, cost, doctor, export, import, install, list, log, login, new, refresh, search, serve, setup,
-    show, status, trust, workspace,
+    add, approve, audit, call, check, cost, doctor, export, import, install, list, log, login, new, refresh, search,
+    serve, setup, show, status, trust, workspace,
 };
 
 /// One MCP endpoint for all your Agent Skills and MCP servers.
@@ -70,7 +70,7 @@ pub enum Command {
     Import(import::Args),
     /// Add a server or a folder of skills to the config
     #[command(
-        after_help = "Examples:\n  skillway add team ~/work/skills\n  skillway add docs https://example.com/mcp\n  skillway add memory -- npx -y @modelcontextprotocol/server-memory"
+        after_help = "Examples:\n  skillway add team ~/work/skills\n  skillway add ours https://example.com/ours.git --subdir skills\n  skillway add docs https://example.com/mcp\n  skillway add memory -- npx -y @modelcontextprotocol/server-memory"
     )]
     Add(add::AddArgs),
     /// Remove servers or folders of skills from the config
@@ -94,9 +94,21 @@ pub enum Command {
     Installed(install::InstalledArgs),
     /// Delete installed skills, unless they were edited
     Uninstall(install::UninstallArgs),
+    /// Let skills that an MCP server publishes be loaded, as they are now
+    #[command(
+        after_help = "Examples:\n  skillway approve docs:refunds\n  skillway approve --read docs:skill://billing/refunds/SKILL.md"
+    )]
+    Approve(approve::ApproveArgs),
+    /// Take approvals back
+    Revoke(approve::RevokeArgs),
+    /// Judge how a server publishes skills, or whether an agent loads them
+    #[command(
+        after_help = "Examples:\n  skillway audit server --profile openai -- skillway serve skills\n  skillway audit agent new codex"
+    )]
+    Audit(audit::Args),
     /// Count each skill's tokens, against connecting the servers directly
     Cost(cost::Args),
-    /// Start servers, cache their lists of tools, and stop them
+    /// Cache servers' lists anew, and bring git and HTTP sources up to date
     #[command(after_help = "Examples:\n  skillway refresh\n  skillway refresh github")]
     Refresh(refresh::Args),
     /// Show which servers the daemon keeps running

@@ -1,6 +1,8 @@
 //! One module for each command.
 
 pub mod add;
+pub mod approve;
+pub mod audit;
 pub mod call;
 pub mod check;
 pub mod cost;

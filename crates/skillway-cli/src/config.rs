@@ -5,6 +5,7 @@ mod foreign;
 mod layers;
 pub mod secrets;
 mod server;
+mod skills;
 mod table;
 pub mod trust;
 
@@ -15,6 +16,7 @@ use skillway::format::{Digest, Problem};
 use skillway::{Environment, UpstreamConfig, Workspace, nearest};
 
 pub use layers::{PROJECT_FILE, Sources};
+pub use skills::Skills;
 pub use table::Source;
 
 use crate::agents::Agent;
@@ -26,12 +28,12 @@ use table::Table;
 const FORMAT: i64 = 1;
 
 const TOP_KEYS: [&str; 6] = ["version", "history", "skills", "servers", "workspaces", "agents"];
-const SKILLS_KEYS: [&str; 6] = ["path", "enabled", "git", "rev", "subdir", "url"];
 pub const WORKSPACE_KEYS: [&str; 6] = ["include", "allow", "deny", "read_only", "aggregate", "description"];
 
 #[derive(Default)]
 pub struct Config {
-    pub folders: Vec<(String, PathBuf)>,
+    /// Each `[skills.*]`, by its name.
+    pub folders: Vec<(String, Skills)>,
     pub servers: Vec<Server>,
     pub workspaces: Vec<Workspace>,
     pub agents: Vec<Agent>,
@@ -142,7 +144,9 @@ impl Config {
         }
         config.files.push((source.path.to_owned(), config.servers.iter().map(|server| server.written).collect()));
         for entry in top.entries("skills") {
-            let folder = config.entry(entry, &SKILLS_KEYS, |table, _| folder(table, base, environment));
+            let folder = config.entry(entry, &skills::KEYS, |table, _| {
+                Ok((table.name().to_owned(), skills::read(table, base, environment)?))
+            });
             config.folders.extend(folder);
         }
         for entry in top.entries("workspaces") {
@@ -187,14 +191,6 @@ fn path(table: &Table, base: &Path, environment: &Environment) -> Result<Option<
     let Some(path) = table.text("path")?.filter(|path| !path.is_empty()) else { return Ok(None) };
     let path = environment.expand_path(&path).map_err(|error| table.fault("path", format!("has no value: {error}")))?;
     Ok(Some(base.join(path).components().collect()))
-}
-
-fn folder(table: &Table, base: &Path, environment: &Environment) -> Result<(String, PathBuf), Problem> {
-    if let Some(key) = ["git", "url"].into_iter().find(|key| table.has(key)) {
-        return Err(table.unsupported(key, "give a `path` to a copy"));
-    }
-    let missing = || table.fault("path", "is missing; give the folder that holds the skills");
-    Ok((table.name().to_owned(), path(table, base, environment)?.ok_or_else(missing)?))
 }
 
 fn workspace(table: &Table, earlier: &[Workspace]) -> Result<Workspace, Problem> {

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use skillway::{CallToolResult, Environment, FolderSource, Hub, ToolCall, Upstream, Workspace};
+use skillway::{CallToolResult, Environment, FolderSource, Hub, MirrorSource, ToolCall, Upstream, Workspace};
 
 use crate::agents::Agents;
-use crate::config::{Config, Server, Sources};
+use crate::config::{Config, Server, Skills, Sources};
 use crate::daemon::{Job, Shared, Work};
 use crate::exit::Usage;
 use crate::history::Recorder;
@@ -23,6 +23,8 @@ pub struct Context {
     pub workspace: Option<String>,
     /// The agent that `serve` works for.
     pub agent: Option<String>,
+    /// The git and HTTP sources whose origins are asked at once and waited for; all if it is empty.
+    pub refreshing: Option<Vec<String>>,
 }
 
 impl Context {
@@ -30,7 +32,14 @@ impl Context {
         let environment: Environment = std::env::vars_os().collect();
         let named_config = named_config.or_else(|| folder_in(&environment, "SKILLWAY_CONFIG"));
         let named_config = named_config.map(|file| std::path::absolute(&file).unwrap_or(file));
-        Self { environment, here: std::env::current_dir().unwrap_or_default(), named_config, workspace, agent: None }
+        Self {
+            environment,
+            here: std::env::current_dir().unwrap_or_default(),
+            named_config,
+            workspace,
+            agent: None,
+            refreshing: None,
+        }
     }
 
     pub fn places(&self) -> Result<Places> {
@@ -132,7 +141,7 @@ impl Context {
         for path in paths {
             must_exist(path)?;
             let name = path.canonicalize()?.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            config.folders.push((name, path.clone()));
+            config.folders.push((name, Skills::Folder(path.clone())));
         }
         let hub = self.hub_of(config, watched)?;
         Ok(workspace.map_or_else(|| hub.clone(), |workspace| hub.within(workspace)))
@@ -140,12 +149,11 @@ impl Context {
 
     /// A hub of all that `config` has.
     pub fn hub_of(&self, config: Config, watched: bool) -> Result<Hub> {
-        let mut folders = Vec::new();
-        if !config.has_entries && self.named_config.is_none() {
-            let usual = self.agents(&config).map(|agents| agents.usual_folders(&self.here)).unwrap_or_default();
-            folders.extend(usual.into_iter().map(|(name, folder)| FolderSource::if_present(name, folder)));
-        }
-        folders.extend(config.folders.into_iter().map(|(name, folder)| FolderSource::new(name, folder)));
+        let uses_usual_folders = !config.has_entries && self.named_config.is_none();
+        let usual = uses_usual_folders
+            .then(|| self.agents(&config).ok())
+            .flatten()
+            .map(|agents| agents.usual_folders(&self.here));
         let mut hub = Hub::builder().problems(config.problems).event_content(config.history.content);
         // Servers come first and so keep their names: the user chose those, unlike a skill's.
         for Server { upstream, shared, .. } in config.servers {
@@ -156,10 +164,28 @@ impl Context {
                 hub.source(Upstream::new(upstream, self.environment.clone()))
             };
         }
-        Ok(folders
-            .into_iter()
-            .fold(hub, |hub, folder| hub.source(if watched { folder.watched() } else { folder }))
-            .start())
+        let follow = |folder: FolderSource| if watched { folder.watched() } else { folder };
+        for (name, folder) in usual.into_iter().flatten() {
+            hub = hub.source(follow(FolderSource::if_present(name, folder)));
+        }
+        for (name, skills) in config.folders {
+            hub = match skills {
+                Skills::Folder(folder) => hub.source(follow(FolderSource::new(name, folder))),
+                Skills::Mirror(origin) => {
+                    let is_refreshed =
+                        self.refreshing.as_ref().is_some_and(|names| names.is_empty() || names.contains(&name));
+                    let mirror = MirrorSource::new(name, origin, &self.places()?.mirrors(), self.environment.clone());
+                    hub.source(if watched {
+                        mirror.watched()
+                    } else if is_refreshed {
+                        mirror.thorough()
+                    } else {
+                        mirror
+                    })
+                }
+            };
+        }
+        Ok(hub.start())
     }
 
     /// Runs `command` on a hub of what is configured, and stops any server that it started.

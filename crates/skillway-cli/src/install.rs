@@ -39,10 +39,20 @@ pub struct Style {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub skill: String,
+    /// For a skill that an MCP server publishes, `SERVER:URI`. Its name is only a label.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published: Option<String>,
     pub workspace: Option<String>,
     #[serde(flatten)]
     pub style: Style,
     pub files: BTreeMap<String, String>,
+}
+
+impl Record {
+    /// What to ask a hub for.
+    pub fn source(&self) -> &String {
+        self.published.as_ref().unwrap_or(&self.skill)
+    }
 }
 
 /// What our state holds about a folder that we wrote.
@@ -71,7 +81,7 @@ pub enum Change {
     Unchanged,
 }
 
-/// `skill` as a folder. It starts no server.
+/// `skill` as a folder. It starts no server but one that publishes it.
 pub async fn generate(context: &Context, hub: &Hub, skill: &str, style: &Style) -> Result<Generated, skillway::Error> {
     let mut options = ExportOptions::default();
     (options.full_docs, options.endpoint, options.rename) =
@@ -81,7 +91,13 @@ pub async fn generate(context: &Context, hub: &Hub, skill: &str, style: &Style) 
     let files =
         exported.files.iter().map(|(path, file)| (path.to_string(), Digest::of(&file.bytes).to_string())).collect();
     let workspace = hub.workspace().map(|workspace| workspace.name.clone());
-    Ok(Generated { record: Record { skill: skill.to_owned(), workspace, style: style.clone(), files }, exported })
+    let entry = hub.find(skill).await.ok().filter(|entry| entry.publication().is_some());
+    let published = entry
+        .as_ref()
+        .and_then(|entry| entry.publication())
+        .map(|own| format!("{}:{}", own.server(), own.listed().uri()));
+    let skill = entry.as_ref().map_or(skill, |entry| entry.name()).to_owned();
+    Ok(Generated { record: Record { skill, published, workspace, style: style.clone(), files }, exported })
 }
 
 /// The skills `named`, or all in scope, with their servers indexed first; and why some cannot be had.
@@ -93,15 +109,10 @@ pub async fn generate_all(
 ) -> Result<(Vec<Generated>, Vec<anyhow::Error>)> {
     let catalog = hub.catalog().await;
     let aggregate = hub.workspace().filter(|workspace| workspace.aggregate).map(|workspace| &workspace.name);
-    let own_name = |name: &String| {
-        if Some(name) == aggregate {
-            Ok(name.clone())
-        } else {
-            catalog.resolve(name).map(|entry| entry.name().to_owned())
-        }
-    };
-    let mut names =
-        if named.is_empty() { hub.exportable().await } else { named.iter().map(own_name).collect::<Result<_, _>>()? };
+    let mut names = if named.is_empty() { hub.exportable().await } else { Vec::new() };
+    for name in named {
+        names.push(if Some(name) == aggregate { name.clone() } else { hub.find(name).await?.name().to_owned() });
+    }
     let mut seen = std::collections::HashSet::new();
     names.retain(|name| seen.insert(name.clone()));
     if style.rename.is_some() && names.len() != 1 {
@@ -122,6 +133,20 @@ pub async fn generate_all(
         }
     }
 
+    if named.is_empty() && style.rename.is_none() {
+        // Indexing may have shown more of these.
+        for entry in hub.catalog().await.entries() {
+            let Some(publication) = entry.publication() else { continue };
+            names.retain(|name| name != entry.name());
+            match publication.approval().allows() {
+                true => names.push(entry.name().to_owned()),
+                false => output::note(format_args!(
+                    "note: `{0}` is left out; it needs `skillway approve {0}`.",
+                    entry.name()
+                )),
+            }
+        }
+    }
     // The bare name comes first, and so keeps the folder.
     names.sort_by_key(|name| name.contains(':'));
     let (mut skills, mut owners) = (Vec::new(), HashMap::new());
@@ -178,7 +203,9 @@ impl<'a> Shelves<'a> {
             None => bail!(Refusal(format!(
                 "`{name}` was not written, for {place} is there and is not Skillway's; move that, or install it with --as NAME"
             ))),
-            Some(record) if record.skill != *name && !is_as_wanted => bail!(clash(name, &record.skill, folder)),
+            Some(record) if record.source() != skill.record.source() && !is_as_wanted => {
+                bail!(clash(name, &record.skill, folder))
+            }
             Some(Record { workspace: Some(workspace), .. })
                 if skill.record.workspace.as_ref() != Some(&workspace) && !is_as_wanted =>
             {

@@ -2,6 +2,7 @@
 
 mod agents;
 mod args;
+mod audit;
 mod clients;
 mod commands;
 mod config;
@@ -66,6 +67,9 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::Export(args) => block_on(false, commands::export::run(&context, args)),
         Command::Install(args) => block_on(false, commands::install::install(&context, args)),
         Command::Installed(args) => block_on(false, commands::install::installed(&context, args)),
+        Command::Approve(args) => block_on(false, commands::approve::approve(&context, args)),
+        Command::Revoke(args) => block_on(false, commands::approve::revoke(&context, args)),
+        Command::Audit(args) => block_on(false, commands::audit::run(&context, args)),
         Command::Cost(args) => block_on(false, commands::cost::run(&context, args)),
         Command::Uninstall(args) => commands::install::uninstall(&context, &args),
         Command::Import(args) => commands::import::run(&context, &args),

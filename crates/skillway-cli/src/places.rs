@@ -38,6 +38,10 @@ impl Places {
         })
     }
 
+    pub fn mirrors(&self) -> PathBuf {
+        self.cache.join("sources")
+    }
+
     pub fn history(&self) -> PathBuf {
         self.state.join("history").join("calls.sqlite")
     }

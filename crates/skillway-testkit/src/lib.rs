@@ -5,6 +5,7 @@
 
 mod client;
 mod home;
+mod pages;
 mod script;
 mod site;
 
@@ -13,7 +14,8 @@ use std::time::{Duration, Instant};
 
 pub use client::{Client, Era, Manner, text};
 pub use home::{Home, Output};
-pub use script::{Probe, Script};
+pub use pages::{Page, Pages};
+pub use script::{Probe, Script, Shelf};
 pub use site::{Guard, Site, SiteState};
 
 /// Only a broken test ever waits this long.

@@ -1,9 +1,10 @@
 //! What the scripted server is told to do.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The behaviour of one `scripted-server`, which reads it from the JSON file that is its
 /// argument. A capture of a real server's `serverInfo`, `instructions` and `tools` is a script.
@@ -37,8 +38,48 @@ pub struct Script {
     pub stubborn: bool,
     /// While this file exists, it prints the file and its variables to stderr and exits.
     pub broken_by: Option<PathBuf>,
+    /// A file that holds a [`Shelf`], read for each request. With it, the Skills extension is declared.
+    pub shelf: Option<PathBuf>,
     /// A file that gets a line for each start, request and notification.
     pub journal: Option<PathBuf>,
+}
+
+/// The skills that a scripted server publishes, and what it serves for them, true or not.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Shelf {
+    /// The entries of `skills/list`, which has two on a page.
+    pub listed: Vec<Value>,
+    /// More entries, for `skills/get` alone.
+    pub unlisted: Vec<Value>,
+    /// The text of each resource, by its URI.
+    pub files: BTreeMap<String, String>,
+    /// Whether it has the resources without the extension, as in an early draft.
+    pub is_draft: bool,
+}
+
+impl Shelf {
+    /// The result of a request of the extension or for resources; `None` if there is no such thing.
+    pub fn answer(&self, method: &str, params: &Value) -> Option<Value> {
+        let mut result = match method {
+            "skills/list" => {
+                let start: usize = params["cursor"].as_str().and_then(|cursor| cursor.parse().ok()).unwrap_or(0);
+                let next = (start + 2 < self.listed.len()).then(|| (start + 2).to_string());
+                json!({"skills": self.listed.iter().skip(start).take(2).collect::<Vec<_>>(), "nextCursor": next})
+            }
+            "skills/get" => {
+                json!({"skill": self.listed.iter().chain(&self.unlisted).find(|entry| entry["uri"] == params["uri"])?})
+            }
+            "resources/list" => {
+                json!({"resources": self.files.keys().map(|uri| json!({"uri": uri, "name": "file"})).collect::<Vec<_>>()})
+            }
+            "resources/read" => {
+                json!({"contents": [{"uri": params["uri"], "text": self.files.get(params["uri"].as_str()?)?}]})
+            }
+            _ => return None,
+        };
+        (result["ttlMs"], result["cacheScope"]) = (300_000.into(), "public".into());
+        Some(result)
+    }
 }
 
 /// The ways in which real servers take the modern era's first request.

@@ -65,7 +65,12 @@ fn field<'a>(form: &'a str, name: &str) -> &'a str {
 impl Site {
     /// Starts the scripted server `name` of `home` behind a free port.
     pub fn start(home: &Home, name: &str, guard: Guard) -> Self {
-        home.rewrite_script(name, Script::default());
+        Self::of(home, name, guard, Script::default())
+    }
+
+    /// The same with another script.
+    pub fn of(home: &Home, name: &str, guard: Guard, script: Script) -> Self {
+        home.rewrite_script(name, script);
         let mut command = home.command("scripted-server", &[&format!("{name}.json")]);
         let mut server = command
             .stdin(Stdio::piped())

@@ -75,6 +75,22 @@ pub enum Error {
     #[error("The skill `{skill}` changed while it was being read: {source}. Try again.")]
     Changed { skill: String, source: VerifyError },
 
+    /// A server sent a file that is not what it lists.
+    #[error(
+        "The skill `{skill}` failed verification, and nothing of that file was used: {source}. Tell whoever runs its server."
+    )]
+    Unverified { skill: String, source: Box<VerifyError> },
+
+    /// A published skill was never approved, or has changed since.
+    #[error(
+        "The skill `{skill}` comes from the MCP server `{server}`, and {reason}. Only the user can approve it; ask them to run: skillway approve {skill}"
+    )]
+    Unapproved { skill: String, server: String, reason: String },
+
+    /// A rule that the Skills extension sets for hosts forbids the read.
+    #[error("{reason}")]
+    Forbidden { reason: String },
+
     /// A file could not be read.
     #[error("Cannot read `{path}` of the skill `{skill}`: {reason}.")]
     Unreadable { skill: String, path: String, reason: String },
@@ -118,12 +134,21 @@ impl Error {
     /// Which way this is.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Skipped { problem, .. } if problem.code.ends_with("untrusted") => ErrorKind::Refused,
+            Self::Skipped { problem, .. }
+                if problem.code.ends_with("untrusted")
+                    || problem.code.starts_with("entry-")
+                    || problem.code == "skill-dynamic" =>
+            {
+                ErrorKind::Refused
+            }
             Self::UnknownSkill { filtered: true, .. }
             | Self::UnknownTool { filtered: true, .. }
             | Self::NotReadOnly { .. }
             | Self::Unconfirmed { .. }
             | Self::Declined { .. }
+            | Self::Unverified { .. }
+            | Self::Unapproved { .. }
+            | Self::Forbidden { .. }
             | Self::Changed { .. } => ErrorKind::Refused,
             Self::UnknownSkill { .. }
             | Self::Skipped { .. }

@@ -2,6 +2,7 @@
 //! any other as it is served.
 
 mod script;
+mod snapshot;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use std::sync::Arc;
 use skillway_format::{Frontmatter, SKILL_MD, SkillPath, body};
 
 use crate::render::standalone::{self, Style};
-use crate::{Catalog, Entry, Error, Hub, Origin, Workspace, shorten};
+use crate::{Catalog, Entry, Error, Hub, Workspace, shorten};
 
 /// The file that marks a folder as one that Skillway installed. A [`FolderSource`](crate::FolderSource)
 /// passes over such a folder, for it is a copy of a skill that is served already.
@@ -50,6 +51,22 @@ pub struct ExportedFile {
     pub executable: bool,
 }
 
+impl ExportedFile {
+    /// Writes it at `path`, where nothing may be yet, and makes the folders above. It blocks.
+    pub fn write_new(&self, path: &Path) -> std::io::Result<()> {
+        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        let mut options = std::fs::File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, if self.executable { 0o777 } else { 0o666 });
+        std::io::Write::write_all(&mut options.write(true).create_new(true).open(path)?, &self.bytes)
+    }
+
+    /// A file whose mode was not given.
+    pub(crate) fn guessed(bytes: Vec<u8>) -> Self {
+        Self { executable: bytes.starts_with(b"#!"), bytes }
+    }
+}
+
 type Files = BTreeMap<SkillPath, ExportedFile>;
 
 impl Hub {
@@ -69,9 +86,13 @@ impl Hub {
     /// The folder for `skill`. The same catalog always gives the same bytes.
     ///
     /// It starts no server, so [`refresh`](Self::refresh) those that are not indexed first. An
-    /// aggregate leaves them out.
+    /// aggregate leaves them out. A published skill is the exception: it must be approved, and
+    /// its files are fetched and verified.
     pub async fn export(&self, skill: &str, options: &ExportOptions) -> Result<Exported, Error> {
         let catalog = self.catalog().await;
+        if skill.contains(':') && self.find(skill).await?.publication().is_some() {
+            return self.snapshot_of(skill, options.rename.as_deref()).await;
+        }
         let style = Style {
             full_docs: options.full_docs,
             home: options.home.as_ref().map(|home| home.to_string_lossy().into_owned()),
@@ -188,7 +209,7 @@ async fn own_files(entry: &Entry) -> Result<Files, Error> {
     for path in manifest.files().iter().map(|file| &file.path) {
         let verified = manifest.verify(path, skill.read(path).await?);
         let bytes = verified.map_err(|source| Error::Changed { skill: entry.name().to_owned(), source })?.into_bytes();
-        let executable = matches!(skill.origin(), Origin::Folder(folder) if is_executable(&folder.join(path.as_str())));
+        let executable = skill.origin().folder().is_some_and(|folder| is_executable(&folder.join(path.as_str())));
         files.insert(path.clone(), ExportedFile { bytes, executable });
     }
     Ok(files)

@@ -12,7 +12,7 @@ use std::time::Instant;
 
 use async_trait::async_trait;
 use rayon::prelude::*;
-use skillway_format::{Problem, Severity};
+use skillway_format::{Manifest, Problem, Severity};
 
 use crate::blocking::{blocking, lock};
 use crate::{Change, Skill, Source, Supply};
@@ -40,6 +40,8 @@ pub struct CheckedSkill {
     pub file: PathBuf,
     /// What that file should hold, if it should hold something else.
     pub corrected: Option<String>,
+    /// What would be served, unless the skill is skipped.
+    pub manifest: Option<Manifest>,
     /// Broken rules as errors, and advice as warnings.
     pub problems: Vec<Problem>,
 }
@@ -88,7 +90,12 @@ impl FolderSource {
                 problems.extend(advice.into_iter().map(|problem| problem.in_file(&file)));
                 corrected = copy;
             }
-            CheckedSkill { file, corrected, problems }
+            CheckedSkill {
+                file,
+                corrected,
+                manifest: scanned.skill.as_ref().and_then(|skill| skill.manifest().cloned()),
+                problems,
+            }
         });
         (checked.collect(), tree.problems)
     }

@@ -4,6 +4,7 @@ mod arguments;
 mod call;
 mod flags;
 mod indexing;
+mod published;
 mod state;
 mod view;
 
@@ -150,9 +151,9 @@ impl Hub {
     }
 
     /// A skill's instructions. It runs none of the skill's files, and starts its server only
-    /// if that was never indexed.
+    /// if that was never indexed, or publishes the skill.
     pub async fn activate(&self, skill: &str) -> Result<Activation, Error> {
-        let entry = self.catalog().await.resolve(skill)?.clone();
+        let entry = self.find(skill).await?;
         let tools_missing = match self.ensure_indexed(&entry).await {
             // A guidance skill's own text is of use without its server.
             Err(error) if entry.own().skill.manifest().is_none() => return Err(error),
@@ -165,10 +166,8 @@ impl Hub {
     /// The file or folder at `path` in a skill. A tool's name gives its documentation, and a
     /// URI or `prompt:NAME` starts the skill's server to fetch that.
     pub async fn read(&self, skill: &str, path: &str) -> Result<Content, Error> {
-        let mut entry = self.catalog().await.resolve(skill)?.clone();
-        let has_scheme = path.split_once(':').is_some_and(|(scheme, _)| scheme.len() > 1 && !scheme.contains('/'));
-        if has_scheme && entry.server().is_some() && entry.manifest().file(path).is_none() && entry.tool(path).is_err()
-        {
+        let mut entry = self.find(skill).await?;
+        if entry.is_address(path) {
             return Ok(Content::Reference(guarded(skill, call::fetch(&entry, path)).await?.content));
         }
         let path = match path.trim_matches(['/', '.']) {
@@ -176,6 +175,10 @@ impl Hub {
             _ => Some(SkillPath::new(path)?),
         };
         let name = path.as_ref().map_or("", SkillPath::as_str);
+        if entry.publication().is_some() && entry.manifest().file(name).is_none() {
+            // A file that the server has added is a change to the skill, and is shown as one.
+            entry = self.admit(skill, path.is_some() && entry.manifest().children(name).is_empty()).await?;
+        }
         if !entry.is_indexed() && (name == SKILL_MD || entry.manifest().file(name).is_none()) {
             self.ensure_indexed(&entry).await?;
             entry = self.catalog().await.resolve(skill)?.clone();
@@ -190,6 +193,14 @@ impl Hub {
                     children.iter().map(|(name, file)| ((*name).to_owned(), file.map(|file| file.size))).collect(),
                 ));
             }
+        }
+        if let (None, Some(path), Some(_)) = (&file, &path, entry.publication()) {
+            let reason = format!(
+                "`{}` is not among the files that `{}` lists, so it is not read.",
+                shorten(path.as_str(), 200),
+                entry.name()
+            );
+            return Err(Error::Forbidden { reason });
         }
         let Some(path) = file.or_else(|| Some(render::tool_path(&entry.tool(name).ok()?.0.name))) else {
             let tools = entry.tools().iter().map(|tool| &*tool.name);
@@ -222,9 +233,14 @@ impl Hub {
     /// A file, and the entry whose manifest it agrees with. If the file has changed since it
     /// was listed, the catalog is brought up to date first: the two never part.
     pub(crate) async fn read_file(&self, skill: &str, path: &SkillPath) -> Result<(Arc<Entry>, Verified), Error> {
+        self.read_if(skill, path, true).await
+    }
+
+    async fn read_if(&self, skill: &str, path: &SkillPath, if_approved: bool) -> Result<(Arc<Entry>, Verified), Error> {
         let mut retries = 2;
         loop {
-            let entry = self.catalog().await.resolve(skill)?.clone();
+            let is_load = retries == 2 && path.as_str() == SKILL_MD;
+            let entry = if if_approved { self.admit(skill, is_load).await? } else { self.find(skill).await? };
             if entry.manifest().file(path.as_str()).is_none() {
                 return Err(Error::UnknownFile { skill: skill.to_owned(), path: path.to_string(), suggestion: None });
             }
@@ -233,7 +249,8 @@ impl Hub {
                 Err(Error::Changed { .. } | Error::Unreadable { .. }) if retries > 0 => retries -= 1,
                 read => return Ok((entry, read?)),
             }
-            self.state.reload(entry.own().source, Change::External).await;
+            let change = if entry.publication().is_some() { Change::Learned } else { Change::External };
+            self.state.reload(entry.own().source, change).await;
         }
     }
 

@@ -3,6 +3,7 @@
 //! Each extra model turn resends the whole conversation, so every reply here is written to
 //! be enough for the right next call.
 
+mod acting;
 mod activation;
 mod definitions;
 mod excerpt;
@@ -11,18 +12,21 @@ mod overview;
 mod results;
 pub(crate) mod shell;
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, ResourceContents, Tool};
 use serde_json::Value;
-use skillway_format::decode;
+use skillway_format::{SKILL_MD, decode};
 
 pub(crate) use definitions::pinned;
 
 use crate::hub::Checker;
 use crate::limits::{MAX_INLINE_BINARY_BYTES, MAX_SEARCH_RESULTS};
 use crate::server::uri;
-use crate::{Catalog, Content, Error, Hub, ToolCall, render};
+use crate::{Caller, Catalog, Content, Entry, Error, Hub, ToolCall, render};
+use acting::Acting;
 use definitions::Fixed;
 use excerpt::Request;
 use results::Results;
@@ -36,12 +40,20 @@ pub(crate) struct Lazy {
     /// Skills that the client knows from elsewhere, and so is not told of.
     known: Vec<String>,
     results: Results,
+    acting: Acting,
     checkers: std::sync::OnceLock<Vec<(Tool, Checker)>>,
 }
 
 impl Lazy {
     pub fn new(hub: Hub, local: bool, known: Vec<String>) -> Self {
-        Self { hub, local, known, results: Results::default(), checkers: std::sync::OnceLock::new() }
+        Self {
+            hub,
+            local,
+            known,
+            results: Results::default(),
+            acting: Acting::default(),
+            checkers: std::sync::OnceLock::new(),
+        }
     }
 
     /// The tools that `catalog` has a use for.
@@ -77,7 +89,9 @@ impl Lazy {
 
     /// A skill's instructions, as a model or a person's prompt gets them.
     pub async fn activate(&self, name: &str) -> Result<String, Error> {
-        Ok(activation::text(&self.hub.activate(name).await?, self.local))
+        let activation = self.hub.activate(name).await?;
+        self.acting.begin(&activation.entry);
+        Ok(activation::text(&activation, &*self.hub.catalog().await, self.local))
     }
 
     async fn run(&self, tool: Fixed, mut call: ToolCall) -> Result<CallToolResult, Error> {
@@ -107,7 +121,7 @@ impl Lazy {
         let number = |key: &str| arguments.get(key).and_then(Value::as_f64).map(|number| number as usize);
         let skill = text("skill").or(text("name")).unwrap_or_default();
         match tool {
-            Fixed::Activate if !self.hub.catalog().await.resolve(skill)?.is_for_model() => {
+            Fixed::Activate if !self.hub.find(skill).await?.is_for_model() => {
                 Ok(failure(format!("The skill `{skill}` is for the user to invoke, as an MCP prompt. Ask them to.")))
             }
             Fixed::Activate => Ok(success(self.activate(skill).await?)),
@@ -117,13 +131,16 @@ impl Lazy {
             }
             Fixed::Read => {
                 let given = |key| text(key).filter(|text| !text.trim().is_empty());
-                self.read(Request {
-                    skill,
-                    path: text("path").unwrap_or_default(),
-                    section: given("section"),
-                    offset: number("offset"),
-                    find: given("find"),
-                })
+                self.read(
+                    Request {
+                        skill,
+                        path: text("path").unwrap_or_default(),
+                        section: given("section"),
+                        offset: number("offset"),
+                        find: given("find"),
+                    },
+                    call.caller.as_ref(),
+                )
                 .await
             }
             Fixed::Call | Fixed::CallReadOnly => {
@@ -138,44 +155,60 @@ impl Lazy {
         Ok(self.results.bound(skill, self.hub.call(skill, call).await?))
     }
 
-    async fn read(&self, request: Request<'_>) -> Result<CallToolResult, Error> {
-        let excerpt = |text: &str| excerpt::of(text, &request).map_or_else(failure, success);
+    async fn read(&self, request: Request<'_>, caller: Option<&Arc<dyn Caller>>) -> Result<CallToolResult, Error> {
         if Results::is_result_path(request.path) {
             return Ok(match self.results.get(request.path) {
-                Some(text) => excerpt(&text),
+                Some(text) => excerpt::of(&text, &request).map_or_else(failure, success),
                 None => failure(
                     "That result is no longer kept. Call the tool again if that is safe, asking for less.".to_owned(),
                 ),
             });
         }
-        let (path, bytes) = match self.hub.read(request.skill, request.path).await? {
+        let entry = self.hub.find(request.skill).await?;
+        if let Some(server) = entry.server().filter(|_| entry.is_address(request.path)) {
+            self.acting.allow_resource(server, request.path, caller).await?;
+        }
+        let content = self.hub.read(request.skill, request.path).await?;
+        let entry = self.hub.find(request.skill).await?;
+        match &content {
+            Content::File(path, _) if path.as_str() == SKILL_MD => self.acting.begin(&entry),
+            _ => self.acting.check_unchanged(&entry)?,
+        }
+        let mut reply = self.present(&entry, content, &request);
+        reply.content.splice(0..0, entry.publication().map(|publication| ContentBlock::text(publication.notice())));
+        Ok(reply)
+    }
+
+    fn present(&self, entry: &Entry, content: Content, request: &Request) -> CallToolResult {
+        let excerpt = |text: &str| excerpt::of(text, request).map_or_else(failure, success);
+        let (path, bytes) = match content {
             Content::File(path, bytes) => (path, bytes),
             Content::Reference(blocks) => {
-                return Ok(match blocks.iter().map(results::text_of).collect::<Option<Vec<_>>>() {
+                return match blocks.iter().map(results::text_of).collect::<Option<Vec<_>>>() {
                     Some(texts) => excerpt(&texts.join("\n\n")),
                     None => self.results.bound(request.skill, CallToolResult::success(blocks)),
-                });
+                };
             }
             Content::Folder(children) => {
                 let lines = children.iter().map(|(name, size)| {
                     size.map_or_else(|| format!("{name}/\n"), |size| format!("{name} ({size} bytes)\n"))
                 });
-                return Ok(excerpt(&lines.collect::<String>()));
+                return excerpt(&lines.collect::<String>());
             }
         };
         if let Some(text) = decode(&bytes).ok().filter(|text| !text.contains('\0')) {
-            return Ok(excerpt(&text));
+            return excerpt(&text);
         }
         if bytes.len() > MAX_INLINE_BINARY_BYTES {
-            return Ok(failure(format!(
+            return failure(format!(
                 "`{path}` is a binary file of {} bytes, and the limit for one in a reply is {MAX_INLINE_BINARY_BYTES}. Use it from the skill's folder, or read it as a resource.",
                 bytes.len()
-            )));
+            ));
         }
-        let address = uri::of_file(&uri::root(self.hub.catalog().await.resolve(request.skill)?), path.as_str());
-        let blob = ResourceContents::blob(BASE64_STANDARD.encode(&*bytes), address)
-            .with_mime_type(uri::mime_type(path.as_str(), Some(false)));
-        Ok(CallToolResult::success(vec![ContentBlock::resource(blob)]))
+        let blob =
+            ResourceContents::blob(BASE64_STANDARD.encode(&*bytes), uri::of_file(&uri::root(entry), path.as_str()))
+                .with_mime_type(uri::mime_type(path.as_str(), Some(false)));
+        CallToolResult::success(vec![ContentBlock::resource(blob)])
     }
 }
 

@@ -42,7 +42,9 @@ mod folder;
 mod hub;
 mod lazy;
 pub mod limits;
+mod mirror;
 mod policy;
+mod publication;
 mod render;
 mod search;
 mod server;
@@ -61,7 +63,9 @@ pub use error::{Error, ErrorKind};
 pub use export::{ExportOptions, Exported, ExportedFile, INSTALL_RECORD};
 pub use folder::{CheckedSkill, FolderSource};
 pub use hub::{Activation, CallEvent, Content, Hub, HubBuilder, Outcome, SearchResults};
+pub use mirror::{GitSource, MirrorSource, Mirrored, SiteSource};
 pub use policy::ToolPolicy;
+pub use publication::{Approval, Changes, Publication};
 pub use render::{signature, summary};
 pub use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 pub use search::Hit;
@@ -72,6 +76,7 @@ pub use source::{Change, Source, Supply};
 pub use suggest::nearest;
 pub use text::shorten;
 pub use upstream::{
-    Endpoint, Environment, Launch, Login, Remote, Running, Transport, Upstream, UpstreamConfig, VariableError,
+    Endpoint, Environment, Launch, Login, RawClient, Remote, Running, Transport, Upstream, UpstreamConfig,
+    VariableError,
 };
 pub use workspace::Workspace;

@@ -13,6 +13,17 @@ pub const MAX_LOCAL_FILE_BYTES: u64 = 64 * 1024 * 1024;
 /// Bytes of one local skill.
 pub const MAX_LOCAL_SKILL_BYTES: u64 = 512 * 1024 * 1024;
 
+/// Files of one git or HTTP source.
+pub const MAX_MIRROR_FILES: usize = 100_000;
+/// Bytes of one git or HTTP source.
+pub const MAX_MIRROR_BYTES: u64 = 256 * 1024 * 1024;
+/// Files of one skill from an HTTP source.
+pub const MAX_ARCHIVE_FILES: usize = 1000;
+/// Bytes of one skill from an HTTP source, unpacked.
+pub const MAX_ARCHIVE_BYTES: u64 = 50 * 1024 * 1024;
+/// Bytes of one answer from an HTTP source, unless its config says otherwise.
+pub const DEFAULT_MAX_RESPONSE_BYTES: u64 = 10 * 1024 * 1024;
+
 /// Characters of text in one reply to a model.
 pub const MAX_REPLY_CHARS: usize = 20_000;
 /// Characters shown of a longer text. Some agents cut a result at 12,000.
@@ -37,6 +48,10 @@ pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;
 pub const MAX_LIST_PAGES: usize = 200;
 /// Tools of one server.
 pub const MAX_TOOLS: usize = 10_000;
+/// Skills that one server publishes.
+pub const MAX_PUBLISHED_SKILLS: usize = 10_000;
+/// Skills of one server that are kept although its listing omits them; the oldest go first.
+pub const MAX_UNLISTED_SKILLS: usize = 100;
 /// Resources of one server that are listed, and as many templates and prompts.
 pub const MAX_REFERENCES: usize = 200;
 /// Times that a server may answer one request by asking for input.

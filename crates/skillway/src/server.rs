@@ -1,5 +1,6 @@
 //! A hub as an MCP server, on standard input and output or over HTTP, in both protocol eras.
 
+mod digests;
 mod extension;
 mod flight;
 mod handler;

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use rmcp::model::{CallToolResult, JsonObject, Tool};
 use skillway_format::{Manifest, SkillPath};
 
-use crate::{Caller, Error, ToolPolicy};
+use crate::{Caller, Error, Publication, ToolPolicy};
 
 /// Files, tools, or both.
 ///
@@ -36,6 +36,17 @@ pub trait Skill: Send + Sync + 'static {
         Err(Error::UnknownFile { skill: self.name().to_owned(), path: path.to_string(), suggestion: None })
     }
 
+    /// Present where an MCP server publishes it. The hub then reads none of its files unless it is approved.
+    fn publication(&self) -> Option<&Publication> {
+        None
+    }
+
+    /// Asks its server for the skill at `uri`, which the server's listing may omit. The hub
+    /// then loads the source again.
+    async fn discover(&self, _uri: &str) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// How to use the tools, for the rendered `SKILL.md`.
     fn instructions(&self) -> Option<&str> {
         None
@@ -62,8 +73,8 @@ pub trait Skill: Send + Sync + 'static {
         &OPEN
     }
 
-    /// Finds out which tools there are, leaving nothing running. The hub then loads the
-    /// source again.
+    /// Finds out which tools there are, leaving nothing running; for a published skill, what
+    /// its server lists for it now. The hub then loads the source again.
     async fn index(&self) -> Result<(), Error> {
         Ok(())
     }
@@ -112,8 +123,24 @@ pub enum Origin<'a> {
     Folder(&'a Path),
     /// An MCP server, under the name that the user gave it.
     Server(&'a str),
+    /// A skill that the MCP server of this name publishes.
+    Published(&'a str),
+    /// The git source of this name, and the folder of our copy.
+    Git(&'a str, &'a Path),
+    /// The HTTP source of this name, and the folder of our copy.
+    Site(&'a str, &'a Path),
     /// A value in the program.
     Code,
+}
+
+impl<'a> Origin<'a> {
+    /// The folder on this machine that holds the skill's files.
+    pub fn folder(self) -> Option<&'a Path> {
+        match self {
+            Self::Folder(folder) | Self::Git(_, folder) | Self::Site(_, folder) => Some(folder),
+            Self::Server(_) | Self::Published(_) | Self::Code => None,
+        }
+    }
 }
 
 /// A server's resource, template or prompt.

@@ -13,7 +13,7 @@ pub trait Source: Send + Sync + 'static {
     /// The name that qualifies its skills where one's own name is taken: `SOURCE:NAME`.
     fn name(&self) -> &str;
 
-    /// The skills as they are now. It must start no process.
+    /// The skills as they are now. It must start no MCP server.
     ///
     /// An unchanged skill should be the same `Arc` as last time, so that it is not closed,
     /// rendered and announced again.

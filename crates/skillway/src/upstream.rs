@@ -7,10 +7,13 @@ mod oauth;
 mod opening;
 mod pipe;
 mod process;
+mod published;
+mod raw;
 mod relay;
-mod remote;
+pub(crate) mod remote;
 mod runner;
-mod secrets;
+pub(crate) mod secrets;
+mod skills;
 mod sse;
 mod streamable;
 mod survey;
@@ -27,15 +30,17 @@ use skillway_format::{Digest, Problem, is_valid_name, slug};
 
 pub use launch::Launch;
 pub use oauth::Login;
+pub use raw::RawClient;
 pub use remote::{Remote, Transport};
 pub use variables::{Environment, VariableError};
 
-use crate::blocking::lock;
+use crate::blocking::{blocking, lock};
 use crate::limits::{DEFAULT_IDLE_TIMEOUT, DEFAULT_START_TIMEOUT};
 use crate::render::description::describe;
-use crate::{Change, Error, Origin, Reference, Skill, Source, Supply, ToolCall, ToolPolicy};
+use crate::{Change, Error, Origin, Reference, Skill, Source, Supply, ToolCall, ToolPolicy, shorten};
 use listing::Listing;
 use oauth::Tokens;
+use published::Shelf;
 use runner::Runner;
 
 /// How the address of a prompt begins.
@@ -119,12 +124,16 @@ pub struct UpstreamConfig {
     pub start_timeout: Duration,
     /// How long it runs after its last call. Zero keeps it until we exit.
     pub idle_timeout: Duration,
-    /// Where its list of tools is kept between runs; nowhere by default.
+    /// Where its lists, and the files of its skills, are kept between runs; nowhere by default.
     pub cache: Option<PathBuf>,
     /// The folder where logins are kept. Without one there are none.
     pub tokens: Option<PathBuf>,
     /// A file that gets the end of its standard error, with known secrets masked.
     pub log: Option<PathBuf>,
+    /// The folder where approvals of the skills that it publishes are kept. Without one there are none.
+    pub approvals: Option<PathBuf>,
+    /// Whether those skills need no approval. They are verified all the same.
+    pub trust_skills: bool,
 }
 
 impl UpstreamConfig {
@@ -140,7 +149,29 @@ impl UpstreamConfig {
             cache: None,
             tokens: None,
             log: None,
+            approvals: None,
+            trust_skills: false,
         }
+    }
+
+    /// Deletes the cached files and the approvals of the skills that it publishes. It blocks.
+    pub fn forget_skills(&self) -> std::io::Result<()> {
+        let folders = [self.files_folder(), self.approvals_folder()];
+        folders.into_iter().flatten().filter(|folder| folder.exists()).try_for_each(std::fs::remove_dir_all)
+    }
+
+    /// Another server under the same name has nothing of this one's.
+    fn identity(&self) -> String {
+        let key = Digest::of(format!("{} {}", self.endpoint.key(), self.name));
+        format!("{}-{}", slug(&self.name).unwrap_or_default(), &key.hex()[..16])
+    }
+
+    fn files_folder(&self) -> Option<PathBuf> {
+        Some(self.cache.as_ref()?.join(self.identity()))
+    }
+
+    pub(crate) fn approvals_folder(&self) -> Option<PathBuf> {
+        Some(self.approvals.as_ref()?.join(self.identity()))
     }
 
     /// The name of its skill.
@@ -153,7 +184,7 @@ impl UpstreamConfig {
     }
 }
 
-/// A source of one skill, whose tools are those of an MCP server.
+/// A source of one skill whose tools are those of an MCP server, and of the skills that it publishes.
 ///
 /// Nothing runs until a tool is called or the server has to be indexed. It then runs until
 /// it is idle or the hub closes, and never outlives this process.
@@ -161,12 +192,18 @@ pub struct Upstream {
     skill_name: String,
     runner: Arc<Runner>,
     latest: Mutex<Option<Arc<ServerSkill>>>,
+    published: Arc<Mutex<Shelf>>,
 }
 
 impl Upstream {
     /// `environment` gives the values of `${VARIABLES}`, and what the server inherits.
     pub fn new(config: UpstreamConfig, environment: Environment) -> Self {
-        Self { skill_name: config.skill_name(), runner: Runner::new(config, environment), latest: Mutex::default() }
+        Self {
+            skill_name: config.skill_name(),
+            runner: Runner::new(config, environment),
+            latest: Mutex::default(),
+            published: Arc::default(),
+        }
     }
 
     /// How the server is doing, unless it is stopped.
@@ -228,8 +265,16 @@ impl Source for Upstream {
         );
 
         if !self.is_latest(listing.as_ref()) {
+            let (shelf, runner, listed) =
+                (self.published.clone(), self.runner.clone(), listing.clone().unwrap_or_default());
+            blocking(move || lock(&shelf).fill(&listed.skills, &runner)).await;
             let description = match (config.description.as_deref().filter(|text| !text.trim().is_empty()), &listing) {
                 (Some(description), _) => description.to_owned(),
+                (None, Some(listing))
+                    if listing.tools.is_empty() && listing.about.is_none() && listing.skills.is_declared =>
+                {
+                    "An MCP server that publishes skills.".to_owned()
+                }
                 (None, Some(listing)) => {
                     let tools: Vec<&Tool> =
                         listing.tools.iter().filter(|tool| config.policy.allows(&tool.name)).collect();
@@ -244,7 +289,9 @@ impl Source for Upstream {
                 runner: self.runner.clone(),
             }));
         }
-        Supply::new(lock(&self.latest).iter().map(|skill| skill.clone() as Arc<dyn Skill>).collect(), problems)
+        let own = lock(&self.latest).clone().map(|skill| skill as Arc<dyn Skill>);
+        let published = lock(&self.published).supply();
+        Supply::new(own.into_iter().chain(published.skills).collect(), [problems, published.problems].concat())
     }
 
     async fn changed(&self) -> Change {
@@ -331,7 +378,25 @@ impl Skill for ServerSkill {
 
     async fn fetch(&self, request: ToolCall) -> Result<CallToolResult, Error> {
         let (_lease, connection) = self.runner.lease_for(&request).await?;
-        connection.fetch(request).await
+        let listing = self.runner.listings.current().unwrap_or_default();
+        let (skill, address) = (&self.name, shorten(&request.tool, 300));
+        let forbidden = || Error::Forbidden {
+            reason: format!(
+                "{address} is part of a skill that the server publishes, and is read only through that skill. \
+                 Its name is `{skill}:NAME`, or `{skill}:` and the URI of its SKILL.md."
+            ),
+        };
+        if listing.skills.covers(&request.tool) {
+            return Err(forbidden());
+        }
+        Some(connection.fetch(request).await?).filter(|result| !listing.skills.is_among(result)).ok_or_else(forbidden)
+    }
+
+    async fn discover(&self, uri: &str) -> Result<(), Error> {
+        if self.listing.as_ref().is_some_and(|listing| listing.skills.is_declared) {
+            self.runner.get_skill(uri).await?;
+        }
+        Ok(())
     }
 
     fn redact(&self, text: String) -> String {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
+use crate::config::Skills;
 use crate::config::edit::{self, Editor};
 use crate::config::secrets::{describe, literal_secret};
 use crate::context::{Context, must_exist};
@@ -19,7 +20,7 @@ const SECTIONS: [&str; 2] = ["servers", "skills"];
 pub struct AddArgs {
     /// What to call it
     name: String,
-    /// A folder of skills, or a server's URL
+    /// A folder of skills, a server's URL, or that of a repository that ends in .git
     #[arg(value_name = "PATH|URL", required_unless_present = "command", conflicts_with = "command")]
     target: Option<String>,
     /// The command that starts a server
@@ -34,6 +35,18 @@ pub struct AddArgs {
     /// Replaces the description that is built from a server's tools
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
+    /// It is a git repository of skills
+    #[arg(long, requires = "target", conflicts_with_all = ["site", "env", "header", "description"])]
+    git: bool,
+    /// The branch, tag or commit of that repository
+    #[arg(long, requires = "target", conflicts_with = "site")]
+    rev: Option<String>,
+    /// The folder in it that holds the skills
+    #[arg(long, value_name = "DIR", requires = "target", conflicts_with = "site")]
+    subdir: Option<String>,
+    /// It is an HTTP site of skills, not an MCP server
+    #[arg(long, requires = "target", conflicts_with_all = ["env", "description"])]
+    site: bool,
     #[command(flatten)]
     edit: edit::Options,
 }
@@ -100,9 +113,24 @@ fn entry(context: &Context, editor: &Editor, args: &AddArgs) -> Result<(&'static
     let mut fields = Object::new();
     let mut put = |key: &str, value: Value| fields.insert(key.to_owned(), value);
     let section = match (&args.target, &args.command[..]) {
+        (Some(url), _)
+            if args.git
+                || args.rev.is_some()
+                || args.subdir.is_some()
+                || (url.contains(':') && url.ends_with(".git")) =>
+        {
+            put(
+                "git",
+                if Path::new(url).exists() { spelt(&real(&context.here.join(url))) } else { url.as_str().into() },
+            );
+            for (key, value) in [("rev", &args.rev), ("subdir", &args.subdir)] {
+                value.iter().for_each(|value| _ = put(key, value.as_str().into()));
+            }
+            "skills"
+        }
         (Some(url), _) if is_url(url) => {
             put("url", url.as_str().into());
-            "servers"
+            if args.site || url.contains("/.well-known/") { "skills" } else { "servers" }
         }
         (Some(path), _) => {
             must_exist(Path::new(path))
@@ -145,6 +173,7 @@ fn entry(context: &Context, editor: &Editor, args: &AddArgs) -> Result<(&'static
 
 pub fn remove(context: &Context, args: &RemoveArgs) -> Result<Exit> {
     let mut editor = Editor::open(context, args.edit.project)?;
+    let before = context.config().ok();
     let find = |name: &String| {
         SECTIONS
             .iter()
@@ -164,6 +193,19 @@ pub fn remove(context: &Context, args: &RemoveArgs) -> Result<Exit> {
         &format!("`{}`", names.join("`, `")),
         json!({"names": names}),
     )?;
+    if let Some(config) = before.filter(|_| !args.edit.dry_run) {
+        let (now, mirrors) = (context.config()?, context.places()?.mirrors());
+        let servers = config
+            .servers
+            .iter()
+            .filter(|server| server.file == editor.path() && names.contains(&&*server.upstream.name));
+        let sources = config.folders.iter().filter(|(name, _)| now.folders.iter().all(|(kept, _)| kept != name));
+        let copies = sources
+            .map(|(_, skills)| if let Skills::Mirror(origin) = skills { origin.forget(&mirrors) } else { Ok(()) });
+        for error in servers.map(|server| server.upstream.forget_skills()).chain(copies).filter_map(Result::err) {
+            output::note(format_args!("warning: its cached skills cannot be deleted: {error}"));
+        }
+    }
     Ok(Exit::Done)
 }
 

@@ -145,8 +145,9 @@ async fn help(
     let part = tool.unwrap_or(skillway::format::SKILL_MD);
     let local = async |hub: &Hub| {
         let skill = if skill == "*" { hub.owner_of(part).await?.name().to_owned() } else { skill.to_owned() };
+        let has_tools = hub.find(&skill).await?.publication().is_none();
         match hub.read(&skill, part).await? {
-            Content::File(_, bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
+            Content::File(_, bytes) if has_tools => Ok(String::from_utf8_lossy(&bytes).into_owned()),
             _ => bail!(Usage(format!("that is not a tool; `skillway show {skill}` lists them"))),
         }
     };

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use skillway::format::{Problem, SKILL_MD, Severity, decode};
 use skillway::{CheckedSkill, FolderSource, write_atomically};
 
+use crate::audit::profile::{Profile, limits};
 use crate::context::must_exist;
 use crate::exit::Exit;
 use crate::output::{self, count};
@@ -28,6 +29,9 @@ pub struct Args {
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
+    /// Also apply the limits of this profile of `audit server`, to all the skills together
+    #[arg(long, value_enum)]
+    profile: Option<Profile>,
     /// How to print problems
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
@@ -63,6 +67,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         }
     }
     problems.extend(skills.iter().flat_map(|skill| skill.problems.iter().cloned()));
+    problems.extend(args.profile.into_iter().flat_map(|profile| over_limits(profile, &skills)));
     let mut seen = HashSet::new();
     problems.retain(|problem| seen.insert((problem.to_string(), problem.column)));
 
@@ -124,6 +129,15 @@ fn check(paths: &[PathBuf]) -> (Vec<CheckedSkill>, Vec<Problem>) {
         );
     }
     (skills, problems)
+}
+
+fn over_limits(profile: Profile, skills: &[CheckedSkill]) -> Vec<Problem> {
+    let manifests: Vec<_> = skills.iter().filter_map(|skill| skill.manifest.as_ref()).collect();
+    let seen =
+        limits(&manifests, skills.len()).into_iter().filter(|(check, _)| profile.checks().any(|(id, _)| id == *check));
+    let (source, date) = profile.source();
+    seen.filter_map(|(_, fault)| Some(Problem::error("profile-limit", format!("{} (from {source}; {date})", fault?))))
+        .collect()
 }
 
 fn is_misnamed(skill: &CheckedSkill) -> bool {

@@ -45,6 +45,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
                 format!("there is none at {}, so the agents' own skill folders are used", file.display())
             };
             output::progress("Starting each server…");
+            let context = Context { refreshing: Some(Vec::new()), ..context.clone() };
             let examined = context.with_hub(async |hub| Ok(examine(hub).await)).await?;
             std::iter::once(finding("config", Ok(found))).chain(examined).collect()
         }
@@ -118,8 +119,11 @@ async fn examine(hub: &Hub) -> Vec<Finding> {
 
 /// A large collection has hundreds of repairs, so those are only counted.
 fn skills(catalog: &Catalog) -> Vec<Finding> {
-    let is_repair =
-        |code: &str| !["config-", "cache-", "tool-", "pin-", "guide-"].iter().any(|kind| code.starts_with(kind));
+    let is_repair = |code: &str| {
+        !["config-", "cache-", "tool-", "pin-", "guide-", "source-", "skills-"]
+            .iter()
+            .any(|kind| code.starts_with(kind))
+    };
     let (repairs, faults): (Vec<_>, Vec<_>) =
         catalog.problems().iter().partition(|problem| problem.severity != Severity::Error && is_repair(problem.code));
     let repaired = if repairs.is_empty() {

@@ -147,7 +147,7 @@ async fn update(context: &Context, args: &InstallArgs) -> Result<Exit> {
             let (mut skills, mut errors) = install::generate_all(
                 origin,
                 &origins.hub(origin)?,
-                std::slice::from_ref(&record.skill),
+                std::slice::from_ref(record.source()),
                 &record.style,
             )
             .await?;
@@ -159,7 +159,7 @@ async fn update(context: &Context, args: &InstallArgs) -> Result<Exit> {
             if args.dry_run { shelves.check(&skill, folder) } else { shelves.put(&skill, folder, false) }.map(word)
         };
         let outcome = match origins.state(&installed).await {
-            State::Outdated => renew(&mut origins).await,
+            State::Outdated(_) => renew(&mut origins).await,
             State::Current => Ok("unchanged"),
             kept => {
                 output::note(format_args!("warning: {} is kept as it is: {}", folder.display(), detail(&kept)));
@@ -181,7 +181,8 @@ fn detail(state: &State) -> String {
     match state {
         State::Edited(files) => format!("it has edits ({})", skillway::shorten(&files.join(", "), 200)),
         State::SourceGone(reason) => format!("its source is gone. {reason}"),
-        State::Outdated => "`skillway install --update` refreshes it".to_owned(),
+        State::Outdated(Some(obstacle)) => obstacle.clone(),
+        State::Outdated(None) => "`skillway install --update` refreshes it".to_owned(),
         State::Current => String::new(),
     }
 }

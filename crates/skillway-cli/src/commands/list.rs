@@ -35,6 +35,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     for entry in entries {
         let mark = match entry.tools().len() {
             _ if !entry.is_indexed() => "[not indexed] ".to_owned(),
+            _ if let Some(publication) = entry.publication() => {
+                format!("[{}] ", super::approve::word(&publication.approval()))
+            }
             _ if !entry.is_for_model() => "[user only] ".to_owned(),
             0 => String::new(),
             tools => format!("[{}] ", count(tools, "tool")),
@@ -70,16 +73,22 @@ pub fn no_skills(context: &Context, paths: &[PathBuf]) -> Result<String> {
 
 /// A skill as JSON.
 pub fn describe(entry: &Entry) -> Value {
-    let (origin, path) = match entry.origin() {
-        Origin::Folder(folder) => ("folder", Some(folder.to_string_lossy())),
+    let (origin, source) = match entry.origin() {
+        Origin::Folder(_) => ("folder", None),
         Origin::Server(_) => ("server", None),
+        Origin::Published(server) => ("published", Some(server)),
+        Origin::Git(source, _) => ("git", Some(source)),
+        Origin::Site(source, _) => ("url", Some(source)),
         _ => ("code", None),
     };
     json!({
         "name": entry.name(),
         "description": entry.description(),
         "origin": origin,
-        "path": path,
+        "path": entry.origin().folder().map(|folder| folder.to_string_lossy()),
+        "source": source,
+        "uri": entry.publication().map(|publication| publication.listed().uri()),
+        "approval": entry.publication().map(|publication| super::approve::word(&publication.approval())),
         "server": entry.server(),
         "indexed": entry.is_indexed(),
         "tools": entry.tools().iter().map(|tool| &tool.name).collect::<Vec<_>>(),

@@ -31,11 +31,12 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 
 async fn show(context: &Context, hub: &Hub, args: &Args) -> Result<()> {
     let part = args.part.as_deref().unwrap_or(SKILL_MD);
-    if !hub.catalog().await.resolve(&args.skill)?.is_indexed() {
+    if hub.catalog().await.get(&args.skill).is_some_and(|entry| !entry.is_indexed()) {
         output::progress(format_args!("Indexing {} first…", args.skill));
     }
     let content = hub.read(&args.skill, part).await?;
-    let entry = hub.catalog().await.resolve(&args.skill)?.clone();
+    let entry = hub.find(&args.skill).await?;
+    entry.publication().iter().for_each(|publication| output::note(publication.notice()));
     match content {
         Content::File(path, bytes) if args.json => {
             let file = entry.manifest().file(path.as_str());

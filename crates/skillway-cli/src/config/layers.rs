@@ -134,6 +134,7 @@ impl Config {
                 launch.working_folder.clone_from(&sources.here);
             }
             server.cache = places.map(|places| places.cache.join("servers"));
+            server.approvals = places.map(|places| places.state.join("approvals"));
             server.tokens = places.map(|places| places.state.join("logins"));
             server.log = places.map(|places| places.state.join("logs").join(format!("{}.log", server.skill_name())));
         }

@@ -48,7 +48,9 @@ fn masked(word: &str) -> String {
         let (address, query) = rest.split_once('?').map_or((rest, None), |(address, query)| (address, Some(query)));
         let part = |(at, part): (usize, &str)| match part.rsplit_once('@') {
             Some((user, host))
-                if at == 0 && !literal_part(user.split_once(':').map_or(user, |(_, password)| password)).is_empty() =>
+                if at == 0
+                    && user != "git"
+                    && !literal_part(user.split_once(':').map_or(user, |(_, password)| password)).is_empty() =>
             {
                 format!("{MASK}@{host}")
             }
@@ -93,9 +95,10 @@ fn words(fields: &Object, key: &str) -> (Vec<String>, Vec<String>) {
 
 /// The key of the first value that looks like a secret.
 pub fn literal_secret(fields: &Object) -> Option<String> {
-    let in_words =
-        ["args", "url"].into_iter().find(|key| matches!(words(fields, key), (written, shown) if written != shown));
-    let mut named = ["env", "headers", "oauth"].into_iter().flat_map(|key| {
+    let in_words = ["args", "url", "git"]
+        .into_iter()
+        .find(|key| matches!(words(fields, key), (written, shown) if written != shown));
+    let mut named = ["env", "headers", "params", "oauth"].into_iter().flat_map(|key| {
         fields.get(key).into_iter().flat_map(members).filter_map(move |(name, value)| Some((key, name, scalar(value)?)))
     });
     let named = named
@@ -111,6 +114,7 @@ pub fn describe(fields: &Object) -> String {
         .map(|url| url.split_once('?').map_or(url.clone(), |(address, _)| format!("{address}?…")));
     let parts = [
         fields.get("path").map(texts).unwrap_or_default(),
+        words(fields, "git").1,
         words(fields, "command").1,
         words(fields, "args").1,
         url.collect(),

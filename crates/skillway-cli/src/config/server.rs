@@ -8,7 +8,7 @@ use skillway::{Endpoint, Launch, Remote, Transport, UpstreamConfig};
 use super::table::Table;
 
 const OAUTH_KEYS: [&str; 5] = ["client_id", "client_secret", "client_metadata_url", "scopes", "callback_port"];
-pub(super) const KEYS: [&str; 21] = [
+pub(super) const KEYS: [&str; 22] = [
     "command",
     "args",
     "env",
@@ -26,6 +26,7 @@ pub(super) const KEYS: [&str; 21] = [
     "idle_timeout",
     "shared",
     "agents",
+    "trust_skills",
     "url",
     "headers",
     "transport",
@@ -77,6 +78,7 @@ pub(super) fn upstream(table: &Table, base: &Path, problems: &mut Vec<Problem>) 
     }
     let mut server = UpstreamConfig::new(table.name(), endpoint);
     server.description = table.text("description")?;
+    server.trust_skills = table.boolean("trust_skills")? == Some(true);
     server.policy.allow = table.patterns("allow")?;
     server.policy.deny = table.patterns("deny")?.unwrap_or_default();
     server.policy.pin = table.patterns("pin")?.unwrap_or_default();

@@ -81,15 +81,6 @@ impl<'a> Table<'a> {
         self.about(Problem::error, "config-invalid", key, complaint)
     }
 
-    pub fn unsupported(&self, key: &str, instead: &str) -> Problem {
-        self.about(
-            Problem::error,
-            "config-unsupported",
-            key,
-            format_args!("is not supported by this version; {instead}"),
-        )
-    }
-
     pub fn unknown_keys(&self, known: &[&str]) -> Vec<Problem> {
         let is_used = |key: &str| known.iter().any(|known| self.find(known).is_some_and(|(used, _)| used.get() == key));
         let unknown = self.table.iter().map(|(key, _)| key).filter(|key| !is_used(key)).take(100);

@@ -4,11 +4,14 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use futures::future::join_all;
 use serde_json::{Value, json};
-use skillway::format::Digest;
+use skillway::format::{Digest, SkillPath};
 use skillway::{
-    CallToolResult, Caller, Content, Endpoint, Environment, Error, ErrorKind, Hub, ToolCall, Upstream, Workspace,
+    CallToolResult, Caller, Content, ContentBlock, Endpoint, Environment, Error, ErrorKind, Hub, ToolCall, Upstream,
+    Workspace,
 };
 use tokio_util::task::TaskTracker;
 
@@ -126,6 +129,13 @@ impl Pool {
                 Content::Reference(blocks) => Ok(CallToolResult::success(blocks)),
                 _ => Err(usage(format!("`{address}` is not the address of a resource or a prompt."))),
             },
+            Work::Discover { uri } => {
+                slot.hub.refresh(&format!("{}:{uri}", slot.skill)).await.map(|_| CallToolResult::default())
+            }
+            Work::Read { uri, path } => {
+                let bytes = slot.hub.inspect(&format!("{}:{uri}", slot.skill), &SkillPath::new(&path)?).await?;
+                Ok(CallToolResult::success(vec![ContentBlock::text(BASE64_STANDARD.encode(&*bytes))]))
+            }
             Work::Index => slot.hub.refresh(&slot.skill).await.map(|_| CallToolResult::default()),
         }
     }

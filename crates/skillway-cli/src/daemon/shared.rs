@@ -1,11 +1,15 @@
 //! A server marked `shared`: listed from the cache like any other, but run by the daemon.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use skillway::format::{Manifest, SkillPath};
 use skillway::{
-    CallToolResult, Change, Environment, Error, Origin, Reference, Skill, Source, Supply, Tool, ToolCall, ToolPolicy,
-    Upstream, UpstreamConfig, async_trait,
+    CallToolResult, Change, Environment, Error, ErrorKind, Origin, Publication, Reference, Skill, Source, Supply, Tool,
+    ToolCall, ToolPolicy, Upstream, UpstreamConfig, async_trait,
 };
 
 use super::client::{Unreachable, run_job};
@@ -15,7 +19,8 @@ pub struct Shared {
     /// Never started; it only reads the cache.
     cached: Upstream,
     link: Arc<Link>,
-    latest: Mutex<Option<Arc<SharedSkill>>>,
+    /// By the address of the cached skill.
+    latest: Mutex<HashMap<usize, Arc<SharedSkill>>>,
 }
 
 struct Link {
@@ -55,11 +60,12 @@ impl Source for Shared {
     async fn load(&self) -> Supply {
         let mut supply = self.cached.load().await;
         let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let old = std::mem::take(&mut *latest);
         for skill in &mut supply.skills {
-            latest.take_if(|latest| !Arc::ptr_eq(&latest.cached, skill));
-            *skill = latest
-                .get_or_insert_with(|| Arc::new(SharedSkill { cached: skill.clone(), link: self.link.clone() }))
-                .clone();
+            let (address, wrap) = (Arc::as_ptr(skill).addr(), || {
+                Arc::new(SharedSkill { cached: skill.clone(), link: self.link.clone() })
+            });
+            *skill = latest.entry(address).or_insert(old.get(&address).cloned().unwrap_or_else(wrap)).clone();
         }
         supply
     }
@@ -127,7 +133,31 @@ impl Skill for SharedSkill {
     }
 
     async fn index(&self) -> Result<(), Error> {
-        self.run(Work::Index, None).await.map(drop)
+        match self.publication() {
+            Some(publication) => self.discover(publication.listed().uri()).await,
+            None => self.run(Work::Index, None).await.map(drop),
+        }
+    }
+
+    fn manifest(&self) -> Option<&Manifest> {
+        self.cached.manifest()
+    }
+
+    fn publication(&self) -> Option<&Publication> {
+        self.cached.publication()
+    }
+
+    /// That there is no such skill shows in the cache.
+    async fn discover(&self, uri: &str) -> Result<(), Error> {
+        let found = self.run(Work::Discover { uri: uri.to_owned() }, None).await;
+        found.map(drop).or_else(|error| if error.kind() == ErrorKind::Unavailable { Err(error) } else { Ok(()) })
+    }
+
+    async fn read(&self, path: &SkillPath) -> Result<Vec<u8>, Error> {
+        let uri = self.publication().map(|publication| publication.listed().uri().to_owned()).unwrap_or_default();
+        let result = self.run(Work::Read { uri, path: path.to_string() }, None).await?;
+        let encoded = result.content.first().and_then(|block| block.as_text()).map_or("", |block| &block.text);
+        BASE64_STANDARD.decode(encoded).map_err(|error| Error::failed(self.name(), error))
     }
 
     async fn start(&self, _: &ToolCall) -> Result<(), Error> {

@@ -42,9 +42,26 @@ pub struct Job {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Work {
-    Call { tool: String, arguments: JsonObject, flags: Option<Vec<String>>, read_only: bool, trace: JsonObject },
-    Fetch { address: String },
+    Call {
+        tool: String,
+        arguments: JsonObject,
+        flags: Option<Vec<String>>,
+        read_only: bool,
+        trace: JsonObject,
+    },
+    Fetch {
+        address: String,
+    },
     Index,
+    /// Get the entry of the published skill at this URI anew.
+    Discover {
+        uri: String,
+    },
+    /// A file of that skill, verified. The caller's own hub sees to the approval.
+    Read {
+        uri: String,
+        path: String,
+    },
 }
 
 impl From<ToolCall> for Work {

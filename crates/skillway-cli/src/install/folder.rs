@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -54,10 +54,8 @@ pub(super) fn replace(folder: &Path, skill: &Exported, record: Option<Vec<u8>>) 
     let attempt = || {
         let scratch = beside(folder)?;
         let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
-        let files = skill.files.iter().map(|(path, file)| (path.as_str(), &file.bytes, file.executable));
-        for (path, bytes, executable) in files.chain(record.iter().map(|bytes| (INSTALL_RECORD, bytes, false))) {
-            write(&new.join(path), bytes, executable)?;
-        }
+        skill.files.iter().try_for_each(|(path, file)| file.write_new(&new.join(path.as_str())))?;
+        record.iter().try_for_each(|record| fs::write(new.join(INSTALL_RECORD), record))?;
         if folder.exists() {
             fs::rename(folder, &old)?;
         }
@@ -69,13 +67,4 @@ pub(super) fn replace(folder: &Path, skill: &Exported, record: Option<Vec<u8>>) 
 pub(super) fn remove(folder: &Path) -> Result<()> {
     let removed = beside(folder).and_then(|scratch| fs::rename(folder, scratch.path().join("old")));
     removed.with_context(|| format!("cannot delete {}", folder.display()))
-}
-
-#[cfg_attr(not(unix), expect(unused_variables, reason = "only Unix marks a program"))]
-fn write(path: &Path, bytes: &[u8], executable: bool) -> io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let mut options = fs::File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, if executable { 0o777 } else { 0o666 });
-    options.write(true).create_new(true).open(path)?.write_all(bytes)
 }

@@ -28,7 +28,8 @@ pub struct Installed {
 #[derive(Clone, PartialEq)]
 pub enum State {
     Current,
-    Outdated,
+    /// With what stands in the way of an update, if anything does.
+    Outdated(Option<String>),
     /// In these files.
     Edited(Vec<String>),
     /// For this reason.
@@ -39,7 +40,7 @@ impl State {
     pub fn word(&self) -> &'static str {
         match self {
             Self::Current => "current",
-            Self::Outdated => "outdated",
+            Self::Outdated(_) => "outdated",
             Self::Edited(_) => "edited",
             Self::SourceGone(_) => "source gone",
         }
@@ -105,19 +106,20 @@ impl Origins {
         Ok(self.0[&key].clone())
     }
 
-    /// It starts no server: one whose tools are no longer known counts as outdated.
+    /// It starts only the server of a published skill. Another whose tools are no longer known counts as outdated.
     pub async fn state(&mut self, installed: &Installed) -> State {
         let Installed { folder, record, origin, .. } = installed;
         let edits = folder::edits(folder, &record.files);
         let now = match self.hub(origin) {
             _ if !edits.is_empty() => return State::Edited(edits),
-            Ok(hub) => generate(origin, &hub, &record.skill, &record.style).await,
+            Ok(hub) => generate(origin, &hub, record.source(), &record.style).await,
             Err(error) => return State::SourceGone(format!("{error:#}")),
         };
         match now {
             Ok(now) if now.record.files == record.files => State::Current,
             Err(error @ (Error::UnknownSkill { .. } | Error::Skipped { .. })) => State::SourceGone(error.to_string()),
-            _ => State::Outdated,
+            Err(error) if record.published.is_some() => State::Outdated(Some(error.to_string())),
+            _ => State::Outdated(None),
         }
     }
 
@@ -133,6 +135,9 @@ pub fn known_to_agent(context: &Context, config: &Config) -> Vec<String> {
     let shelves = [None, Some(&*context.here)].into_iter().flat_map(|project| agents.folders(agent, project));
     let known = shelves.flat_map(|shelf| children(&shelf)).filter_map(|folder| {
         let name = folder.file_name()?.to_str()?.to_owned();
+        if let Ok(Some(Record { published: Some(_), skill, .. })) = stored::read(&folder.join(INSTALL_RECORD)) {
+            return Some(skill);
+        }
         // Somebody's own skill may share a server's name without having its tools.
         let mark = if config.server(&name).is_some() { INSTALL_RECORD } else { SKILL_MD };
         folder.join(mark).is_file().then_some(name)

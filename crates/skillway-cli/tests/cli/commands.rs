@@ -118,7 +118,7 @@ fn refresh_reports_each_server_and_leaves_none_running() {
     assert!(!home.is_running("Tool Box"));
     assert_eq!(
         home.run(&["refresh", "Tool Box", "--json"]).json()["servers"],
-        json!([{"name": "Tool Box", "tools": 10, "error": null}])
+        json!([{"name": "Tool Box", "tools": 10, "skills": 0, "error": null}])
     );
     assert_eq!(home.times("Tool Box", "start"), 2);
 }

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a failed test may panic")]
 
+mod audit;
 mod budgets;
 mod call;
 mod cases;
@@ -16,7 +17,9 @@ mod fixed_tools;
 mod folders;
 mod import;
 mod install;
+mod mirrors;
 mod notices;
+mod published;
 mod relay;
 mod remote;
 mod results;
@@ -31,7 +34,7 @@ use std::path::{Path, PathBuf};
 use base64::Engine;
 use serde_json::{Value, json};
 use skillway::format::Digest;
-use skillway_testkit::{Client, Era, Home, Output, Script};
+use skillway_testkit::{Client, Era, Home, Output, Script, Shelf};
 
 /// A home with the scripted server `s`, and `more` lines in its entry.
 fn with_server(script: Script, more: &str) -> Home {
@@ -89,6 +92,31 @@ fn with_two_servers() -> Home {
     home.server("notes", script("purge"), "").server("tides", script("record"), "");
     home.skill("mine/recipes", "Finds recipes.", "Cook.").configure("[skills.mine]\npath = 'mine'");
     home
+}
+
+fn skill_md(name: &str, body: &str) -> String {
+    format!("---\nname: {name}\ndescription: Handles {name}.\n---\n\n{body}\n")
+}
+
+/// Lists the skill in the folder `root` truthfully, in place of any that was there. Returns its entry.
+fn publish<'a>(shelf: &'a mut Shelf, root: &str, body: &str, more: &[(&str, &str)]) -> &'a mut Value {
+    let (name, uri) = (root.rsplit('/').next().unwrap(), format!("{root}/SKILL.md"));
+    let text = skill_md(name, body);
+    let mut resources = Vec::new();
+    for (path, text) in [("SKILL.md", &*text)].iter().chain(more) {
+        shelf.files.insert(format!("{root}/{path}"), (*text).to_owned());
+        resources
+            .push(json!({"uri": format!("{root}/{path}"), "size": text.len(), "digest": Digest::of(text).to_string()}));
+    }
+    shelf.listed.retain(|entry| entry["uri"] != uri);
+    shelf.listed.push_mut(json!({"uri": uri, "frontmatter": {"name": name, "description": format!("Handles {name}.")}, "resources": resources}))
+}
+
+/// Has the scripted server `server` publish `shelf` from now on. Returns the script for it.
+fn stock(home: &Home, server: &str, shelf: &Shelf) -> Script {
+    let file = home.path(format!("{server}.shelf"));
+    skillway::write_atomically(&file, &serde_json::to_vec(shelf).unwrap()).unwrap();
+    Script { shelf: Some(file), ..Script::default() }
 }
 
 /// A modern client of `skillway serve`, with `args` after it.

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Write};
 use std::process::{Command, Stdio, exit};
 
 use serde_json::{Value, json};
-use skillway_testkit::{Probe, Script};
+use skillway_testkit::{Probe, Script, Shelf};
 
 fn own_tools() -> Vec<Value> {
     let tool = |name: &str, description: &str, properties: Value, required: &[&str], read_only: bool| {
@@ -81,6 +81,13 @@ impl Server {
         if self.script.talkative {
             (capabilities["resources"], capabilities["prompts"]) = (json!({}), json!({}));
         }
+        let shelf: Option<Shelf> =
+            self.script.shelf.as_ref().and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok());
+        if let Some(shelf) = &shelf {
+            capabilities["resources"] = json!({});
+            capabilities["extensions"] =
+                if shelf.is_draft { json!({}) } else { json!({"io.modelcontextprotocol/skills": {}}) };
+        }
         let info = self.script.server_info.clone().unwrap_or_else(|| json!({"name": "scripted", "version": "1"}));
         let mut result = match (method, self.script.probe) {
             ("notifications/cancelled", _) if params["requestId"] == self.hanging => {
@@ -94,6 +101,14 @@ impl Server {
                 );
             }
             _ if id.is_null() || self.script.mute => return Ok(()),
+            _ if let Some(shelf) =
+                shelf.filter(|_| method.starts_with("skills/") || method.starts_with("resources/")) =>
+            {
+                let unknown =
+                    json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32602, "message": "no such thing"}});
+                let Some(result) = shelf.answer(method, params) else { return send(&unknown) };
+                result
+            }
             ("resources/list", _) => json!({"resources": [{"uri": "note://first", "name": "First"}]}),
             ("resources/read", _) => {
                 json!({"contents": [{"uri": params["uri"], "text": format!("Text of {}", params["uri"].as_str().unwrap_or_default())}]})

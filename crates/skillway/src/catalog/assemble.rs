@@ -7,7 +7,7 @@ use std::sync::Arc;
 use skillway_format::{Digest, Manifest, Problem, slug};
 
 use super::{Catalog, Entry, Member};
-use crate::Origin;
+use crate::{Origin, shorten};
 
 /// What one source supplied.
 #[derive(Clone, Default)]
@@ -62,16 +62,15 @@ pub(crate) fn assemble(shelves: &[Shelf], mut problems: Vec<Problem>, previous: 
 }
 
 fn place(problem: Problem, member: &Member) -> Problem {
-    match member.skill.origin() {
-        Origin::Folder(folder) => problem.in_file(folder),
-        Origin::Server(_) | Origin::Code => problem,
-    }
+    member.skill.origin().folder().into_iter().fold(problem, Problem::in_file)
 }
 
 fn describe(member: &Member) -> String {
     match member.skill.origin() {
         Origin::Folder(folder) => format!("the skill in {}", folder.display()),
         Origin::Server(server) => format!("the server `{server}`"),
+        Origin::Published(server) => format!("a skill of the server `{server}`"),
+        Origin::Git(source, _) | Origin::Site(source, _) => format!("a skill of the source `{source}`"),
         Origin::Code => "a skill of the program".to_owned(),
     }
 }
@@ -86,7 +85,7 @@ fn assign_names<'a>(shelves: &'a [Shelf], problems: &mut Vec<Problem>) -> Vec<Na
     let mut revisions: HashSet<Digest> = HashSet::new();
     let mut qualified: HashMap<(String, &str), usize> = HashMap::new();
     for shelf in shelves {
-        for member in &shelf.members {
+        for member in shelf.members.iter().filter(|member| member.skill.publication().is_none()) {
             let bare = member.skill.name();
             let mut name = bare.to_owned();
             if let Some(owner) = owners.get(bare) {
@@ -112,7 +111,48 @@ fn assign_names<'a>(shelves: &'a [Shelf], problems: &mut Vec<Problem>) -> Vec<Na
             named.push(Named { name, member, trusted: shelf.trusted });
         }
     }
+    let mut taken = named.iter().map(|item| item.name.clone()).collect();
+    for shelf in shelves {
+        name_published(shelf, &mut named, &mut taken, problems);
+    }
     named
+}
+
+/// A published skill is `SERVER:NAME`, and is named after all others, so that it displaces none.
+/// Where that is not enough, its URI tells it apart (the Skills extension, "Names").
+fn name_published<'a>(
+    shelf: &'a Shelf,
+    named: &mut Vec<Named<'a>>,
+    taken: &mut HashSet<String>,
+    problems: &mut Vec<Problem>,
+) {
+    let published = || shelf.members.iter().filter_map(|member| Some((member, member.skill.publication()?)));
+    let Some((_, first)) = published().next() else { return };
+    let own = named.iter().find(|item| item.member.skill.origin() == Origin::Server(first.server()));
+    let server = own.map_or_else(|| slug(first.server()).unwrap_or_default(), |item| item.name.replace(':', "."));
+    let mut counts: HashMap<&str, usize> = HashMap::new();
+    published().for_each(|(member, _)| *counts.entry(member.skill.name()).or_default() += 1);
+    for (member, publication) in published() {
+        let (bare, uri) = (member.skill.name(), publication.listed().uri());
+        let prefix = uri.split_once("://").and_then(|(_, path)| slug(path.rsplitn(3, '/').nth(2)?));
+        let by_digest =
+            format!("{server}.{}:{bare}", &Digest::of(format!("{} {uri}", publication.server())).hex()[..12]);
+        let plain = (counts[bare] == 1).then(|| format!("{server}:{bare}"));
+        let mut names = plain
+            .clone()
+            .into_iter()
+            .chain(prefix.map(|prefix| format!("{server}.{prefix}:{bare}")))
+            .chain([by_digest]);
+        let Some(name) = names.find(|name| taken.insert(name.clone())) else { continue };
+        if Some(&name) != plain.as_ref() {
+            let message = format!(
+                "`{server}:{bare}` would name several skills, so the one at {:?} is `{name}`",
+                shorten(uri, 200)
+            );
+            problems.push(Problem::warning("name-taken", message));
+        }
+        named.push(Named { name, member, trusted: false });
+    }
 }
 
 /// For each guidance skill, the server that it stands in for; both as places in `named`.

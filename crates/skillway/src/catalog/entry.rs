@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use crate::hub::Checker;
 use crate::policy::any_matches;
 use crate::suggest::did_you_mean;
-use crate::{Error, Origin, Skill, Workspace, nearest, render, shorten};
+use crate::{Error, Origin, Publication, Skill, Workspace, nearest, render, shorten};
 
 /// A skill that a source supplied. It outlives catalogs, and so remembers that `init` ran.
 pub(crate) struct Member {
@@ -181,8 +181,20 @@ impl Entry {
     pub fn server(&self) -> Option<&str> {
         match self.provider().skill.origin() {
             Origin::Server(name) => Some(name),
-            Origin::Folder(_) | Origin::Code => None,
+            _ => None,
         }
+    }
+
+    /// Its server's entry and its approval, if it is a skill that an MCP server publishes.
+    pub fn publication(&self) -> Option<&Publication> {
+        self.own.skill.publication()
+    }
+
+    /// What follows its name wherever a model is told of it (the Skills extension, "Origin is visible to the model").
+    pub(crate) fn origin_mark(&self) -> String {
+        self.publication()
+            .map(|publication| format!(" (from the MCP server {})", publication.server()))
+            .unwrap_or_default()
     }
 
     /// Its files as they are served.
@@ -204,6 +216,12 @@ impl Entry {
     /// False for a skill marked `disable-model-invocation`, which only a person may invoke.
     pub fn is_for_model(&self) -> bool {
         self.manifest().frontmatter().flag("disable-model-invocation") != Some(true)
+    }
+
+    /// Whether `path` is that of a resource or a prompt of its server.
+    pub(crate) fn is_address(&self, path: &str) -> bool {
+        let has_scheme = path.split_once(':').is_some_and(|(scheme, _)| scheme.len() > 1 && !scheme.contains('/'));
+        has_scheme && self.server().is_some() && self.manifest().file(path).is_none() && self.tool(path).is_err()
     }
 
     /// Whether its tools are known, and no newer list of them is.

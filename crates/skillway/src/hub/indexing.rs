@@ -32,14 +32,15 @@ impl Default for Indexing {
 
 impl Hub {
     /// Starts the server of `skill`, caches its tools anew, and stops it unless it is in use.
+    /// For a published skill, it gets that skill's entry anew.
     pub async fn refresh(&self, skill: &str) -> Result<Arc<Entry>, Error> {
-        let entry = self.catalog().await.resolve(skill)?.clone();
+        let entry = self.find(skill).await?;
         let _slot = self.state.indexing.slots.acquire().await;
         self.index(&entry, Change::External).await?;
-        self.catalog().await.resolve(skill).cloned()
+        self.find(skill).await
     }
 
-    async fn index(&self, entry: &Entry, change: Change) -> Result<(), Error> {
+    pub(super) async fn index(&self, entry: &Entry, change: Change) -> Result<(), Error> {
         let provider = entry.provider();
         guarded(entry.provider_name(), provider.skill.index()).await?;
         self.state.reload(provider.source, change).await;

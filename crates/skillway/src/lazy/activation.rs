@@ -1,18 +1,19 @@
 //! The reply to an activation.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use skillway_format::SKILL_MD;
 
 use super::excerpt::{self, Request};
 use crate::limits::MAX_REPLY_CHARS;
 use crate::text::is_longer;
-use crate::{Activation, Origin, shorten};
+use crate::{Activation, Catalog, Entry, Origin, shorten};
 
 /// Characters of the list of files.
 const MAX_FILE_LIST: usize = 2000;
 
-pub(super) fn text(activation: &Activation, local: bool) -> String {
+pub(super) fn text(activation: &Activation, catalog: &Catalog, local: bool) -> String {
     let entry = &activation.entry;
     let mut end = String::new();
     if let Some(error) = &activation.tools_missing {
@@ -37,7 +38,15 @@ pub(super) fn text(activation: &Activation, local: bool) -> String {
     if shown.len() < files.len() {
         _ = write!(end, "\n- and {} more; reading a folder lists it", files.len() - shown.len());
     }
-    if let (Origin::Folder(folder), true) = (entry.origin(), local) {
+    let is_its = |other: &&Arc<Entry>| entry.server().is_some_and(|server| other.origin() == Origin::Published(server));
+    let published: Vec<&str> = catalog.for_model().filter(is_its).map(|other| other.name()).collect();
+    if !published.is_empty() {
+        _ = write!(end, "\n\nIt publishes these skills, for activate_skill: {}", shorten(&published.join(", "), 500));
+    }
+    if let Origin::Git(source, _) | Origin::Site(source, _) = entry.origin() {
+        _ = write!(end, "\n\nThis skill was downloaded from the source `{source}`.");
+    }
+    if let Some(folder) = entry.origin().folder().filter(|_| local) {
         _ = write!(
             end,
             "\n\nRelative paths start from the skill's folder, where its scripts can be run: {}",
@@ -45,13 +54,14 @@ pub(super) fn text(activation: &Activation, local: bool) -> String {
         );
     }
 
+    let notice = entry.publication().map(|publication| publication.notice() + "\n\n").unwrap_or_default();
     let instructions = match activation.instructions() {
         "" => shorten(entry.description(), 1024),
-        text if is_longer(text, MAX_REPLY_CHARS.saturating_sub(end.chars().count())) => {
+        text if is_longer(text, MAX_REPLY_CHARS.saturating_sub(notice.len() + end.chars().count())) => {
             let start = activation.skill_md.trim_end().len() - text.len();
             excerpt::opening(&activation.skill_md, start, &Request::whole(entry.name(), SKILL_MD))
         }
         text => text.to_owned(),
     };
-    instructions + &end
+    notice + &instructions + &end
 }

@@ -69,8 +69,9 @@ fn list(hits: &[Hit], first: Detail, others: Detail) -> String {
             None => {
                 _ = writeln!(
                     text,
-                    "- skill `{}`: {}",
+                    "- skill `{}`{}: {}",
                     hit.entry.name(),
+                    hit.entry.origin_mark(),
                     shorten(hit.entry.description(), detail.prose * 2)
                 )
             }

@@ -49,7 +49,7 @@ pub(super) fn of(catalog: &Catalog, known: &[String], tokens: usize, chars: usiz
 
 fn label(entry: &Entry) -> String {
     if entry.name().contains(entry.provider_name()) {
-        entry.name().to_owned()
+        entry.name().to_owned() + &entry.origin_mark()
     } else {
         format!("{} ({})", entry.name(), entry.provider_name())
     }

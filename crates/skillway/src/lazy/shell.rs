@@ -45,8 +45,11 @@ impl Lazy {
     }
 
     async fn help(&self, skill: &str, tool: &str) -> Result<CallToolResult, Error> {
+        let has_tools = self.hub.find(skill).await?.publication().is_none();
         match self.hub.read(skill, tool).await? {
-            crate::Content::File(_, bytes) => Ok(super::success(String::from_utf8_lossy(&bytes).into_owned())),
+            crate::Content::File(_, bytes) if has_tools => {
+                Ok(super::success(String::from_utf8_lossy(&bytes).into_owned()))
+            }
             _ => Err(Error::UnknownFile { skill: skill.to_owned(), path: crate::shorten(tool, 200), suggestion: None }),
         }
     }

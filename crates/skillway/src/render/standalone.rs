@@ -29,8 +29,7 @@ pub(crate) struct Style {
 impl Style {
     /// A server's text without what an agent would act on, or what is private.
     pub fn harmless(&self, text: &str) -> String {
-        // Claude Code runs !`this` and a block fenced with ```! as it loads a skill.
-        let mut text = text.replace("!`", "! `").replace("```!", "``` !");
+        let mut text = without_commands(text);
         for home in self.home.iter().filter(|home| home.len() > 3) {
             text = text.replace(&format!("{home}{}", std::path::MAIN_SEPARATOR), "~/");
         }
@@ -47,6 +46,11 @@ impl Style {
         }
         tools
     }
+}
+
+/// Claude Code runs an exclamation mark before backticks, or after a fence, as it loads a skill.
+pub(crate) fn without_commands(text: &str) -> String {
+    text.replace("!`", "! `").replace("```!", "``` !")
 }
 
 /// The `SKILL.md` of one server, which begins with `head`.

@@ -15,11 +15,15 @@ use skillway_format::{FileEntry, SKILL_MD};
 
 use super::paging::{Page, SCOPE, TTL_MS, page, paged};
 use super::uri;
-use crate::{Catalog, Entry, ErrorKind, Hub, Origin, shorten};
+use crate::{Catalog, Entry, ErrorKind, Hub, shorten};
 
 /// Servers "SHOULD NOT serve" a skill over the limits; the catalog has a problem for each.
+/// Another server's skill is passed on only if it is approved, and valid as it is.
 fn is_published(entry: &Entry) -> bool {
     entry.manifest().over_limit().is_none()
+        && entry
+            .publication()
+            .is_none_or(|publication| publication.listed().breaches().is_empty() && publication.approval().allows())
 }
 
 /// One page of the published skills, each with the URI of its folder.
@@ -30,9 +34,7 @@ fn published<'a>(catalog: &'a Catalog, cursor: Option<&str>) -> Result<Page<(&'a
     let nests =
         |entry: &&Arc<Entry>| entry.manifest().files().iter().any(|file| file.path.as_str().ends_with("/SKILL.md"));
     let outer = catalog.entries().iter().filter(nests);
-    let by_folder: HashMap<_, _> = outer
-        .filter_map(|entry| if let Origin::Folder(folder) = entry.origin() { Some((folder, entry)) } else { None })
-        .collect();
+    let by_folder: HashMap<_, _> = outer.filter_map(|entry| Some((entry.origin().folder()?, entry))).collect();
     Ok((entries.into_iter().map(|entry| (&**entry, uri::listed_root(entry, &by_folder))).collect(), next))
 }
 
@@ -63,7 +65,8 @@ fn locate<'a>(catalog: &'a Catalog, address: &str) -> Result<(&'a Arc<Entry>, St
     let (entry, path) = uri::resolve(catalog, address).ok_or_else(|| not_served(address))?;
     match entry.manifest().over_limit() {
         Some(problem) => Err(ErrorData::invalid_params(problem.message, None)),
-        None => Ok((entry, path)),
+        None if is_published(entry) => Ok((entry, path)),
+        None => Err(not_served(address)),
     }
 }
 
@@ -83,7 +86,9 @@ pub(super) fn get_skill(catalog: &Catalog, address: &str) -> Result<GetSkillResu
     let (outer, path) = locate(catalog, address)?;
     let entry = match path.strip_suffix("/SKILL.md") {
         Some(folder) => catalog.entries().iter().find(|inner| {
-            inner.name().ends_with(folder.rsplit('/').next().unwrap_or(folder)) && uri::holds(outer, folder, inner)
+            inner.name().ends_with(folder.rsplit('/').next().unwrap_or(folder))
+                && is_published(inner)
+                && uri::holds(outer, folder, inner)
         }),
         None => Some(outer).filter(|_| path == SKILL_MD),
     };

@@ -10,7 +10,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{StatusCode, Uri, header};
-use axum::middleware::{Next, from_fn};
+use axum::middleware::{Next, from_fn, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -38,6 +38,7 @@ pub(super) async fn serve(endpoints: BTreeMap<String, Arc<Shared>>, listener: Tc
         .into_iter()
         .fold(Router::new(), |routes, (path, shared)| routes.route_service(&path, endpoint(shared)))
         .fallback(async || (StatusCode::NOT_FOUND, "The MCP endpoint is /mcp, or /workspaces/NAME/mcp.\n"))
+        .layer(map_response(super::digests::in_response))
         .layer(from_fn(guard));
     axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), routes).await
 }

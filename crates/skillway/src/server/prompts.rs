@@ -24,7 +24,11 @@ pub(super) fn list(catalog: &Catalog, cursor: Option<&str>) -> Result<ListPrompt
         let request = PromptArgument::new("request")
             .with_description(hint.unwrap_or("What to do with the skill"))
             .with_required(false);
-        Prompt::new(entry.name(), Some(frontmatter.description()), Some(vec![request]))
+        Prompt::new(
+            entry.name(),
+            Some(frontmatter.description().to_owned() + &entry.origin_mark()),
+            Some(vec![request]),
+        )
     });
     Ok(paged!(ListPromptsResult, prompts.collect(), next))
 }

@@ -54,7 +54,7 @@ impl<T: Transport<RoleServer>> Transport<RoleServer> for UntilEnd<T> {
     type Error = T::Error;
 
     fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        self.inner.send(message)
+        self.inner.send(super::digests::in_message(message))
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {

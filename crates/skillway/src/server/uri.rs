@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::{Catalog, Entry, Origin};
+use crate::{Catalog, Entry};
 
 const SCHEME: &str = "skill://";
 
@@ -56,7 +56,7 @@ pub(super) fn holds(outer: &Entry, path: &str, inner: &Entry) -> bool {
 /// The URI that a skill is listed under. One that is nested in another lies under that one's
 /// ("Nested Skills"), unless it is served as a copy: one URI cannot have two contents.
 pub(super) fn listed_root(entry: &Entry, by_folder: &std::collections::HashMap<&Path, &Arc<Entry>>) -> String {
-    let Origin::Folder(folder) = entry.origin() else { return root(entry) };
+    let Some(folder) = entry.origin().folder() else { return root(entry) };
     let outermost = folder.ancestors().skip(1).filter_map(|above| {
         let outer = by_folder.get(above).filter(|outer| outer.manifest().over_limit().is_none())?;
         let path =

@@ -10,7 +10,7 @@ use rmcp::model::{
     RequestId, RequestMetaObject, ServerPeerInfo, ServerResult, SubscriptionFilter,
 };
 use rmcp::service::{PeerRequestOptions, Subscription};
-use rmcp::{Peer, RoleClient, ServiceError};
+use rmcp::{ErrorData, Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -146,7 +146,20 @@ impl Connection {
     }
 
     /// Sends a request once, and returns its result as JSON.
-    pub async fn request(&self, mut request: ClientRequest, call: Option<&ToolCall>) -> Result<Value, Error> {
+    pub async fn request(&self, request: ClientRequest, call: Option<&ToolCall>) -> Result<Value, Error> {
+        self.exchange(request, call).await?.map_err(|error| {
+            let subject = call.map_or_else(|| self.server.clone(), |call| self.subject(call));
+            let data = error.data.map(|data| format!(" {data}")).unwrap_or_default();
+            Error::failed(subject, self.secrets().mask(&format!("{}{data} (error {})", error.message, error.code.0)))
+        })
+    }
+
+    /// The same, with the server's own error as it came.
+    pub async fn exchange(
+        &self,
+        mut request: ClientRequest,
+        call: Option<&ToolCall>,
+    ) -> Result<Result<Value, ErrorData>, Error> {
         let mut options = PeerRequestOptions::no_options();
         options.meta =
             call.filter(|call| !call.trace.is_empty()).map(|call| RequestMetaObject::from(call.trace.clone()));
@@ -161,17 +174,10 @@ impl Connection {
             pending.id = None;
             answer
         };
-        let subject = || call.map_or_else(|| self.server.clone(), |call| self.subject(call));
         let error = match answered.await {
-            Ok(ServerResult::CustomResult(raw)) => return Ok(raw.0),
-            Ok(typed) => return Ok(json!(typed)),
-            Err(ServiceError::McpError(error)) => {
-                let data = error.data.map(|data| format!(" {data}")).unwrap_or_default();
-                return Err(Error::failed(
-                    subject(),
-                    self.secrets().mask(&format!("{}{data} (error {})", error.message, error.code.0)),
-                ));
-            }
+            Ok(ServerResult::CustomResult(raw)) => return Ok(Ok(raw.0)),
+            Ok(typed) => return Ok(Ok(json!(typed))),
+            Err(ServiceError::McpError(error)) => return Ok(Err(error)),
             Err(error) => error,
         };
         let (Link::Http(site), ServiceError::TransportSend(cause)) = (&self.link, &error) else {

@@ -11,6 +11,7 @@ use skillway_format::Problem;
 use tokio::sync::watch;
 
 use super::UpstreamConfig;
+use super::skills::Skills;
 use crate::blocking::{blocking, lock};
 use crate::{Reference, write_atomically};
 
@@ -32,6 +33,8 @@ pub(super) struct Listing {
     pub instructions: Option<String>,
     pub tools: Vec<Tool>,
     pub references: Vec<Reference>,
+    #[serde(default)]
+    pub skills: Skills,
     /// What was wrong with its list, each to follow "the server `x`".
     pub skipped: Vec<String>,
 }

@@ -17,6 +17,7 @@ use super::listing::Listing;
 use super::oauth::Tokens;
 use super::pipe::Pipe;
 use super::process::Process;
+use super::raw::Verbatim;
 use super::relay::{LatestCaller, Relay, Routed};
 use super::remote::{Target, chain};
 use super::secrets::Secrets;
@@ -66,6 +67,8 @@ pub(super) struct Opening<'a> {
     pub latest_caller: &'a LatestCaller,
     pub stop: &'a CancellationToken,
     pub began: Instant,
+    /// Whether results over HTTP are to keep the fields that rmcp does not know.
+    pub verbatim: bool,
 }
 
 impl Era {
@@ -89,8 +92,8 @@ impl Era {
 }
 
 impl Opening<'_> {
-    /// Connects and lists. What was `known` to work is tried first.
-    pub async fn open(&self, known: Option<&Listing>) -> Result<(Connection, Listing), Error> {
+    /// What was `known` to work is tried first. Also says whether the transport is HTTP+SSE.
+    pub async fn connect(&self, known: Option<&Listing>) -> Result<(Connection, bool), Error> {
         let era = known.map_or(Era::Probe, |known| if known.legacy { Era::Legacy } else { Era::Modern });
         let ((service, link), sse) = match &self.config.endpoint {
             Endpoint::Command(launch) => match self.spawn(launch, era).await {
@@ -104,8 +107,13 @@ impl Opening<'_> {
                 .await
                 .map_err(|reason| self.failed(reason))??,
         };
-        let connection = Connection::new(&self.config.name, service, link);
-        let reason = match self.in_time(connection.list()).await {
+        Ok((Connection::new(&self.config.name, service, link), sse))
+    }
+
+    /// Connects and lists, with the `unlisted` skills too.
+    pub async fn open(&self, known: Option<&Listing>, unlisted: &[String]) -> Result<(Connection, Listing), Error> {
+        let (connection, sse) = self.connect(known).await?;
+        let reason = match self.in_time(connection.list(unlisted)).await {
             Ok(Ok(listing)) => return Ok((connection, Listing { sse, ..listing })),
             Ok(Err(Error::Died { reason, .. })) => reason,
             Ok(Err(Error::Failed { reason, .. })) => {
@@ -227,6 +235,10 @@ impl Opening<'_> {
                         .map_or_else(|| (refused(chain(&error)), Some(era)), |error| (error, None)));
                 }
             },
+            _ if self.verbatim => {
+                self.shake_hands(StreamableHttpClientTransport::with_client(Verbatim(requests.clone()), config), era)
+                    .await
+            }
             Some(login) => {
                 self.shake_hands(StreamableHttpClientTransport::with_client(Matched(login), config), era).await
             }

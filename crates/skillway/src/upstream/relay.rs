@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use rmcp::model::{
     ClientCapabilities, ClientConfig, ClientJsonRpcMessage, ElicitRequestParams, ElicitResult, ElicitationCapability,
-    FormElicitationCapability, GetExtensions, GetMeta, Implementation, ListRootsResult, ProgressToken, ProtocolVersion,
-    ServerJsonRpcMessage, ServerNotification,
+    FormElicitationCapability, GetExtensions, GetMeta, Implementation, JsonObject, ListRootsResult, ProgressToken,
+    ProtocolVersion, ServerJsonRpcMessage, ServerNotification,
 };
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::transport::Transport;
@@ -113,7 +113,9 @@ impl ClientHandler for Relay {
     /// Sampling and elicitation by URL are not relayed, and so not declared.
     fn get_info(&self) -> ClientConfig {
         let forms = ElicitationCapability::new().with_form(FormElicitationCapability::new());
-        let capabilities = ClientCapabilities::builder().enable_roots().enable_elicitation_with(forms).build();
+        let mut capabilities = ClientCapabilities::builder().enable_roots().enable_elicitation_with(forms).build();
+        capabilities.extensions =
+            Some([(super::skills::EXTENSION.to_owned(), JsonObject::new())].into_iter().collect());
         ClientConfig::new(capabilities, Implementation::new("skillway", env!("CARGO_PKG_VERSION")))
             .with_protocol_version(ProtocolVersion::V_2025_11_25)
     }

@@ -52,7 +52,7 @@ impl std::fmt::Debug for Remote {
 }
 
 /// A [`Remote`] with its variables expanded.
-pub(super) struct Target {
+pub(crate) struct Target {
     pub url: Url,
     pub headers: HashMap<HeaderName, HeaderValue>,
     pub secrets: Secrets,
@@ -65,11 +65,11 @@ impl Remote {
     }
 
     /// Tells one configuration from another, with its variables unexpanded.
-    pub(super) fn key(&self) -> Digest {
+    pub(crate) fn key(&self) -> Digest {
         Digest::of(json!([self.url, self.headers]).to_string())
     }
 
-    pub(super) fn prepare(&self, environment: &Environment) -> Result<Target, String> {
+    pub(crate) fn prepare(&self, environment: &Environment) -> Result<Target, String> {
         let mut secrets = Secrets::default();
         let mut expand = |place: &str, text: &str| {
             environment
@@ -140,8 +140,20 @@ impl Target {
     }
 }
 
+/// The body of `response`, unless it is longer than `limit`.
+pub(crate) async fn body_within(mut response: reqwest::Response, limit: u64) -> reqwest::Result<Option<Vec<u8>>> {
+    let (mut body, announced) = (Vec::new(), response.content_length().unwrap_or(0));
+    while announced.max(body.len() as u64) <= limit {
+        match response.chunk().await? {
+            Some(chunk) => body.extend_from_slice(&chunk),
+            None => return Ok(Some(body)),
+        }
+    }
+    Ok(None)
+}
+
 /// An error with all its causes, which is where reqwest says what happened.
-pub(super) fn chain(error: &(dyn StdError + 'static)) -> String {
+pub(crate) fn chain(error: &(dyn StdError + 'static)) -> String {
     let mut messages: Vec<String> =
         std::iter::successors(Some(error), |error| (*error).source()).map(ToString::to_string).collect();
     messages.dedup_by(|inner, outer| outer.contains(inner.as_str()));

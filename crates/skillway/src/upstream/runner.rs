@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use serde_json::Value;
+use skillway_format::Listed;
 use tokio::sync::SetOnce;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -13,8 +15,8 @@ use super::listing::{Listing, Listings};
 use super::opening::Opening;
 use super::relay::LatestCaller;
 use super::{Environment, Running, UpstreamConfig};
-use crate::blocking::lock;
-use crate::{Error, ToolCall};
+use crate::blocking::{blocking, lock};
+use crate::{Error, Publication, ToolCall};
 
 /// The pause before a restart doubles from this with each failure after the first.
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
@@ -201,17 +203,62 @@ impl Runner {
         // Indexing probes again, for the server may have been upgraded.
         let known = self.listings.current().filter(|_| purpose == Purpose::Call);
         let (config, environment, latest_caller) = (&self.config, &self.environment, &self.latest_caller);
-        let opening = Opening { config, environment, latest_caller, stop: &run.stop, began: Instant::now() };
-        let (connection, listing) = opening.open(known.as_deref()).await?;
-        self.listings.store(listing, purpose == Purpose::Index).await;
+        let opening =
+            Opening { config, environment, latest_caller, stop: &run.stop, began: Instant::now(), verbatim: false };
+        let (connection, listing) = opening.open(known.as_deref(), &self.unlisted()).await?;
+        self.store(listing, purpose == Purpose::Index).await;
         Ok(Arc::new(connection))
     }
 
     async fn list(&self, connection: &Connection, always_write: bool) -> Result<(), Error> {
-        let listed = timeout(self.config.start_timeout, connection.list()).await;
+        let listed = timeout(self.config.start_timeout, connection.list(&self.unlisted())).await;
         let listing = listed.map_err(|_| Error::failed(&self.config.name, "it did not list its tools in time"))??;
         let sse = self.listings.current().is_some_and(|known| known.sse);
-        self.listings.store(Listing { sse, ..listing }, always_write).await;
+        self.store(Listing { sse, ..listing }, always_write).await;
+        Ok(())
+    }
+
+    fn unlisted(&self) -> Vec<String> {
+        self.listings.current().map(|listing| listing.skills.unlisted.clone()).unwrap_or_default()
+    }
+
+    /// Takes a listing that is fresh from the server, which withdraws any approval of other content.
+    async fn store(&self, listing: Listing, always_write: bool) {
+        self.withdraw_approvals(listing.skills.entries.clone()).await;
+        self.listings.store(listing, always_write).await;
+    }
+
+    async fn withdraw_approvals(&self, entries: Vec<Value>) {
+        if entries.is_empty() {
+            return;
+        }
+        let config = self.config.clone();
+        blocking(move || {
+            let listed = entries.iter().filter(|_| config.approvals_folder().is_some_and(|folder| folder.is_dir()));
+            listed.flat_map(Listed::read).for_each(|listed| Publication::new(&config, listed).withdraw_if_changed());
+        })
+        .await;
+    }
+
+    /// Puts the server's present entry for the skill at `uri` into the listing.
+    pub async fn get_skill(self: &Arc<Self>, uri: &str) -> Result<(), Error> {
+        let (_lease, connection) = self.lease(Purpose::Call).await?;
+        let late = |_| Error::failed(&self.config.name, "it did not answer skills/get in time");
+        let entry = timeout(self.config.start_timeout, connection.get_skill(uri)).await.map_err(late)??;
+        self.withdraw_approvals(vec![entry.clone()]).await;
+        let mut listing = Arc::unwrap_or_clone(self.listings.current().unwrap_or_default());
+        listing.skills.update(uri, entry);
+        self.listings.store(listing, false).await;
+        Ok(())
+    }
+
+    /// The same for a skill that is known, and that may be gone.
+    pub async fn recheck_skill(self: &Arc<Self>, uri: &str) -> Result<(), Error> {
+        let (lease, connection) = self.lease(Purpose::Call).await?;
+        // A server that has only just started has been listed whole.
+        if !lease.first && self.get_skill(uri).await.is_err() {
+            self.list(&connection, false).await?;
+        }
         Ok(())
     }
 

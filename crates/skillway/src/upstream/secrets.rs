@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 #[derive(Clone, Default)]
-pub(super) struct Secrets(Vec<String>);
+pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {
     /// Takes note of a value that goes to the server. It counts as secret unless it plainly

@@ -6,7 +6,6 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE};
 use reqwest::{RequestBuilder, Response, StatusCode, Url};
@@ -15,8 +14,9 @@ use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::auth::AuthClient;
 use rmcp::transport::streamable_http_client::{AuthRequiredError, HttpStatusError, StreamableHttpError};
-use sse_stream::{Sse, SseStream};
+use sse_stream::SseStream;
 
+use super::streamable::Events;
 use super::tolerance::Decoder;
 use crate::limits::MAX_MESSAGE_BYTES;
 
@@ -32,7 +32,15 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    async fn send(&self, mut request: RequestBuilder) -> Result<Response, HttpError> {
+    async fn send(&self, request: RequestBuilder) -> Result<Response, HttpError> {
+        match self.send_for_any_status(request).await? {
+            response if response.status().is_success() => Ok(response),
+            response => Err(HttpStatusError::new(response.status().as_u16(), None).into()),
+        }
+    }
+
+    /// Only a demand for a login is an error.
+    pub async fn send_for_any_status(&self, mut request: RequestBuilder) -> Result<Response, HttpError> {
         if let Some(login) = &self.login
             && let Ok(token) = login.get_access_token().await
         {
@@ -42,11 +50,10 @@ impl Requests {
             request.headers(self.headers.clone().into_iter().collect()).send().await.map_err(HttpError::Client)?;
         let challenge = response.headers().get(WWW_AUTHENTICATE).and_then(|challenge| challenge.to_str().ok());
         match (response.status(), challenge) {
-            (status, _) if status.is_success() => Ok(response),
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, Some(challenge)) => {
                 Err(HttpError::AuthRequired(AuthRequiredError::new(challenge.to_owned())))
             }
-            (status, _) => Err(HttpStatusError::new(status.as_u16(), None).into()),
+            _ => Ok(response),
         }
     }
 }
@@ -54,23 +61,27 @@ impl Requests {
 pub(super) struct LegacySse {
     requests: Requests,
     endpoint: Url,
-    events: BoxStream<'static, Result<Sse, sse_stream::Error>>,
+    events: Events,
     decoder: Decoder,
+}
+
+/// The events of `response`, each of a bounded size.
+pub(super) fn events(response: Response) -> Events {
+    let unread = Arc::new(AtomicUsize::new(0));
+    let counter = unread.clone();
+    let bytes = response.bytes_stream().map(move |chunk| match chunk.map_err(io::Error::other)? {
+        chunk if counter.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_MESSAGE_BYTES => {
+            Err(io::ErrorKind::FileTooLarge.into())
+        }
+        chunk => io::Result::Ok(chunk),
+    });
+    SseStream::from_bytes_stream(bytes).inspect_ok(move |_| unread.store(0, Ordering::Relaxed)).boxed()
 }
 
 impl LegacySse {
     pub async fn open(requests: Requests, url: &Url) -> Result<Self, HttpError> {
         let response = requests.send(requests.client.get(url.clone()).header(ACCEPT, "text/event-stream")).await?;
-        let unread = Arc::new(AtomicUsize::new(0));
-        let counter = unread.clone();
-        let bytes = response.bytes_stream().map(move |chunk| match chunk.map_err(io::Error::other)? {
-            chunk if counter.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_MESSAGE_BYTES => {
-                Err(io::ErrorKind::FileTooLarge.into())
-            }
-            chunk => io::Result::Ok(chunk),
-        });
-        let mut events =
-            SseStream::from_bytes_stream(bytes).inspect_ok(move |_| unread.store(0, Ordering::Relaxed)).boxed();
+        let mut events = events(response);
         while let Some(event) = events.try_next().await? {
             if event.event.as_deref() == Some("endpoint") {
                 // The headers and the token go wherever this says.

@@ -21,7 +21,8 @@ const EXTRAS_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_REPORTS: usize = 100;
 
 impl Connection {
-    pub async fn list(&self) -> Result<Listing, Error> {
+    /// `unlisted` has the URIs of skills that its listing of those may omit.
+    pub async fn list(&self, unlisted: &[String]) -> Result<Listing, Error> {
         let info = self.info()?;
         let mask = |text: &str| self.secrets().mask(text);
         let mut listing = Listing {
@@ -81,11 +82,13 @@ impl Connection {
                 Some(Reference::new(mask(&address), mask(description)))
             })
             .collect();
+        listing.skills = self.skills(unlisted, &listing.references).await;
+        listing.references.retain(|reference| !listing.skills.covers(&reference.address));
         Ok(listing)
     }
 
     /// The items `key` of every page, up to `limit`, and whether there were more.
-    async fn pages(
+    pub(super) async fn pages(
         &self,
         key: &str,
         limit: usize,

@@ -46,7 +46,7 @@ impl Environment {
         self.0.get(&canonical(name.into())).map(OsString::as_os_str)
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.0.iter()
     }
 
@@ -60,7 +60,7 @@ impl Environment {
         self.expand(&self.with_home(text))
     }
 
-    pub(super) fn with_home(&self, text: &str) -> String {
+    pub(crate) fn with_home(&self, text: &str) -> String {
         match text.strip_prefix('~').filter(|rest| rest.is_empty() || rest.starts_with(std::path::is_separator)) {
             Some(rest) => format!("${{HOME}}{rest}"),
             None => text.to_owned(),
@@ -68,7 +68,7 @@ impl Environment {
     }
 
     /// Tells `note` the name and value of each variable that is used.
-    pub(super) fn expand_noting(
+    pub(crate) fn expand_noting(
         &self,
         mut text: &str,
         note: &mut dyn FnMut(&str, &str),

@@ -1,0 +1,203 @@
+//! `skillway approve` and `skillway revoke`
+
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail};
+use serde_json::{Value, json};
+use skillway::{Approval, Entry, Hub, Publication, shorten};
+
+use super::export::show_files;
+use crate::context::Context;
+use crate::exit::{Exit, Usage};
+use crate::output::{self, count, grouped};
+use crate::terminal;
+
+#[derive(clap::Args)]
+pub struct ApproveArgs {
+    /// Each as SERVER:NAME, or as SERVER:URI if the server does not list it; SERVER is all that it lists
+    #[arg(value_name = "SKILL", required = true)]
+    skills: Vec<String>,
+    /// Fetch and print the files first
+    #[arg(long)]
+    read: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct RevokeArgs {
+    /// Each as SERVER:NAME or SERVER:URI; SERVER is all of its skills
+    #[arg(value_name = "SKILL", required = true)]
+    skills: Vec<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn word(approval: &Approval) -> &'static str {
+    match approval {
+        Approval::Given => "approved",
+        Approval::Trusted => "trusted",
+        Approval::Withdrawn(_) => "changed",
+        _ => "not approved",
+    }
+}
+
+/// The published skills that `names` mean; as their servers list them now, if `afresh`.
+async fn chosen(hub: &Hub, names: &[String], afresh: bool) -> Result<Vec<Arc<Entry>>> {
+    let mut chosen: Vec<Arc<Entry>> = Vec::new();
+    for name in names {
+        let entry = if afresh { hub.refresh(name).await? } else { hub.find(name).await? };
+        let is_meant = |other: &&Arc<Entry>| {
+            other.publication().is_some_and(|own| other.name() == entry.name() || Some(own.server()) == entry.server())
+        };
+        let meant: Vec<Arc<Entry>> = hub.catalog().await.entries().iter().filter(is_meant).cloned().collect();
+        match entry.server() {
+            _ if !meant.is_empty() => {}
+            Some(_) => bail!(Usage(format!(
+                "the server `{name}` lists no skills; name one as {name}:URI, or see `skillway list`"
+            ))),
+            None => bail!(Usage(format!("`{name}` does not come from an MCP server, and needs no approval"))),
+        }
+        let is_new = |entry: &Arc<Entry>| chosen.iter().all(|other| other.name() != entry.name());
+        chosen.extend(meant.into_iter().filter(is_new).collect::<Vec<_>>());
+    }
+    Ok(chosen)
+}
+
+pub async fn approve(context: &Context, args: ApproveArgs) -> Result<Exit> {
+    let decide = async |hub: &Hub| {
+        let mut reports = Vec::new();
+        for entry in chosen(hub, &args.skills, true).await? {
+            let Some(publication) = entry.publication() else { continue };
+            reports.push(decide(hub, &entry, publication, &args).await?);
+        }
+        Ok(reports)
+    };
+    let reports = context.with_hub(decide).await?;
+    let are_all_approved = reports.iter().all(|report| report["approved"] == true);
+    if args.json {
+        output::json(&json!({"skills": reports}))?;
+    } else if !are_all_approved && !terminal::is_attended() {
+        output::note("Nothing was approved, for there is nobody to ask. The user can run this in a terminal.");
+    }
+    Ok(if are_all_approved { Exit::Done } else { Exit::Refused })
+}
+
+async fn decide(hub: &Hub, entry: &Entry, publication: &Publication, args: &ApproveArgs) -> Result<Value> {
+    let (name, manifest, before) = (entry.name(), entry.manifest(), publication.approval());
+    if !args.json {
+        print(entry, publication, &before)?;
+    }
+    let mut contents = if args.read { Some(read(hub, entry, args.json).await?) } else { None };
+    let mut is_approved = before.allows() || args.yes;
+    while !is_approved && !args.json && terminal::is_attended() {
+        match terminal::prompt(&format!("Approve {name}? [y]es, [N]o, [r]ead its files "))
+            .unwrap_or_default()
+            .to_lowercase()
+            .as_str()
+        {
+            "y" | "yes" => is_approved = true,
+            "r" | "read" => contents = Some(read(hub, entry, false).await?),
+            _ => break,
+        }
+    }
+    if is_approved && !before.allows() {
+        publication.approve().with_context(|| format!("cannot store the approval of `{name}`"))?;
+        if !args.json {
+            output::line(format_args!("Approved {name}, as it is now. `skillway revoke {name}` takes that back."))?;
+        }
+    }
+    let files = manifest
+        .files()
+        .iter()
+        .map(|file| json!({"path": file.path.as_str(), "size": file.size, "digest": file.digest.to_string()}));
+    Ok(json!({
+        "name": name, "server": publication.server(), "uri": publication.listed().uri(), "revision": manifest.revision().to_string(),
+        "frontmatter": manifest.frontmatter().fields(), "files": files.collect::<Vec<_>>(), "contents": contents,
+        "changes": if let Approval::Withdrawn(changes) = before { Some(changes) } else { None }, "approved": is_approved,
+    }))
+}
+
+fn print(entry: &Entry, publication: &Publication, approval: &Approval) -> std::io::Result<()> {
+    let (manifest, server) = (entry.manifest(), publication.server());
+    output::line(format_args!(
+        "{} [{}], from the MCP server `{server}`, at {}",
+        entry.name(),
+        word(approval),
+        publication.listed().uri()
+    ))?;
+    // Each value is one line, so that none can pass for another.
+    for (key, value) in manifest.frontmatter().fields().iter().filter(|(key, _)| *key != "name") {
+        let note = if ["allowed-tools", "hooks"].contains(&key.as_str()) { " (grants nothing)" } else { "" };
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        output::line(format_args!("  {}{note}: {}", shorten(key, 100), shorten(&text, 2000)))?;
+    }
+    output::line(format_args!(
+        "  {}, {} bytes:",
+        count(manifest.files().len(), "file"),
+        grouped(manifest.size() as usize)
+    ))?;
+    let changes = if let Approval::Withdrawn(changes) = approval { changes.clone() } else { Default::default() };
+    for file in manifest.files() {
+        let marks = [("added", &changes.added), ("changed", &changes.changed)];
+        let mark = marks
+            .iter()
+            .find(|(_, paths)| paths.iter().any(|path| path == file.path.as_str()))
+            .map_or("", |(mark, _)| mark);
+        output::line(format_args!(
+            "  {mark:7} {:>10}  {}  {}",
+            grouped(file.size as usize),
+            &file.digest.hex()[..12],
+            file.path
+        ))?;
+    }
+    changes.removed.iter().try_for_each(|path| output::line(format_args!("  removed {:24}  {path}", "")))
+}
+
+/// Every file, as the manifest that is being approved lists it.
+async fn read(hub: &Hub, entry: &Entry, as_json: bool) -> Result<Vec<Value>> {
+    let mut files = Vec::new();
+    for file in entry.manifest().files() {
+        let verified = entry.manifest().verify(&file.path, hub.inspect(entry.name(), &file.path).await?.into_bytes());
+        files.push((
+            file.path.as_str(),
+            verified.map_err(|source| skillway::Error::Changed { skill: entry.name().to_owned(), source })?,
+        ));
+    }
+    let (json, text) = show_files(entry.name(), files.iter().map(|(path, bytes)| (*path, &bytes[..])));
+    if !as_json {
+        output::line(text)?;
+    }
+    Ok(json)
+}
+
+pub async fn revoke(context: &Context, args: RevokeArgs) -> Result<Exit> {
+    let mut reports = Vec::new();
+    for entry in context.with_hub(async |hub| chosen(hub, &args.skills, false).await).await? {
+        let (name, Some(publication)) = (entry.name(), entry.publication()) else { continue };
+        let was_approved = publication.revoke().with_context(|| format!("cannot delete the approval of `{name}`"))?;
+        if publication.approval() == Approval::Trusted {
+            bail!(Usage(format!(
+                "`{name}` needs no approval while its server has `trust_skills`; remove that from the config"
+            )));
+        }
+        reports.push(json!({"name": name, "revoked": was_approved}));
+        if !args.json {
+            let outcome = if was_approved {
+                "is no longer approved; an installed copy stays until `skillway uninstall`"
+            } else {
+                "was not approved"
+            };
+            output::line(format_args!("{name} {outcome}."))?;
+        }
+    }
+    if args.json {
+        output::json(&json!({"skills": reports}))?;
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,67 @@
+//! `[skills.NAME]`
+
+use std::path::{Path, PathBuf};
+
+use skillway::format::Problem;
+use skillway::{Environment, GitSource, Mirrored, SiteSource};
+
+use super::table::Table;
+
+pub(super) const KEYS: [&str; 12] = [
+    "path",
+    "enabled",
+    "git",
+    "rev",
+    "subdir",
+    "url",
+    "headers",
+    "params",
+    "skills",
+    "max_response_bytes",
+    "max_retries",
+    "timeout",
+];
+
+pub enum Skills {
+    Folder(PathBuf),
+    Mirror(Mirrored),
+}
+
+pub(super) fn read(table: &Table, base: &Path, environment: &Environment) -> Result<Skills, Problem> {
+    let kinds = [("git", &KEYS[2..5]), ("url", &KEYS[5..]), ("path", &KEYS[..1])];
+    let missing = || table.fault("path", "is missing; give the folder that holds the skills, or `git` or `url`");
+    let (kind, own) = kinds.into_iter().find(|(kind, _)| table.has(kind)).ok_or_else(missing)?;
+    if let Some(key) = KEYS.iter().find(|key| **key != "enabled" && !own.contains(key) && table.has(key)) {
+        return Err(table.fault(key, format!("does not go with `{kind}`; remove one of them")));
+    }
+    let place =
+        table.text(kind)?.filter(|text| !text.trim().is_empty()).ok_or_else(|| table.fault(kind, "is empty"))?;
+    Ok(match kind {
+        "git" => Skills::Mirror(Mirrored::Git(git(table, place, base)?)),
+        "url" => Skills::Mirror(Mirrored::Site(site(table, place)?)),
+        _ => Skills::Folder(super::path(table, base, environment)?.ok_or_else(missing)?),
+    })
+}
+
+fn git(table: &Table, url: String, base: &Path) -> Result<GitSource, Problem> {
+    let is_path = !url.contains(':') && !url.starts_with(['~', '$']);
+    let mut git = GitSource::new(if is_path { base.join(url).to_string_lossy().into_owned() } else { url });
+    (git.rev, git.subdir) = (table.text("rev")?, table.text("subdir")?);
+    Ok(git)
+}
+
+fn site(table: &Table, url: String) -> Result<SiteSource, Problem> {
+    let count = |key: &str| {
+        table
+            .integer(key)?
+            .map(u32::try_from)
+            .transpose()
+            .map_err(|_| table.fault(key, "must be between 0 and 4294967295"))
+    };
+    let mut site = SiteSource::new(url);
+    (site.headers, site.params, site.skills) = (table.map("headers")?, table.map("params")?, table.patterns("skills")?);
+    site.max_response_bytes = count("max_response_bytes")?.map_or(site.max_response_bytes, u64::from);
+    site.max_retries = count("max_retries")?.unwrap_or(site.max_retries);
+    site.timeout = table.duration("timeout")?.unwrap_or(site.timeout);
+    Ok(site)
+}

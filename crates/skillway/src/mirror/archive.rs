@@ -1,0 +1,178 @@
+//! Unpacking an archive in memory, within limits. Nothing in it can name a place outside it.
+
+use std::io::{self, Cursor, Read};
+
+use skillway_format::SkillPath;
+
+use super::store::Files;
+use crate::{ExportedFile, shorten};
+
+/// Bytes that a tar file may spend on each entry beside its content.
+const OVERHEAD: u64 = 8 * 1024;
+
+pub(super) struct Unpacker {
+    files: Files,
+    /// Each link, with its target as it is written.
+    links: Vec<(SkillPath, String)>,
+    max_files: usize,
+    max_bytes: u64,
+    bytes: u64,
+    entries: usize,
+}
+
+/// The files, and the links that lead out of the archive.
+pub(super) type Unpacked = (Files, Vec<SkillPath>);
+
+fn damaged(error: impl std::fmt::Display) -> String {
+    format!("it cannot be unpacked ({})", shorten(&error.to_string(), 200))
+}
+
+impl Unpacker {
+    pub fn new(max_files: usize, max_bytes: u64) -> Self {
+        Self { files: Files::new(), links: Vec::new(), max_files, max_bytes, bytes: 0, entries: 0 }
+    }
+
+    /// A `.zip` or a `.tar.gz`, told by its first bytes, which servers get right more often than its type.
+    pub fn compressed(self, archive: &[u8]) -> Result<Unpacked, String> {
+        match archive {
+            [b'P', b'K', ..] => self.zip(archive),
+            [0x1f, 0x8b, ..] => self.tar(flate2::read::MultiGzDecoder::new(archive)),
+            _ => Err("it is neither a .zip nor a .tar.gz".to_owned()),
+        }
+    }
+
+    pub fn tar(mut self, archive: impl Read) -> Result<Unpacked, String> {
+        // A long name or a skipped entry is unpacked too.
+        let mut archive = tar::Archive::new(archive.take(self.max_bytes + OVERHEAD * self.max_files as u64));
+        for entry in archive.entries().map_err(damaged)? {
+            let mut entry = entry.map_err(damaged)?;
+            let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+            let (name, target) = (text(&entry.path_bytes()), text(&entry.link_name_bytes().unwrap_or_default()));
+            let (kind, mode) = (entry.header().entry_type(), entry.header().mode().unwrap_or(0));
+            match self.path(&name, kind.is_dir() || kind.is_pax_global_extensions())? {
+                None => {}
+                Some(path) if kind.is_file() => self.add(path, mode, &mut entry)?,
+                Some(path) if kind.is_symlink() => self.links.push((path, target)),
+                Some(path) if kind.is_hard_link() => {
+                    let to_root = "../".repeat(path.as_str().matches('/').count());
+                    self.links.push((path, if target.starts_with('/') { target } else { to_root + &target }));
+                }
+                Some(path) => return Err(format!("`{}` is neither a file nor a folder", shorten(path.as_str(), 200))),
+            }
+        }
+        self.finish()
+    }
+
+    fn zip(mut self, archive: &[u8]) -> Result<Unpacked, String> {
+        let mut archive = zip::ZipArchive::new(Cursor::new(archive)).map_err(damaged)?;
+        for at in 0..archive.len() {
+            let mut entry = archive.by_index(at).map_err(damaged)?;
+            // Windows' own tools have written backslashes.
+            let name = String::from_utf8_lossy(entry.name_raw()).replace('\\', "/");
+            match self.path(&name, name.ends_with('/'))? {
+                None => {}
+                Some(path) if entry.is_symlink() => {
+                    self.links.push((path, io::read_to_string(entry.take(4096)).map_err(damaged)?))
+                }
+                Some(path) => self.add(path, entry.unix_mode().unwrap_or(0), &mut entry)?,
+            }
+        }
+        self.finish()
+    }
+
+    /// Counts an entry, and gives its path unless it is a folder.
+    fn path(&mut self, name: &str, is_folder: bool) -> Result<Option<SkillPath>, String> {
+        self.entries += 1;
+        if self.entries > 3 * self.max_files || (!is_folder && self.files.len() + self.links.len() >= self.max_files) {
+            return Err(format!("it has more than the limit of {} files", self.max_files));
+        } else if is_folder && matches!(name, "." | "./") {
+            return Ok(None);
+        }
+        SkillPath::new(name).map(|path| (!is_folder).then_some(path)).map_err(|error| shorten(&error.to_string(), 300))
+    }
+
+    fn add(&mut self, path: SkillPath, mode: u32, content: impl Read) -> Result<(), String> {
+        let mut bytes = Vec::new();
+        content.take(self.max_bytes - self.bytes + 1).read_to_end(&mut bytes).map_err(damaged)?;
+        self.bytes += bytes.len() as u64;
+        if self.bytes > self.max_bytes {
+            return Err(format!("it unpacks to more than the limit of {} bytes", self.max_bytes));
+        }
+        let twice = format!("it has `{}` twice", shorten(path.as_str(), 200));
+        self.files.insert(path, ExportedFile { bytes, executable: mode & 0o100 != 0 }).map_or(Ok(()), |_| Err(twice))
+    }
+
+    /// A link to a file becomes a copy of it. No link is ever written, so one to a folder is left out.
+    fn finish(mut self) -> Result<Unpacked, String> {
+        let mut outside = Vec::new();
+        for (path, target) in std::mem::take(&mut self.links) {
+            match resolve(&path, &target).map(|target| self.files.get(&*target).cloned()) {
+                None => outside.push(path),
+                Some(Some(file)) => self.add(path, if file.executable { 0o100 } else { 0 }, &file.bytes[..])?,
+                Some(None) => {}
+            }
+        }
+        Ok((self.files, outside))
+    }
+}
+
+/// Where the link at `path` leads, unless that is outside the archive.
+fn resolve(path: &SkillPath, target: &str) -> Option<String> {
+    let mut parts: Vec<&str> = path.as_str().split('/').collect();
+    parts.pop();
+    for part in Some(target).filter(|target| !target.starts_with('/') && !target.contains(['\\', ':']))?.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => _ = parts.pop()?,
+            _ => parts.push(part),
+        }
+    }
+    Some(parts.join("/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn tar(entries: &[(&str, u8, &str)]) -> Vec<u8> {
+        let mut archive = tar::Builder::new(Vec::new());
+        for (name, kind, target) in entries {
+            let mut header = tar::Header::new_old();
+            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+            header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes());
+            header.set_entry_type(tar::EntryType::new(*kind));
+            header.set_size(if *kind == b'0' { 4 } else { 0 });
+            header.set_cksum();
+            archive.append(&header, &b"text"[..if *kind == b'0' { 4 } else { 0 }]).unwrap();
+        }
+        archive.into_inner().unwrap()
+    }
+
+    #[test]
+    fn a_link_inside_becomes_a_copy_and_one_that_leaves_is_named() {
+        let entries =
+            [("a/b", b'0', ""), ("a/c", b'2', "b"), ("d/e", b'1', "a/b"), ("a/f", b'2', "../../b"), ("g", b'2', "/b")];
+        let (files, outside) = Unpacker::new(10, 100).tar(&tar(&entries)[..]).unwrap();
+        assert_eq!(files.keys().map(SkillPath::as_str).collect::<Vec<_>>(), ["a/b", "a/c", "d/e"]);
+        assert_eq!(outside.iter().map(SkillPath::as_str).collect::<Vec<_>>(), ["a/f", "g"]);
+        assert!(Unpacker::new(10, 11).tar(&tar(&entries)[..]).unwrap_err().contains("limit of 11 bytes"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_entry_gets_out_or_over_the_limits(
+            entries in prop::collection::vec(("(\\.\\.|\\.|/|a|b|\\\\|C:){1,5}", prop::sample::select(b"001235".to_vec()), "(\\.\\.|/|a|b){0,4}"), 0..6),
+        ) {
+            let entries: Vec<(&str, u8, &str)> = entries.iter().map(|(name, kind, target)| (&**name, *kind, &**target)).collect();
+            if let Ok((files, _)) = Unpacker::new(3, 10).tar(&tar(&entries)[..]) {
+                let is_inside = |path: &SkillPath| std::path::Path::new(path.as_str()).components().all(|part| matches!(part, std::path::Component::Normal(_)));
+                prop_assert!(files.len() <= 2 && files.keys().all(is_inside));
+            }
+        }
+    }
+}
