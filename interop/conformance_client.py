@@ -80,6 +80,18 @@ def exercise(person: Person, context: dict[str, Any]) -> None:
             person.run("show", "s", line.split("`")[1])
 
 
+def load_skills(person: Person, scenario: str) -> None:
+    """Lists and approves. Then, unless that is all that is asked, follows each skill to its reference."""
+    person.run("refresh")
+    person.run("approve", "--yes", "s")
+    published = [skill["name"] for skill in json.loads(person.run("list", "--json"))["skills"] if skill.get("uri")]
+    if not published:
+        sys.exit(1)
+    for name in [] if scenario.endswith("no-prefetch") else published:
+        if person.run("show", name):
+            person.run("show", name, "references/FORMS.md")
+
+
 def main(url: str) -> None:
     context = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
     oauth = {key: context[key] for key in ["client_id", "client_secret"] if key in context}
@@ -91,7 +103,10 @@ def main(url: str) -> None:
             f'[servers.s]\nurl = "{url}"\n' + "".join(f'oauth.{key} = "{value}"\n' for key, value in oauth.items()),
         )
         try:
-            exercise(Person(home), context)
+            if (scenario := os.environ.get("MCP_CONFORMANCE_SCENARIO", "")).startswith("sep-2640-"):
+                load_skills(Person(home), scenario)
+            else:
+                exercise(Person(home), context)
         finally:
             home.run(SKILLWAY, "stop")
 

@@ -1,6 +1,7 @@
 import json
 import shutil
 import socket
+import sys
 
 import pytest
 
@@ -60,3 +61,15 @@ def skills(home):
     )
     assert home.run(SKILLWAY, "refresh").returncode == 0
     return count + len(AWKWARD) + len(["mcp-memory", "tide-table", "everything"]) + 3
+
+
+@pytest.fixture
+def publisher(home):
+    """The command of agentskills-mcp-server, publishing the skill `tides` from the folder `published`."""
+    frontmatter = "name: tides\ndescription: >\n  Gives the tides.\nmetadata:\n  version: '1.0'\n"
+    home.write("published/tides/SKILL.md", f"---\n{frontmatter}---\nConsult the table.\n")
+    home.write("published/tides/references/table.md", "High water at 06:12.\r\n")
+    home.write("published/tides/assets/chart.png", b"\x89PNG\x00\xff")
+    entry = {"id": "tides", "provider": "fs", "options": {"root": str(home.path / "published")}}
+    config = home.write("server.json", json.dumps({"name": "reference", "skills": [entry]}))
+    return [sys.executable, "-m", "agentskills_mcp_server", "--config", str(config)]

@@ -38,8 +38,8 @@ default_tools_approval_mode = "approve"
         address = f"model_providers.scripted.base_url={url}"
         return [NODE_PROGRAMS / "codex", "exec", "--skip-git-repo-check", "-c", address, "Add them."]
 
-    def tool(self, arguments):
-        return Call("exec", f"text(await tools.mcp__skillway__call_tool({json.dumps(arguments)}))")
+    def tool(self, arguments, name="call_tool"):
+        return Call("exec", f"text(await tools.mcp__skillway__{name}({json.dumps(arguments)}))")
 
     def shell(self, line):
         return Call("exec", f"text(await tools.exec_command({json.dumps({'cmd': line, 'login': False})}))")
@@ -69,8 +69,8 @@ class OpenCode:
         [program] = NODE_PROGRAMS.parent.glob("opencode-linux-*/bin/opencode")
         return [program, "run", "Add them."]
 
-    def tool(self, arguments):
-        return Call("skillway_call_tool", arguments)
+    def tool(self, arguments, name="call_tool"):
+        return Call(f"skillway_{name}", arguments)
 
     def shell(self, line):
         return Call("bash", {"command": line, "description": "Runs a tool"})
@@ -129,3 +129,17 @@ def test_an_agent_calls_a_real_server_through_an_installed_skill(home, agent):
     first, summed = converse(home, agent, agent.shell(f"{script} get-sum --a 19 --b 23"))
     assert first.count("everything/SKILL.md") == 1 and "call_tool" not in first
     assert "The sum of 19 and 23 is 42." in summed, summed[-2000:]
+
+
+def test_an_agent_activates_a_skill_that_a_real_server_publishes(home, agent, publisher):
+    set_up(home)
+    assert home.run(SKILLWAY, "add", "ref", "--", *publisher).returncode == 0
+    activate = agent.tool({"name": "ref:tides"}, "activate_skill")
+    _, refused = converse(home, agent, activate)
+    assert "skillway approve ref:tides" in refused and "Consult the table" not in refused, refused[-2000:]
+
+    assert home.run(SKILLWAY, "approve", "--yes", "ref:tides").returncode == 0
+    reference = agent.tool({"skill": "ref:tides", "path": "references/table.md"}, "read_skill_file")
+    _, activated, read = converse(home, agent, activate, reference)
+    assert "Consult the table" in activated and "comes from the MCP server `ref`" in activated, activated[-2000:]
+    assert "High water at 06:12" in read and "High water" not in activated

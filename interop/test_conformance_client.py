@@ -21,19 +21,22 @@ RUNS = [
     for version in sorted({versions.split(",")[-1]} | ({"2025-11-25"} & set(versions.split(","))))
     if versions != "extension"
 ]
+SKILLS = [f"sep-2640-client-{name}" for name in ["no-prefetch", "verify-digest", "verify-size", "verify-frontmatter"]]
+RUNS += [(name, None) for name in SKILLS]
 
 
 def test_only_extensions_that_we_do_not_declare_are_left_out():
-    left_out = [name for name, versions in SCENARIOS if versions == "extension"]
-    optional = ("auth/client-credentials-", "auth/enterprise-", "auth/dpop", "auth/wif-", "sep-2640-client-")
-    assert (len(SCENARIOS), len(left_out)) == (48, 10)
+    left_out = [name for name, _ in SCENARIOS if name not in dict(RUNS)]
+    optional = ("auth/client-credentials-", "auth/enterprise-", "auth/dpop", "auth/wif-")
+    assert (len(SCENARIOS), len(left_out)) == (48, 6)
     assert all(name.startswith(optional) for name in left_out)
 
 
 @pytest.mark.parametrize(("scenario", "version"), RUNS)
 def test_the_scenario_passes(home, scenario, version):
     driver = f"env SKILLWAY_PROGRAM={SKILLWAY} {sys.executable} {REPOSITORY}/interop/conformance_client.py"
-    options = ["--command", driver, "--scenario", scenario, "--spec-version", version, "-o", "report"]
+    options = ["--command", driver, "--scenario", scenario, "-o", "report"]
+    options += ["--spec-version", version] if version else []
     run = home.run(NODE_PROGRAMS / "conformance", "client", *options)
     (report,) = home.path.glob("report/**/checks.json")
     checks = json.loads(report.read_text())

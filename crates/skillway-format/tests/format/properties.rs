@@ -1,6 +1,9 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use skillway_format::{Document, Frontmatter, SkillPath, body, is_valid_name, lint, outline, slug};
+use serde_json::json;
+use skillway_format::{
+    Digest, Document, Frontmatter, Listed, SkillPath, body, clash, is_valid_name, lint, outline, slug,
+};
 
 use crate::manifest;
 
@@ -67,6 +70,39 @@ proptest! {
     #[test]
     fn arbitrary_bytes_without_a_description_are_refused(bytes in prop::collection::vec(any::<u8>(), 0..60)) {
         prop_assert!(Document::load(&[b"---\n", &bytes[..], b"\n---\n"].concat(), "tides").is_err());
+    }
+
+    #[test]
+    fn a_listed_file_is_inside_its_skill_however_its_uri_is_read(tail in r"/?(a|é|/|\.|\.\.|%2e|%2E|%2f|%5c|%00|%ff|%|\\|:|C:| ){0,6}") {
+        let file = |uri: &str| json!({"uri": uri, "size": 0, "digest": Digest::of("").to_string()});
+        let (own, uri) = ("skill://tides/SKILL.md", format!("skill://tides{tail}"));
+        let entry = json!({"uri": own, "frontmatter": {"name": "tides", "description": "d"}, "resources": [file(own), file(&uri)]});
+        match Listed::read(&entry) {
+            Ok(listed) => {
+                let path = listed.manifest().files().iter().map(|file| file.path.as_str()).find(|path| *path != "SKILL.md").unwrap();
+                prop_assert_eq!(listed.uri_of(path), Some(&*uri));
+                prop_assert!(tail.starts_with('/') && path.matches('/').count() + 1 == tail.matches('/').count());
+                prop_assert!(path.split('/').all(|part| !["", ".", ".."].contains(&part) && !part.contains(['\\', '\0'])));
+            }
+            Err(problem) => prop_assert!(problem.code == "entry-path" && !["/a", "/é/a", "/a.a"].contains(&&*tail)),
+        }
+    }
+
+    #[test]
+    fn a_listed_number_is_compared_by_its_value(written in -3..3_i32, listed in -3..3_i32, point in "(\\.0)?") {
+        let text = format!("---\nname: tides\ndescription: d\nsizes: [{written}{point}]\n---\n");
+        let own = json!({"uri": "skill://tides/SKILL.md", "size": text.len(), "digest": Digest::of(&text).to_string()});
+        let entry = json!({"uri": own["uri"], "frontmatter": {"name": "tides", "description": "d", "sizes": [listed]}, "resources": [own]});
+        let verified = Listed::read(&entry).unwrap().manifest().verify(&SkillPath::skill_md(), text.into_bytes());
+        prop_assert_eq!(verified.is_ok(), written == listed);
+    }
+
+    #[test]
+    fn paths_clash_where_one_folded_path_is_or_holds_another(paths in prop::collection::vec("[aA!](/?[aA!]){0,2}", 0..5)) {
+        let folded: Vec<String> = paths.iter().map(|path| path.to_lowercase() + "/").collect();
+        let expected = folded.iter().any(|a| folded.iter().filter(|b| b.starts_with(a)).count() > 1);
+        let paths: Vec<SkillPath> = paths.iter().map(|path| SkillPath::new(path).unwrap()).collect();
+        prop_assert_eq!(clash(&paths).is_some(), expected);
     }
 
     #[test]
