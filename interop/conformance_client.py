@@ -39,7 +39,7 @@ class Person:
             with suppress(OSError):
                 while text := os.read(ours, 4096).decode(errors="replace"):
                     shown += text
-                    if shown.endswith(("[y/N] ", ": ")):
+                    if shown.endswith(("[y/N] ", ": ", "[r]ead its files ")):
                         os.write(ours, b"\n" if shown.endswith("]: ") else b"y\n")
             printed, _ = command.communicate()
         os.close(ours)
@@ -83,7 +83,7 @@ def exercise(person: Person, context: dict[str, Any]) -> None:
 def load_skills(person: Person, scenario: str) -> None:
     """Lists and approves. Then, unless that is all that is asked, follows each skill to its reference."""
     person.run("refresh")
-    person.run("approve", "--yes", "s")
+    person.run("approve", "s")
     published = [skill["name"] for skill in json.loads(person.run("list", "--json"))["skills"] if skill.get("uri")]
     if not published:
         sys.exit(1)

@@ -29,7 +29,8 @@ pub struct Cli {
     pub command: Command,
 }
 
-// Deferred, so that a call builds no other command's options.
+// Deferred, so that a call builds no other command's options. A doc comment on a struct of options
+// would then replace its command's summary.
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
@@ -68,12 +69,12 @@ pub enum Command {
     /// Copy servers from MCP clients' configs into ours
     #[command(after_help = "Examples:\n  skillway import\n  skillway import --project .vscode/mcp.json")]
     Import(import::Args),
-    /// Add a server or a folder of skills to the config
+    /// Add a server or a source of skills to the config
     #[command(
         after_help = "Examples:\n  skillway add team ~/work/skills\n  skillway add ours https://example.com/ours.git --subdir skills\n  skillway add docs https://example.com/mcp\n  skillway add memory -- npx -y @modelcontextprotocol/server-memory"
     )]
     Add(add::AddArgs),
-    /// Remove servers or folders of skills from the config
+    /// Remove servers or sources of skills from the config
     Remove(add::RemoveArgs),
     /// List and edit workspaces: chosen skills, with tools filtered out
     #[command(after_help = "Example:\n  skillway workspace add review --include github git --deny 'github.merge_*'")]

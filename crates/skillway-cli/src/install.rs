@@ -21,7 +21,7 @@ use crate::output::{self, count};
 use crate::places::real;
 use crate::stored;
 
-/// How a skill is generated.
+// How a skill is generated.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct Style {
     /// Document every tool whole, however long that makes the skill

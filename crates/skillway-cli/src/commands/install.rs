@@ -10,7 +10,7 @@ use crate::exit::{Exit, Usage};
 use crate::install::{self, Installed, Origins, Shelves, State, Style};
 use crate::output;
 
-/// Which installs are meant.
+// Which installs are meant.
 #[derive(clap::Args)]
 pub struct Scope {
     /// The agents, by id; `detected` is all on this machine

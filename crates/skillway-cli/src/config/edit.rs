@@ -13,7 +13,7 @@ use crate::document::{Document, Object, members, object_at};
 use crate::exit::Usage;
 use crate::places::create_private;
 
-/// The options of every command that edits.
+// The options of every command that edits.
 #[derive(clap::Args)]
 pub struct Options {
     /// Edit the project's skillway.toml in place of the user's config

@@ -122,3 +122,15 @@ fn refresh_reports_each_server_and_leaves_none_running() {
     );
     assert_eq!(home.times("Tool Box", "start"), 2);
 }
+
+#[test]
+fn each_commands_help_opens_with_its_own_summary() {
+    let home = Home::default();
+    let help = home.run(&["--help"]).stdout;
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let commands: Vec<_> = listed.filter_map(|line| line.trim().split_once(' ')).collect();
+    assert!(commands.len() > 20);
+    for (name, summary) in commands.into_iter().filter(|(name, _)| *name != "help") {
+        assert_eq!(home.run(&[name, "--help"]).stdout.lines().next(), Some(summary.trim()));
+    }
+}

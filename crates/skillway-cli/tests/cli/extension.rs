@@ -160,3 +160,14 @@ fn the_surface_none_is_the_extension_alone() {
         -32602
     );
 }
+
+#[test]
+fn the_table_of_requirements_names_tests_that_exist() {
+    let here = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let read = |file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
+    let tests: String = crate::files_under(&here.join("tests/cli")).into_iter().map(read).collect();
+    let table = read(here.join("../../docs/conformance.md"));
+    let named: Vec<&str> = table.lines().filter_map(|row| row.strip_suffix("` |")?.rsplit('`').next()).collect();
+    assert!(named.len() > 30);
+    named.iter().for_each(|name| assert!(tests.contains(&format!("fn {name}()")), "{name}"));
+}

@@ -60,6 +60,8 @@ fn no_file_is_fetched_until_an_approved_skill_is_used() {
     let activated = activate(&mut client, "docs:pdf");
     assert_eq!(home.times("docs", "resources/read"), 1);
     let reference = read(&mut client, "docs:pdf", "references/a b.md");
+    assert!(read(&mut client, "docs:pdf", "references").contains("a b.md"));
+    assert_eq!(home.times("docs", "resources/directory/read"), 0);
     assert_snapshot!([found, refused, approved.to_string(), activated, reference].join("\n\n======\n"));
     assert_eq!(
         (&*ok(&home, "show docs:pdf").stdout, home.times("docs", "resources/read")),
@@ -125,6 +127,15 @@ fn another_skillway_is_loaded_and_an_approved_skill_is_passed_on() {
     assert_eq!(each(&skills.clone().into(), "uri"), ["skill://_far/tides/SKILL.md", "skill://_near/tides/SKILL.md"]);
     skills.iter().for_each(|skill| verify(&mut client, skill));
     assert_eq!(home.run(&["show", "near:tides", "a #1/b.bin"]).bytes, [0, 255, 1]);
+}
+
+#[test]
+fn a_file_that_cannot_be_had_is_an_internal_error() {
+    let (home, shelf) = publishing("trust_skills = true");
+    home.rewrite_script("docs", Script { broken_by: Some(home.path("down")), ..stock(&home, "docs", &shelf) });
+    ok(&home, "refresh");
+    let mut client = serve(home.write("down", ""), &[]);
+    assert_eq!(client.error_code("resources/read", json!({"uri": "skill://_docs/pdf/old.md"})), -32603);
 }
 
 #[test]
