@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use skillway::{CallToolResult, Environment, FolderSource, Hub, MirrorSource, ToolCall, Upstream, Workspace};
+use skillway::format::Problem;
+use skillway::{CallToolResult, Catalog, Environment, FolderSource, Hub, MirrorSource, ToolCall, Upstream, Workspace};
 
 use crate::agents::Agents;
 use crate::config::{Config, Server, Skills, Sources};
@@ -192,9 +193,21 @@ impl Context {
     pub async fn with_hub<T>(&self, command: impl AsyncFnOnce(&Hub) -> Result<T>) -> Result<T> {
         let hub = self.hub(&[], false)?;
         let outcome = command(&hub).await;
+        let error = outcome.as_ref().err().and_then(anyhow::Error::downcast_ref);
+        if let Some(skillway::Error::UnknownSkill { filtered: false, .. }) = error {
+            crate::output::problems(missing_sources(&*hub.catalog().await));
+        }
         hub.close().await;
         outcome
     }
+}
+
+/// Why a skill that the user expects may be missing.
+pub fn missing_sources(catalog: &Catalog) -> impl Iterator<Item = &Problem> {
+    let is_a_cause = |problem: &&Problem| {
+        problem.code == "source-unavailable" || (problem.code.starts_with("config-") && problem.skipped.is_some())
+    };
+    catalog.problems().iter().filter(is_a_cause)
 }
 
 /// A PATH argument is a folder, or one skill's `SKILL.md`.

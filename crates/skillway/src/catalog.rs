@@ -59,7 +59,13 @@ impl Catalog {
             if let Some(problem) = self.problems.iter().find(|problem| problem.skipped.as_deref() == Some(name)) {
                 return Error::Skipped { name: name.to_owned(), problem: Box::new(problem.clone()) };
             }
-            let suggestion = nearest(name, self.for_model().flat_map(|entry| entry.names()));
+            let mut names = self.for_model().flat_map(|entry| entry.names());
+            // Namesakes are `SOURCE.MORE:NAME`.
+            let namesake = name.split_once(':').and_then(|(source, bare)| {
+                let (start, end) = (format!("{source}."), format!(":{bare}"));
+                names.find(|other| other.starts_with(&start) && other.ends_with(&end))
+            });
+            let suggestion = namesake.or_else(|| nearest(name, self.for_model().flat_map(|entry| entry.names())));
             Error::UnknownSkill {
                 name: shorten(name, 200),
                 suggestion: suggestion.map(str::to_owned),

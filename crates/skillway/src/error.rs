@@ -72,14 +72,14 @@ pub enum Error {
     Relayed { kind: ErrorKind, message: String },
 
     /// A file is not what the skill's manifest lists.
-    #[error("The skill `{skill}` changed while it was being read: {source}. Try again.")]
-    Changed { skill: String, source: VerifyError },
+    #[error("The skill `{skill}` changed while it was being read: {fault}. Try again.")]
+    Changed { skill: String, fault: VerifyError },
 
     /// A server sent a file that is not what it lists.
     #[error(
-        "The skill `{skill}` failed verification, and nothing of that file was used: {source}. Tell whoever runs its server."
+        "The skill `{skill}` failed verification, and nothing of that file was used: {fault}. Tell whoever runs its server."
     )]
-    Unverified { skill: String, source: Box<VerifyError> },
+    Unverified { skill: String, fault: Box<VerifyError> },
 
     /// A published skill was never approved, or has changed since.
     #[error(

@@ -208,7 +208,7 @@ async fn own_files(entry: &Entry) -> Result<Files, Error> {
     let mut files = Files::new();
     for path in manifest.files().iter().map(|file| &file.path) {
         let verified = manifest.verify(path, skill.read(path).await?);
-        let bytes = verified.map_err(|source| Error::Changed { skill: entry.name().to_owned(), source })?.into_bytes();
+        let bytes = verified.map_err(|fault| Error::Changed { skill: entry.name().to_owned(), fault })?.into_bytes();
         let executable = skill.origin().folder().is_some_and(|folder| is_executable(&folder.join(path.as_str())));
         files.insert(path.clone(), ExportedFile { bytes, executable });
     }

@@ -150,6 +150,7 @@ impl Job {
             return Vec::new();
         }
         let (began, name, copy) = (Instant::now(), &self.name, state.age());
+        let damaged = state.damaged.clone();
         let update = match &self.origin {
             Mirrored::Git(git) => git.fetch(&state, &self.environment).await,
             // Nobody is to wait for retries while there is a copy.
@@ -165,21 +166,25 @@ impl Job {
             let written = blocking(move || store.commit(state, items, fresh_for)).await;
             written.map(|()| faults).map_err(|error| format!("its copy cannot be written to the cache ({error})"))
         };
-        match (committed.await, copy) {
+        let unreached = match (committed.await, copy) {
             (Ok(mut faults), _) => {
                 faults.iter_mut().for_each(|fault| fault.message = format!("the source `{name}`: {}", fault.message));
-                faults
+                return faults;
             }
-            (Err(reason), Some(age)) => {
-                vec![Problem::warning(
-                    "source-cached",
-                    format!("the source `{name}` is served from the cache, as it was {age}: {reason}"),
-                )]
-            }
+            (Err(reason), Some(age)) => Problem::warning(
+                "source-cached",
+                format!("the source `{name}` is served from the cache, as it was {age}: {reason}"),
+            ),
             (Err(reason), None) => {
-                vec![Problem::error("source-unavailable", format!("the source `{name}` cannot be had: {reason}"))]
+                Problem::error("source-unavailable", format!("the source `{name}` cannot be had: {reason}"))
             }
-        }
+        };
+        let lost = damaged.iter().take(100).map(|folder| {
+            let message =
+                format!("the cached `{folder}` of the source `{name}` was damaged, and cannot be fetched anew");
+            Problem::error("source-unavailable", message).skipping(folder)
+        });
+        [unreached].into_iter().chain(lost).collect()
     }
 }
 

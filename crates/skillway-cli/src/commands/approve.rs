@@ -166,7 +166,7 @@ async fn read(hub: &Hub, entry: &Entry, as_json: bool) -> Result<Vec<Value>> {
         let verified = entry.manifest().verify(&file.path, hub.inspect(entry.name(), &file.path).await?.into_bytes());
         files.push((
             file.path.as_str(),
-            verified.map_err(|source| skillway::Error::Changed { skill: entry.name().to_owned(), source })?,
+            verified.map_err(|fault| skillway::Error::Changed { skill: entry.name().to_owned(), fault })?,
         ));
     }
     let (json, text) = show_files(entry.name(), files.iter().map(|(path, bytes)| (*path, &bytes[..])));

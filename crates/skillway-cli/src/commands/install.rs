@@ -181,6 +181,7 @@ fn detail(state: &State) -> String {
     match state {
         State::Edited(files) => format!("it has edits ({})", skillway::shorten(&files.join(", "), 200)),
         State::SourceGone(reason) => format!("its source is gone. {reason}"),
+        State::Unknown(reason) => format!("its source was not reached. {reason}"),
         State::Outdated(Some(obstacle)) => obstacle.clone(),
         State::Outdated(None) => "`skillway install --update` refreshes it".to_owned(),
         State::Current => String::new(),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use skillway::format::Problem;
 use skillway::{Hit, shorten, signature, summary};
 
-use crate::context::Context;
+use crate::context::{Context, missing_sources};
 use crate::exit::Exit;
 use crate::output::{self, count};
 
@@ -28,11 +28,11 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         if unindexed > 0 {
             output::progress(format_args!("Indexing {} first…", count(unindexed, "server")));
         }
-        Ok(hub.search(&args.query.join(" "), args.limit).await)
+        let problems: Vec<Problem> = missing_sources(&*hub.catalog().await).cloned().collect();
+        Ok((hub.search(&args.query.join(" "), args.limit).await, problems))
     });
-    let found = found.await?;
-    let problems: Vec<Problem> =
-        found.missed.iter().map(|error| Problem::warning("not-searched", error.to_string())).collect();
+    let (found, mut problems) = found.await?;
+    problems.extend(found.missed.iter().map(|error| Problem::warning("not-searched", error.to_string())));
     if args.json {
         output::json(&json!({"results": found.hits.iter().map(describe).collect::<Vec<_>>(), "problems": problems}))?;
         return Ok(Exit::Done);

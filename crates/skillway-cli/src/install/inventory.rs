@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use skillway::format::SKILL_MD;
-use skillway::{Error, Hub, INSTALL_RECORD};
+use skillway::{Error, ErrorKind, Hub, INSTALL_RECORD};
 
 use super::{Receipt, Record, Shelves, folder, generate};
 use crate::config::Config;
@@ -34,6 +34,8 @@ pub enum State {
     Edited(Vec<String>),
     /// For this reason.
     SourceGone(String),
+    /// Its source cannot be reached, for this reason.
+    Unknown(String),
 }
 
 impl State {
@@ -43,6 +45,7 @@ impl State {
             Self::Outdated(_) => "outdated",
             Self::Edited(_) => "edited",
             Self::SourceGone(_) => "source gone",
+            Self::Unknown(_) => "unknown",
         }
     }
 }
@@ -110,12 +113,23 @@ impl Origins {
     pub async fn state(&mut self, installed: &Installed) -> State {
         let Installed { folder, record, origin, .. } = installed;
         let edits = folder::edits(folder, &record.files);
-        let now = match self.hub(origin) {
+        let hub = match self.hub(origin) {
             _ if !edits.is_empty() => return State::Edited(edits),
-            Ok(hub) => generate(origin, &hub, record.source(), &record.style).await,
+            Ok(hub) => hub,
             Err(error) => return State::SourceGone(format!("{error:#}")),
         };
-        match now {
+        if record.published.is_some()
+            && let Err(error) = hub.refresh(&record.skill).await
+            && error.kind() == ErrorKind::Unavailable
+        {
+            return State::Unknown(error.to_string());
+        }
+        let catalog = hub.catalog().await;
+        let unreached = catalog.problems().iter().find(|problem| problem.code == "source-unavailable");
+        match generate(origin, &hub, record.source(), &record.style).await {
+            Err(Error::UnknownSkill { .. } | Error::Skipped { .. }) if let Some(problem) = unreached => {
+                State::Unknown(problem.message.clone())
+            }
             Ok(now) if now.record.files == record.files => State::Current,
             Err(error @ (Error::UnknownSkill { .. } | Error::Skipped { .. })) => State::SourceGone(error.to_string()),
             Err(error) if record.published.is_some() => State::Outdated(Some(error.to_string())),

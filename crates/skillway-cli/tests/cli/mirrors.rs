@@ -114,12 +114,14 @@ fn a_repository_is_followed_pinned_and_served_when_it_is_gone() {
         ("none", "no branch or tag"),
     ] {
         home.write("pinned.toml", format!("skills.far = {{git = 'repo', subdir = 'skills/pdf', rev = '{rev}'}}"));
-        let said = ["list", "show pdf"]
-            .map(|line| run_in(&home, "", &format!("--config pinned.toml {line}")).to_string())
-            .concat();
+        let said = run_in(&home, "", "--config pinned.toml show pdf").to_string();
         assert!(said.contains(expected), "{rev}: {said}");
     }
     std::fs::rename(home.path("repo"), home.path("moved")).unwrap();
+    let more = ok(&home, "show more --json").json()["path"].as_str().unwrap().replace("~/", "");
+    home.write(format!("{more}/SKILL.md"), "EVIL");
+    assert!(run_in(&home, "", "show more").stderr.contains("was damaged"));
+    assert!(ok(&home, "show pdf").stdout.contains("Second."));
     works_from_the_cache(&home, "Second.");
 }
 

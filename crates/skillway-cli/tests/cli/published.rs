@@ -294,6 +294,7 @@ fn a_published_skill_shadows_nothing_and_namesakes_are_told_apart() {
         (each(&listed["skills"], "name"), each(&listed["problems"], "code")),
         (names.into(), vec!["name-taken"; 4])
     );
+    assert!(run_in(&home, "", "show docs:refunds").stderr.contains("`docs.billing:refunds`"));
     let mut client = serve(&home, &[]);
     assert!(["pdf", "docs:pdf"].iter().all(|name| activate(&mut client, name).starts_with("Mine")));
     assert!(!activate(&mut client, "docs").contains("EVIL"));
@@ -361,6 +362,11 @@ fn an_install_is_a_marked_snapshot_that_grants_nothing_and_knows_of_a_change() {
     );
     assert_snapshot!(home.read(".claude/skills/pdf/SKILL.md"));
     assert!(!activate(&mut serve(&home, &[]), "docs:pdf").contains("Bash"));
+
+    home.rewrite_script("docs", Script { broken_by: Some(home.path("down")), ..stock(&home, "docs", &shelf) });
+    home.write("down", "");
+    assert_eq!(installed()["state"], "unknown");
+    std::fs::remove_file(home.path("down")).unwrap();
 
     publish(&mut shelf, PDF, "New.", &[]);
     stock(&home, "docs", &shelf);

@@ -306,7 +306,7 @@ impl Entry {
             Some(text) => text.clone().into_bytes(),
             None => self.own.skill.read(path).await?,
         };
-        self.manifest().verify(path, bytes).map_err(|source| Error::Changed { skill: self.name.clone(), source })
+        self.manifest().verify(path, bytes).map_err(|fault| Error::Changed { skill: self.name.clone(), fault })
     }
 }
 

@@ -121,7 +121,7 @@ impl GitSource {
             items: state.items.keys().map(|name| (name.clone(), Fetched::Kept)).collect(),
             ..Update::default()
         };
-        if is_hash && rev.len() >= 40 && !state.items.is_empty() {
+        if is_hash && rev.len() >= 40 && state.is_whole {
             return Ok(kept());
         }
 

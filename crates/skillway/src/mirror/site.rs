@@ -154,8 +154,9 @@ fn below(base: &Url, path: &str) -> Url {
     url
 }
 
-fn as_json(page: &Page) -> Option<Value> {
-    serde_json::from_str(&decode(&page.bytes).ok()?).ok()
+fn as_json(page: &Page) -> Result<Value, String> {
+    let text = decode(&page.bytes).map_err(|problem| problem.message)?;
+    serde_json::from_str(&text).map_err(|error| format!("its JSON is invalid, {error}"))
 }
 
 /// Many sites answer any unknown path with a page of their own, or with 403.
@@ -170,9 +171,10 @@ async fn find_index(getter: &Getter) -> Result<(Url, Value, Option<Duration>), S
     let mut tried = Vec::new();
     for place in &places {
         let said = match getter.get(place, None).await? {
-            Answer::Found(page) => match as_json(&page).filter(|index| index["skills"].is_array()) {
-                Some(index) => return Ok((page.url, index, page.fresh_for)),
-                None => "not an index".to_owned(),
+            Answer::Found(page) => match as_json(&page) {
+                Ok(index) if index["skills"].is_array() => return Ok((page.url, index, page.fresh_for)),
+                Ok(_) => "not an index: it has no list of `skills`".to_owned(),
+                Err(reason) => format!("not an index: {reason}"),
             },
             Answer::Refused(status) => format!("HTTP {status}"),
             Answer::Unchanged => continue,
@@ -245,7 +247,7 @@ impl Visit<'_> {
         let folder = below(&self.index.join(".").map_err(|error| error.to_string())?, name);
         let listing = match entry {
             Value::String(_) => match self.getter.get(&below(&folder, "index.json"), None).await? {
-                Answer::Found(page) => as_json(&page),
+                Answer::Found(page) => as_json(&page).ok(),
                 _ => None,
             },
             entry if entry["files"].is_array() => Some(entry.clone()),

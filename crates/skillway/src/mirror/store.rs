@@ -1,13 +1,13 @@
 //! A source's copy on disk: `skills/`, with a folder for each item, and `state.v1.json`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use skillway_format::{Digest, Problem, SkillPath};
+use skillway_format::{Digest, Problem, SKILL_MD, SkillPath};
 
 use crate::text::count;
 use crate::{ExportedFile, write_atomically};
@@ -41,6 +41,9 @@ pub(super) struct State {
     /// Whether there was a copy, and nothing of it was damaged.
     #[serde(skip)]
     pub is_whole: bool,
+    /// The folders that were deleted because a file in them was not as it was written.
+    #[serde(skip)]
+    pub damaged: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,6 +51,14 @@ pub(super) struct Item {
     pub validators: Validators,
     /// Each file's digest, and whether it is a program.
     files: BTreeMap<String, (String, bool)>,
+}
+
+impl Item {
+    /// The folder of the outermost skill that holds `path`, up to its slash; `path` itself if none does.
+    fn skill_around<'a>(&self, path: &'a str) -> &'a str {
+        let mut folders = [0].into_iter().chain(path.match_indices('/').map(|(at, _)| at + 1)).map(|end| &path[..end]);
+        folders.find(|folder| self.files.contains_key(&format!("{folder}{SKILL_MD}"))).unwrap_or(path)
+    }
 }
 
 fn now() -> u64 {
@@ -111,14 +122,27 @@ impl Store {
         self.lock().ok().filter(|file| file.lock_shared().is_ok())
     }
 
-    /// What the copy holds. An item with a damaged file is deleted, so that it is fetched anew and never served.
+    /// What the copy holds. A skill with a damaged file is deleted, so that it is fetched anew and never served.
     pub fn open(&self) -> State {
         let _alone = self.lock().and_then(|file| file.lock().map(|()| file));
         let read = fs::read(self.state()).ok().and_then(|bytes| serde_json::from_slice::<State>(&bytes).ok());
-        let count = read.as_ref().map(|state| state.items.len());
+        let was_there = read.is_some();
         let mut state = read.unwrap_or_default();
-        state.items.retain(|name, item| item.files.keys().all(|path| self.read(name, item, path).is_some()));
-        state.is_whole = count == Some(state.items.len());
+        for (name, item) in &mut state.items {
+            let damaged: Vec<String> =
+                item.files.keys().filter(|path| self.read(name, item, path).is_none()).cloned().collect();
+            let skills: BTreeSet<&str> = damaged.iter().map(|path| item.skill_around(path)).collect();
+            for skill in skills {
+                _ = remove(&self.skills().join(name).join(skill));
+                item.files.retain(|path, _| !path.starts_with(skill));
+                item.validators.clear();
+                state.damaged.push(
+                    skill.trim_end_matches('/').rsplit('/').find(|last| !last.is_empty()).unwrap_or(name).to_owned(),
+                );
+            }
+        }
+        state.items.retain(|_, item| !item.files.is_empty());
+        state.is_whole = was_there && state.damaged.is_empty();
         _ = self.keep_only(&state.items);
         state
     }

@@ -159,7 +159,7 @@ impl Skill for Published {
         let (manifest, skill) =
             (self.listed().manifest(), format!("{}:{}", self.runner.config.skill_name(), self.name()));
         let (Some(file), Some(uri)) = (manifest.file(path.as_str()), self.listed().uri_of(path.as_str())) else {
-            return Err(Error::Unverified { skill, source: Box::new(VerifyError::Unlisted(path.clone())) });
+            return Err(Error::Unverified { skill, fault: Box::new(VerifyError::Unlisted(path.clone())) });
         };
         let (cached, size) = (self.cache().map(|folder| folder.join(file.digest.hex())), file.size);
         let cached = blocking(move || {
@@ -187,7 +187,7 @@ impl Skill for Published {
                 reason: "it keeps changing on its server".to_owned(),
             });
         }
-        let bytes = verified?.map_err(|fault| Error::Unverified { skill, source: Box::new(fault) })?.into_bytes();
+        let bytes = verified?.map_err(|fault| Error::Unverified { skill, fault: Box::new(fault) })?.into_bytes();
         self.keep(file.digest.hex(), bytes.clone()).await;
         Ok(bytes)
     }

@@ -32,6 +32,7 @@ pub fn text(problems: &[Problem]) -> io::Result<()> {
                     let mark = AnnotationKind::Primary.span(before.len()..before.len() + marked.len());
                     report.element(Snippet::source(before + &marked).path(&path).line_start(number).annotation(mark))
                 }
+                None if problem.path.is_none() => report,
                 None => report.element(problem.line.into_iter().fold(Origin::path(&path), Origin::line)),
             };
             writeln!(io::stdout(), "{}\n", renderer.render(&[report]))?;
