@@ -16,6 +16,8 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 NODE_PROGRAMS = REPOSITORY / "interop" / "node_modules" / ".bin"
 PYTHON_PROGRAMS = Path(sys.executable).parent
 SKILLWAY = os.environ["SKILLWAY_PROGRAM"]
+BUILT = Path(os.environ.get("CARGO_TARGET_DIR", REPOSITORY / "target")) / "debug"
+APART = PYTHON_PROGRAMS.parent / "apart"
 PATIENCE = 90
 
 
@@ -59,9 +61,9 @@ class Home:
     def serving(
         self, command: Sequence[str | Path], cwd: Path | None = None, more: dict[str, str] | None = None
     ) -> Iterator[str]:
-        """Runs a `skillway serve` command on a free port, and gives its URL."""
+        """Runs a server that says where it listens, `skillway serve` on a free port, and gives its URL."""
         with subprocess.Popen(
-            [*command, "--listen", "127.0.0.1:0"],
+            [*command, *(["--listen", "127.0.0.1:0"] if "serve" in command else [])],
             cwd=cwd or self.path,
             env=self.environment | (more or {}),
             stderr=subprocess.PIPE,

@@ -5,6 +5,7 @@ mod foreign;
 mod layers;
 pub mod secrets;
 mod server;
+mod serving;
 mod skills;
 mod table;
 pub mod trust;
@@ -16,6 +17,7 @@ use skillway::format::{Digest, Problem};
 use skillway::{Environment, UpstreamConfig, Workspace, nearest};
 
 pub use layers::{PROJECT_FILE, Sources};
+pub use serving::{KEYS as SERVING_KEYS, Serving, Surface};
 pub use skills::Skills;
 pub use table::Source;
 
@@ -27,7 +29,7 @@ use table::Table;
 /// The version of the file's format, which a file may state as `version`.
 const FORMAT: i64 = 1;
 
-const TOP_KEYS: [&str; 6] = ["version", "history", "skills", "servers", "workspaces", "agents"];
+const TOP_KEYS: [&str; 7] = ["version", "history", "serve", "skills", "servers", "workspaces", "agents"];
 pub const WORKSPACE_KEYS: [&str; 6] = ["include", "allow", "deny", "read_only", "aggregate", "description"];
 
 #[derive(Default)]
@@ -38,6 +40,9 @@ pub struct Config {
     pub workspaces: Vec<Workspace>,
     pub agents: Vec<Agent>,
     pub history: history::Settings,
+    pub serving: Serving,
+    /// Present if the file is agentskills' `server.json`.
+    pub agentskills: Option<crate::agentskills::Manner>,
     pub problems: Vec<Problem>,
     /// Whether it names any source or server, even one that is broken or switched off.
     pub has_entries: bool,
@@ -126,6 +131,10 @@ impl Config {
                 config.history.content = table.boolean("content")?.unwrap_or(config.history.content);
             }
             None => {}
+        }
+        if let Some(table) = top.table("serve")? {
+            config.problems.extend(table.unknown_keys(&SERVING_KEYS));
+            config.serving = Serving::read(&table)?;
         }
         let history = config.history;
         for entry in top.entries("servers") {

@@ -4,9 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use skillway::format::Problem;
-use skillway::{CallToolResult, Catalog, Environment, FolderSource, Hub, MirrorSource, ToolCall, Upstream, Workspace};
+use skillway::{
+    CallToolResult, Catalog, Environment, FolderSource, Hub, HubBuilder, MirrorSource, Source, ToolCall, Upstream,
+    Workspace,
+};
 
 use crate::agents::Agents;
+use crate::agentskills::{Rules, Single};
 use crate::config::{Config, Server, Skills, Sources};
 use crate::daemon::{Job, Shared, Work};
 use crate::exit::Usage;
@@ -170,19 +174,19 @@ impl Context {
             hub = hub.source(follow(FolderSource::if_present(name, folder)));
         }
         for (name, skills) in config.folders {
+            let rules = config.agentskills.as_ref().and_then(|manner| manner.rules.get(&name));
             hub = match skills {
-                Skills::Folder(folder) => hub.source(follow(FolderSource::new(name, folder))),
+                Skills::Folder(folder) => with_source(hub, follow(FolderSource::new(name, folder)), rules),
                 Skills::Mirror(origin) => {
                     let is_refreshed =
                         self.refreshing.as_ref().is_some_and(|names| names.is_empty() || names.contains(&name));
                     let mirror = MirrorSource::new(name, origin, &self.places()?.mirrors(), self.environment.clone());
-                    hub.source(if watched {
-                        mirror.watched()
-                    } else if is_refreshed {
-                        mirror.thorough()
-                    } else {
-                        mirror
-                    })
+                    let mirror = match watched {
+                        true => mirror.watched(),
+                        false if is_refreshed => mirror.thorough(),
+                        false => mirror,
+                    };
+                    with_source(hub, mirror, rules)
                 }
             };
         }
@@ -199,6 +203,13 @@ impl Context {
         }
         hub.close().await;
         outcome
+    }
+}
+
+fn with_source(hub: HubBuilder, source: impl Source, rules: Option<&Rules>) -> HubBuilder {
+    match rules {
+        Some(rules) => hub.source(Single::new(source, rules.clone())),
+        None => hub.source(source),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `skillway` command: parse the arguments, run one command, map its outcome to an exit code.
 
 mod agents;
+mod agentskills;
 mod args;
 mod audit;
 mod clients;

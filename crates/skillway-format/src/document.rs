@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 
+use serde_json::{Map, Value};
+
 use crate::frontmatter::Layout;
 use crate::rules::{self, MAX_REPORTS};
-use crate::{Frontmatter, Problem, yaml};
+use crate::{FileEntry, Frontmatter, Manifest, Problem, yaml};
 
 /// A `SKILL.md` that could be understood.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +15,8 @@ pub struct Document {
     description: String,
     corrected: Option<String>,
     repairs: Vec<Problem>,
+    /// The fields that a repair has changed, with their values as they were.
+    unrepaired: Map<String, Value>,
 }
 
 /// The text of a file: UTF-8, or what its byte order mark says. The mark is dropped.
@@ -47,7 +51,15 @@ impl Document {
         corrected.as_deref().map(Layout::of).transpose()?;
         repairs.extend(ruling.repairs);
         repairs.sort_by_key(|repair| repair.line);
+        let written = if ruling.changed { root.value() } else { Value::Null };
+        let was_changed = |(key, value): &(&String, &Value)| {
+            *key != "name"
+                && *key != "description"
+                && ruling.fields.get(*key).is_some_and(|repaired| repaired != *value)
+        };
+        let unrepaired = written.as_object().into_iter().flatten().filter(was_changed);
         Ok(Self {
+            unrepaired: unrepaired.map(|(key, value)| (key.clone(), value.clone())).collect(),
             frontmatter: Frontmatter::from_valid(ruling.fields),
             description: ruling.description,
             corrected,
@@ -73,6 +85,11 @@ impl Document {
     /// Each rule of the format that the written file breaks.
     pub fn repairs(&self) -> &[Problem] {
         &self.repairs
+    }
+
+    /// The manifest of a skill with this `SKILL.md`, which `files` have as it is served.
+    pub fn manifest(&self, files: impl IntoIterator<Item = FileEntry>) -> Manifest {
+        Manifest::new(self.frontmatter.clone(), files).with_unrepaired(self.unrepaired.clone())
     }
 }
 

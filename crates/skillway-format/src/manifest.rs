@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::limits::{MAX_SKILL_BYTES, MAX_SKILL_FILES};
 use crate::{Digest, Frontmatter, Problem, SKILL_MD, SkillPath};
@@ -34,6 +34,8 @@ pub struct Manifest {
     /// Sorted by path, each path once.
     files: Vec<FileEntry>,
     partial: bool,
+    /// The fields that a repair has changed, with their values as they were.
+    unrepaired: Map<String, Value>,
 }
 
 /// Bytes that have been checked against a [`Manifest`]. Nothing else can make this type.
@@ -72,7 +74,19 @@ impl Manifest {
     /// A manifest of `files`, which include `SKILL.md`. Of two with one path, the later counts.
     pub fn new(frontmatter: Frontmatter, files: impl IntoIterator<Item = FileEntry>) -> Self {
         let by_path: BTreeMap<SkillPath, FileEntry> = files.into_iter().map(|file| (file.path.clone(), file)).collect();
-        Self { frontmatter, files: by_path.into_values().collect(), partial: false }
+        Self { frontmatter, files: by_path.into_values().collect(), partial: false, unrepaired: Map::new() }
+    }
+
+    pub(crate) fn with_unrepaired(self, unrepaired: Map<String, Value>) -> Self {
+        Self { unrepaired, ..self }
+    }
+
+    /// The frontmatter with the values that its author gave, such as a list where the format
+    /// wants text. The name and the description are as they are served.
+    pub fn written_fields(&self) -> Map<String, Value> {
+        let mut fields = self.frontmatter.fields().clone();
+        fields.extend(self.unrepaired.clone());
+        fields
     }
 
     /// Says whether the skill has further files, too big or too many to be listed.

@@ -26,6 +26,9 @@ pub struct Script {
     pub page_size: Option<usize>,
     /// Whether it also has a resource, a prompt, and the tools `progress`, `ask`, `roots` and `sample`.
     pub talkative: bool,
+    /// Whether it has that resource and prompt, a template, completions and subscriptions. A tool
+    /// named `touch` then updates the resource, and adds another.
+    pub lively: bool,
     /// Whether every page of the list has a new cursor.
     pub endless: bool,
     /// Whether it ignores the cursor, and so repeats its first page.

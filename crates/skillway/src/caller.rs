@@ -19,6 +19,20 @@ pub trait Caller: Send + Sync + 'static {
     /// Asks them, and gives the result that MCP defines for the question; `None` if they
     /// cannot be asked.
     async fn ask(&self, question: Question) -> Option<Value>;
+
+    /// The same under a `key` that names the question within its call. An MCP client may send
+    /// the answer to such a question in advance.
+    async fn ask_as(&self, _key: &str, question: Question) -> Option<Value> {
+        self.ask(question).await
+    }
+
+    /// Whether they say that they answer questions of this kind.
+    fn can_answer(&self, question: &Question) -> bool {
+        !matches!(question, Question::Sample(_))
+    }
+
+    /// Gives them a message for their log. `level` is one of MCP's, such as `info`. It must not block.
+    fn log(&self, _level: &str, _data: Value) {}
 }
 
 /// How far a call has come.
@@ -33,6 +47,13 @@ pub struct Progress {
     pub message: Option<String>,
 }
 
+impl Progress {
+    /// A report of `progress` out of `total`, without a message.
+    pub fn new(progress: f64, total: Option<f64>) -> Self {
+        Self { progress, total, message: None }
+    }
+}
+
 /// What a server, or Skillway itself, wants to know during a call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -41,4 +62,17 @@ pub enum Question {
     Form(Value),
     /// The folders that the caller works in: `roots/list`.
     Roots,
+    /// A turn of the caller's model: the parameters of `sampling/createMessage`.
+    Sample(Value),
+}
+
+impl Question {
+    /// The capability that an MCP client needs for it.
+    pub(crate) fn capability(&self) -> &'static str {
+        match self {
+            Self::Form(_) => "elicitation",
+            Self::Roots => "roots",
+            Self::Sample(_) => "sampling",
+        }
+    }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 
 use skillway_format::Problem;
 
-pub(crate) use assemble::{Shelf, assemble};
+pub(crate) use assemble::{Shelf, assemble, describe};
 pub use entry::Entry;
 pub(crate) use entry::Member;
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rmcp::ErrorData;
 use skillway_format::{Problem, UnsafePath, VerifyError};
 
 use crate::suggest::did_you_mean;
@@ -114,6 +115,22 @@ pub enum Error {
     /// The skill's code or its server reported a failure in place of a result.
     #[error("`{subject}` failed: {reason}")]
     Failed { subject: String, reason: String },
+
+    /// A server answered with an error of the protocol, which a gateway passes on.
+    #[error("`{subject}` failed: {reason}")]
+    Protocol { subject: String, reason: String, error: Box<ErrorData> },
+
+    /// A question could not be put to the caller, who lacks that capability of MCP or has left.
+    #[error("This needs an answer from the client (`{capability}`), which did not give one.")]
+    Unanswered { capability: &'static str },
+
+    /// A skill that was made in code breaks a rule.
+    #[error("The skill `{skill}` is not valid: {reason}")]
+    Invalid { skill: String, reason: String },
+
+    /// A name that was registered in code is in use.
+    #[error("The name `{name}` is taken by {holder}, so {newcomer} cannot have it. {advice}")]
+    Taken { name: String, holder: String, newcomer: String, advice: &'static str },
 }
 
 /// The four ways to fail, as the command line's exit codes tell them apart.
@@ -157,13 +174,17 @@ impl Error {
             | Self::Export { .. }
             | Self::UnknownFile { .. }
             | Self::UnsafePath(_)
+            | Self::Invalid { .. }
+            | Self::Taken { .. }
             | Self::Arguments { .. } => ErrorKind::Usage,
             Self::Start { .. }
             | Self::LoginNeeded { .. }
             | Self::Login { .. }
             | Self::Died { .. }
             | Self::Timeout { .. } => ErrorKind::Unavailable,
-            Self::Unreadable { .. } | Self::Failed { .. } => ErrorKind::Failed,
+            Self::Unreadable { .. } | Self::Failed { .. } | Self::Protocol { .. } | Self::Unanswered { .. } => {
+                ErrorKind::Failed
+            }
             Self::Relayed { kind, .. } => *kind,
         }
     }

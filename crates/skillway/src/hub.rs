@@ -4,7 +4,9 @@ mod arguments;
 mod call;
 mod flags;
 mod indexing;
+mod offer;
 mod published;
+mod registry;
 mod state;
 mod view;
 
@@ -18,6 +20,7 @@ use tokio_util::sync::DropGuard;
 pub(crate) use arguments::Checker;
 pub use call::{CallEvent, Outcome};
 pub(crate) use flags::parse as parse_flags;
+pub(crate) use registry::Naming;
 pub(crate) use state::{Snapshot, init};
 use state::{State, guarded};
 use view::View;
@@ -128,6 +131,15 @@ impl Hub {
         HubBuilder::default()
     }
 
+    /// A hub with no source, for skills that are [registered](Self::register).
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime.
+    #[expect(clippy::new_without_default, reason = "it needs a runtime, which a default value should not")]
+    pub fn new() -> Self {
+        Self::builder().start()
+    }
+
     /// The current catalog. It waits for the first load, so it is never partial.
     pub async fn catalog(&self) -> Arc<Catalog> {
         self.snapshot().await.current
@@ -168,7 +180,7 @@ impl Hub {
     pub async fn read(&self, skill: &str, path: &str) -> Result<Content, Error> {
         let mut entry = self.find(skill).await?;
         if entry.is_address(path) {
-            return Ok(Content::Reference(guarded(skill, call::fetch(&entry, path)).await?.content));
+            return Ok(Content::Reference(self.fetch(skill, path).await?));
         }
         let path = match path.trim_matches(['/', '.']) {
             "" if !path.contains("..") => None,
@@ -261,6 +273,11 @@ impl Hub {
     /// Each new snapshot; `None` until the first load ends.
     pub(crate) fn snapshots(&self) -> watch::Receiver<Option<Snapshot>> {
         self.view.published.subscribe()
+    }
+
+    /// Is cancelled when the hub closes.
+    pub(crate) fn closing(&self) -> tokio_util::sync::CancellationToken {
+        self.state.closed.child_token()
     }
 
     /// The skills that are known without waiting for a load.

@@ -23,7 +23,8 @@ use skillway_format::{SKILL_MD, decode};
 pub(crate) use definitions::pinned;
 
 use crate::hub::Checker;
-use crate::limits::{MAX_INLINE_BINARY_BYTES, MAX_SEARCH_RESULTS};
+use crate::limits::MAX_SEARCH_RESULTS;
+use crate::presentation::Presentation;
 use crate::server::uri;
 use crate::{Caller, Catalog, Content, Entry, Error, Hub, ToolCall, render};
 use acting::Acting;
@@ -33,23 +34,30 @@ use results::Results;
 
 const DEFAULT_SEARCH_RESULTS: usize = 5;
 
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    /// Whether callers may be on other machines, and so cannot use a skill's folder.
+    pub is_remote: bool,
+    /// Whether registered skills' tools are offered beside these, and so need none of them.
+    pub beside_registered: bool,
+    /// Skills that the client knows from elsewhere, and so is not told of.
+    pub known: Vec<String>,
+    pub presentation: Presentation,
+}
+
 pub(crate) struct Lazy {
     hub: Hub,
-    /// Whether callers are on this machine, and so can use a skill's folder.
-    local: bool,
-    /// Skills that the client knows from elsewhere, and so is not told of.
-    known: Vec<String>,
+    settings: Settings,
     results: Results,
     acting: Acting,
     checkers: std::sync::OnceLock<Vec<(Tool, Checker)>>,
 }
 
 impl Lazy {
-    pub fn new(hub: Hub, local: bool, known: Vec<String>) -> Self {
+    pub fn new(hub: Hub, settings: Settings) -> Self {
         Self {
             hub,
-            local,
-            known,
+            settings,
             results: Results::default(),
             acting: Acting::default(),
             checkers: std::sync::OnceLock::new(),
@@ -57,12 +65,13 @@ impl Lazy {
     }
 
     /// The tools that `catalog` has a use for.
-    pub fn tools(&self, catalog: &Catalog) -> Vec<Tool> {
-        definitions::list(catalog, &self.instructions(), &self.known)
+    pub async fn tools(&self, catalog: &Catalog) -> Vec<Tool> {
+        let lone = self.settings.presentation.lone_skill(catalog.for_model()).await;
+        definitions::list(catalog, &self.instructions(), &self.settings, lone)
     }
 
     pub fn instructions(&self) -> String {
-        definitions::instructions(&self.hub, &self.known)
+        definitions::instructions(&self.hub, &self.settings.known)
     }
 
     /// Runs one of our tools; `None` if there is none of that name. A failure is a result,
@@ -91,7 +100,7 @@ impl Lazy {
     pub async fn activate(&self, name: &str) -> Result<String, Error> {
         let activation = self.hub.activate(name).await?;
         self.acting.begin(&activation.entry);
-        Ok(activation::text(&activation, &*self.hub.catalog().await, self.local))
+        Ok(activation::text(&activation, &*self.hub.catalog().await, !self.settings.is_remote))
     }
 
     async fn run(&self, tool: Fixed, mut call: ToolCall) -> Result<CallToolResult, Error> {
@@ -196,12 +205,15 @@ impl Lazy {
                 return excerpt(&lines.collect::<String>());
             }
         };
-        if let Some(text) = decode(&bytes).ok().filter(|text| !text.contains('\0')) {
+        if let Some(image) = self.settings.presentation.image(&bytes) {
+            return CallToolResult::success(vec![image]);
+        } else if let Some(text) = decode(&bytes).ok().filter(|text| !text.contains('\0')) {
             return excerpt(&text);
         }
-        if bytes.len() > MAX_INLINE_BINARY_BYTES {
+        let limit = self.settings.presentation.max_inline_binary_bytes;
+        if bytes.len() > limit {
             return failure(format!(
-                "`{path}` is a binary file of {} bytes, and the limit for one in a reply is {MAX_INLINE_BINARY_BYTES}. Use it from the skill's folder, or read it as a resource.",
+                "`{path}` is a binary file of {} bytes, and the limit for one in a reply is {limit}. Use it from the skill's folder, or read it as a resource.",
                 bytes.len()
             ));
         }
@@ -212,10 +224,15 @@ impl Lazy {
     }
 }
 
+/// Whether `name` is that of one of the five tools.
+pub(crate) fn is_fixed(name: &str) -> bool {
+    Fixed::named(name).is_some()
+}
+
 fn success(text: String) -> CallToolResult {
     CallToolResult::success(vec![ContentBlock::text(text)])
 }
 
-fn failure(text: String) -> CallToolResult {
+pub(crate) fn failure(text: String) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(text)])
 }

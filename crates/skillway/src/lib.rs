@@ -1,20 +1,87 @@
-//! Serve Agent Skills over MCP, and use MCP servers as skills.
+//! Package tools as a skill once; then call it in process, or serve it over MCP on any transport.
 //!
-//! **A skill is files plus optional tools.** A folder has files. An MCP server has tools,
-//! and its `SKILL.md` is rendered from them. Five types carry everything else:
+//! **A skill is files plus optional tools.** A folder has files. An MCP server has tools, and its
+//! `SKILL.md` is rendered from them. A Rust value may have both. A [`Hub`] holds them all, and a
+//! [`Server`] offers a hub over MCP. It runs on Tokio.
 //!
-//! - a [`Skill`] is one such thing, and its [`Manifest`](format::Manifest) names its files;
-//! - a [`Source`] supplies skills: a [`FolderSource`], an [`Upstream`] server, or your own;
-//! - a [`Catalog`] is a snapshot of all of them;
-//! - the [`Hub`] keeps the catalog current, and searches, activates, reads and calls.
+//! # Make a skill, and call it
 //!
-//! A [`Server`] offers a hub over MCP.
+//! A tool is a closure. Its schema comes from its argument's type, doc comments included.
 //!
 //! ```
-//! use skillway::{FolderSource, Hub};
+//! use skillway::{Hub, SkillBuilder, ToolCall, schemars};
+//!
+//! #[derive(serde::Deserialize, schemars::JsonSchema)]
+//! struct Visitor {
+//!     /// Whom to greet.
+//!     name: String,
+//! }
 //!
 //! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # async fn main() -> Result<(), skillway::BoxError> {
+//! let greeter = SkillBuilder::new("greeter", "Greets visitors.")
+//!     .instructions("Greet each visitor once, by name.")
+//!     .tool("greet", "Says hello.", async |Visitor { name }| Ok(format!("Hello, {name}!")))
+//!     .read_only()
+//!     .build()?;
+//!
+//! let hub = Hub::new();
+//! hub.register(greeter).await?;
+//!
+//! let result = hub.call("greeter", ToolCall::with("greet", [("name", "Ada")])).await?;
+//! assert_eq!(result.content[0].as_text().unwrap().text, "Hello, Ada!");
+//!
+//! // No protocol is involved, but the checks are the same: this runs nothing.
+//! assert!(hub.call("greeter", ToolCall::with("greet", [("nmae", "Ada")])).await.is_err());
+//! hub.close().await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! [`SkillBuilder`] also takes JSON schemas, files, prompts and resources. For a type of your own,
+//! implement [`Skill`]; only its name and description are required.
+//!
+//! # Serve it
+//!
+//! One line chooses the transport. Registered tools are offered under their own names, and skills
+//! may be registered and unregistered meanwhile. [`Surface`] has the other ways to offer them.
+//!
+//! ```no_run
+//! # use skillway::{Hub, Server};
+//! # use tokio::net::TcpListener;
+//! # async fn run(hub: Hub, transport: &str) -> std::io::Result<()> {
+//! let server = Server::new(hub.clone()).name("greeter").version("1.0.0");
+//! match transport {
+//!     "http" => server.http(TcpListener::bind("127.0.0.1:7433").await?).await?,
+//!     "sse" => server.sse(TcpListener::bind("127.0.0.1:7433").await?).await?,
+//!     _ => server.stdio().await?,
+//! }
+//! hub.close().await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Or mount it in your own axum 0.8 router, here at `/agents/mcp`:
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() {
+//! # let hub = skillway::Hub::new();
+//! let app: axum::Router = axum::Router::new().nest("/agents", skillway::Server::new(hub).router());
+//! # assert!(app.has_routes());
+//! # }
+//! ```
+//!
+//! # Add folders and other servers
+//!
+//! A [`Source`] supplies skills: a [`FolderSource`], an [`Upstream`] MCP server, a [`MirrorSource`]
+//! of a repository or a site, or your own. A server starts when it is first needed.
+//!
+//! ```
+//! use skillway::{FolderSource, Hub, Launch, Upstream, UpstreamConfig};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), skillway::BoxError> {
 //! # let folder = tempfile::tempdir()?;
 //! # let skills = folder.path();
 //! std::fs::create_dir(skills.join("tides"))?;
@@ -22,20 +89,35 @@
 //!     skills.join("tides/SKILL.md"),
 //!     "---\nname: tides\ndescription: Lists high and low tides.\n---\nAsk for the harbour.",
 //! )?;
+//! let git = UpstreamConfig::new("git", Launch::new("uvx", ["mcp-server-git"]));
 //!
-//! let hub = Hub::builder().source(FolderSource::new("mine", skills)).start();
-//! let found = hub.search("when is high tide?", 5).await;
-//! let active = hub.activate(found.hits[0].entry.name()).await?;
-//! assert_eq!(active.instructions(), "Ask for the harbour.");
+//! let hub = Hub::builder()
+//!     .source(FolderSource::new("mine", skills))
+//!     .source(Upstream::new(git, std::env::vars_os().collect()))
+//!     .start();
+//! assert_eq!(hub.catalog().await.entries().len(), 2);
+//! assert_eq!(hub.activate("tides").await?.instructions(), "Ask for the harbour.");
 //! hub.close().await;
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | List, get or search skills | [`Hub::catalog`], [`Hub::find`], [`Hub::search`] |
+//! | Read a skill's instructions or files | [`Hub::activate`], [`Hub::read`] |
+//! | Add or remove one | [`Hub::register`], [`Hub::register_prefixed`], [`Hub::unregister`] |
+//! | Report progress or ask the user, in a tool | [`ToolCall::progress`], [`ToolCall::ask`] |
+//! | See every call | [`Hub::events`] |
+//! | Hide skills and tools | [`Hub::within`] |
 
+mod agentskills;
 mod atomic;
 mod blocking;
+mod builder;
 mod caller;
 mod catalog;
+mod direct;
 mod error;
 mod export;
 mod folder;
@@ -43,7 +125,9 @@ mod hub;
 mod lazy;
 pub mod limits;
 mod mirror;
+mod offer;
 mod policy;
+mod presentation;
 mod publication;
 mod render;
 mod search;
@@ -57,6 +141,7 @@ mod workspace;
 
 pub use async_trait::async_trait;
 pub use atomic::write_atomically;
+pub use builder::{BoxError, BuiltSkill, SkillBuilder};
 pub use caller::{Caller, Progress, Question};
 pub use catalog::{Catalog, Entry};
 pub use error::{Error, ErrorKind};
@@ -64,13 +149,15 @@ pub use export::{ExportOptions, Exported, ExportedFile, INSTALL_RECORD};
 pub use folder::{CheckedSkill, FolderSource};
 pub use hub::{Activation, CallEvent, Content, Hub, HubBuilder, Outcome, SearchResults};
 pub use mirror::{GitSource, MirrorSource, Mirrored, SiteSource};
+pub use offer::Offer;
 pub use policy::ToolPolicy;
 pub use publication::{Approval, Changes, Publication};
 pub use render::{signature, summary};
 pub use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
+pub use rmcp::schemars;
 pub use search::Hit;
 pub use server::{Server, Surface};
-pub use skill::{Origin, Reference, Skill, ToolCall};
+pub use skill::{Origin, Skill, ToolCall, Updates};
 pub use skillway_format as format;
 pub use source::{Change, Source, Supply};
 pub use suggest::nearest;
@@ -80,3 +167,12 @@ pub use upstream::{
     VariableError,
 };
 pub use workspace::Workspace;
+
+/// The protocol's types for prompts, resources and completions.
+pub mod mcp {
+    pub use rmcp::ErrorData;
+    pub use rmcp::model::{
+        ArgumentInfo, CompleteRequestParams, CompletionInfo, GetPromptResult, Prompt, PromptArgument, PromptMessage,
+        Reference, Resource, ResourceContents, ResourceTemplate, Role, ToolAnnotations,
+    };
+}

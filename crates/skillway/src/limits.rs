@@ -30,6 +30,12 @@ pub const MAX_REPLY_CHARS: usize = 20_000;
 pub const PREVIEW_CHARS: usize = 10_000;
 /// Bytes of a skill's binary file that are returned to a model.
 pub const MAX_INLINE_BINARY_BYTES: usize = 64 * 1024;
+/// Bytes of an image in a reply to a model that can see, by default.
+pub const MAX_INLINE_IMAGE_BYTES: usize = 5 * 1024 * 1024;
+/// Characters of the instructions of a lone skill that a model is given unasked.
+pub const MAX_FAST_PATH_CHARS: usize = 1200;
+/// Open streams of the legacy HTTP+SSE transport, at one endpoint.
+pub const MAX_SSE_SESSIONS: usize = 1000;
 /// Bytes of long results that are kept for reading on; the oldest go first.
 pub const MAX_STORED_RESULT_BYTES: usize = 128 * 1024 * 1024;
 /// Results of one search by a model.
@@ -53,7 +59,9 @@ pub const MAX_PUBLISHED_SKILLS: usize = 10_000;
 /// Skills of one server that are kept although its listing omits them; the oldest go first.
 pub const MAX_UNLISTED_SKILLS: usize = 100;
 /// Resources of one server that are listed, and as many templates and prompts.
-pub const MAX_REFERENCES: usize = 200;
+pub const MAX_REFERENCES: usize = 2000;
+/// Characters of a tool's name that we make from its skill's and its own.
+pub const MAX_TOOL_NAME: usize = 64;
 /// Times that a server may answer one request by asking for input.
 pub const MAX_INPUT_ROUNDS: usize = 20;
 /// Calls that wait for a modern client to come back with an answer.

@@ -24,7 +24,7 @@ pub(crate) use types::Types;
 use crate::limits::{MAX_RENDERED_TOKENS, MAX_REPLY_CHARS};
 use crate::skill::is_read_only;
 use crate::text::{is_longer, prefix};
-use crate::{Entry, Reference, shorten};
+use crate::{Entry, shorten};
 
 /// What is left of the limit after the lines that an activation adds, and a margin for
 /// tokens being estimated.
@@ -72,9 +72,15 @@ pub(crate) fn files(head: &str, entry: &Entry) -> BTreeMap<SkillPath, String> {
         let tokens = BUDGET.saturating_sub(estimate_tokens(&text) + estimate_tokens(&references)).max(MIN_INDEX_TOKENS);
         let chars =
             (MAX_REPLY_CHARS - 1000).saturating_sub(text.chars().count() + references.len()).max(MIN_INDEX_TOKENS * 4);
+        let run = format!("with `call_tool` (skill `{}`), its arguments as a JSON object", entry.provider_name());
+        let run = match entry.registration() {
+            Some(naming) => {
+                format!("as the tool `{}`, where that is offered, or else {run}", naming.of(entry.name(), "TOOL"))
+            }
+            None => run,
+        };
         let how = format!(
-            "Run one with `call_tool` (skill `{}`), its arguments as a JSON object. Each is documented in full, with all its parameters, in this skill's file `tools/TOOL.md`.",
-            entry.provider_name()
+            "Run one {run}. Each is documented in full, with all its parameters, in this skill's file `tools/TOOL.md`."
         );
         let wording = Wording { how, search: ": `search_skills` gives the signatures of those that match a task" };
         let fits = |text: &str, worth: usize| !is_longer(text, chars) && estimate_tokens(text) <= tokens.min(worth);
@@ -88,14 +94,10 @@ pub(crate) fn files(head: &str, entry: &Entry) -> BTreeMap<SkillPath, String> {
 
 /// The section on a server's resources and prompts. Those that do not fit go into a file.
 fn references(entry: &Entry, files: &mut BTreeMap<SkillPath, String>) -> String {
-    let line = |reference: &Reference| {
-        format!(
-            "- `{}` {}\n",
-            shorten(&reference.address, 500).replace('`', "%60"),
-            shorten(&reference.description, 120)
-        )
+    let line = |(address, description): (String, &str)| {
+        format!("- `{}` {}\n", shorten(&address, 500).replace('`', "%60"), shorten(description, 120))
     };
-    let lines: Vec<String> = entry.provider().skill.references().iter().map(line).collect();
+    let lines: Vec<String> = entry.offer().references().map(line).collect();
     if lines.is_empty() {
         return String::new();
     }

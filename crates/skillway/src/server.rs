@@ -1,32 +1,47 @@
 //! A hub as an MCP server, on standard input and output or over HTTP, in both protocol eras.
 
+mod client;
 mod digests;
 mod extension;
 mod flight;
 mod handler;
 mod http;
 mod notices;
+mod offering;
 mod paging;
 mod prompts;
+mod sse;
 mod stdio;
 pub(crate) mod uri;
 
 use std::io;
-use std::sync::Arc;
 
+use rmcp::model::Implementation;
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 
-use crate::lazy::Lazy;
+use crate::hub::Snapshot;
+use crate::lazy::{self, Lazy};
 use crate::{Error, Hub, Tool, Workspace};
+use extension::Layout;
+use http::Transports;
+use offering::Offering;
 
-/// Which tools a [`Server`] offers. The Skills extension is on in each.
+/// Which tools a [`Server`] offers. The Skills extension is on in each but `Direct`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Surface {
-    /// Five fixed tools and the pinned ones, and a prompt for each skill.
+    /// The tools, prompts and resources of [registered](Hub::register) skills under their own
+    /// names; all other skills, and any instructions and files, as with `Lazy`.
     #[default]
+    Auto,
+    /// The same items of registered skills, and the extension, without the fixed tools.
+    Registered,
+    /// Five fixed tools and the pinned ones, and a prompt for each skill.
     Lazy,
+    /// A plain gateway: every tool, prompt and resource under its own name, prefixed where two collide.
+    Direct,
+    /// The eight tools and the `skills://` resources of agentskills-mcp-server 0.6.
+    Agentskills,
     /// No tools and no prompts: the extension alone.
     None,
 }
@@ -38,93 +53,170 @@ pub enum Surface {
 ///
 /// # async fn run() -> std::io::Result<()> {
 /// let hub = Hub::builder().source(FolderSource::new("mine", "skills").watched()).start();
-/// Server::new(hub.clone()).stdio().await?;
+/// Server::new(hub.clone()).name("team-skills").vision(true).stdio().await?;
 /// hub.close().await;
 /// # Ok(())
 /// # }
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Server {
     hub: Hub,
     surface: Surface,
+    info: Implementation,
+    instructions: Option<String>,
+    settings: lazy::Settings,
+    layout: Layout,
     workspaces: Vec<Workspace>,
-    known: Vec<String>,
-}
-
-/// What all of a server's connections share.
-struct Shared {
-    hub: Hub,
-    /// Absent on the surface without tools.
-    lazy: Option<Lazy>,
-    parked: flight::Parked,
-    /// Ends open subscriptions, which would otherwise hold up a shutdown.
-    closing: CancellationToken,
+    hosts: Vec<String>,
 }
 
 impl Server {
     /// A server with the default surface.
     pub fn new(hub: Hub) -> Self {
-        Self { hub, surface: Surface::default(), workspaces: Vec::new(), known: Vec::new() }
+        Self {
+            hub,
+            surface: Surface::default(),
+            info: Implementation::new("skillway", env!("CARGO_PKG_VERSION")),
+            instructions: None,
+            settings: lazy::Settings::default(),
+            layout: Layout::default(),
+            workspaces: Vec::new(),
+            hosts: Vec::new(),
+        }
     }
 
     /// Chooses the tools.
-    #[must_use]
     pub fn surface(mut self, surface: Surface) -> Self {
         self.surface = surface;
         self
     }
 
+    /// The name that clients are given; `skillway` by default.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.info.name = name.into();
+        self
+    }
+
+    /// The version that clients are given; Skillway's own by default.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.info.version = version.into();
+        self
+    }
+
+    /// Replaces the instructions of the handshake.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.instructions = Some(instructions.into());
+        self
+    }
+
+    /// The size of the largest binary file that a tool's reply holds; 64 KiB by default.
+    pub fn max_inline_binary_bytes(mut self, bytes: usize) -> Self {
+        self.settings.presentation.max_inline_binary_bytes = bytes;
+        self
+    }
+
+    /// Gives a skill's PNG, JPEG, GIF and WebP files as images, for a model that can see.
+    pub fn vision(mut self, enabled: bool) -> Self {
+        self.settings.presentation.vision = enabled;
+        self
+    }
+
+    /// The size of the largest such image; 5 MiB by default.
+    pub fn max_inline_image_bytes(mut self, bytes: usize) -> Self {
+        self.settings.presentation.max_inline_image_bytes = bytes;
+        self
+    }
+
+    /// Where there is one skill and it is short, gives the model its instructions unasked.
+    pub fn fast_path(mut self, enabled: bool) -> Self {
+        self.settings.presentation.fast_path = enabled;
+        self
+    }
+
+    /// Has the extension list `skill`, which is its name or its folder's, at `skill://PATH/SKILL.md`.
+    /// The skill's name is added to a path that does not end in it.
+    pub fn skill_path(mut self, skill: impl Into<String>, path: &str) -> Self {
+        self.layout.paths.insert(skill.into(), path.trim_matches('/').to_owned());
+        self
+    }
+
+    /// Has `skills/list` show only these, by name or folder. The others can still be got by URI.
+    pub fn listed_skills(mut self, skills: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.layout.listed = Some(skills.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// The most entries on a page of `skills/list`; 250 by default.
+    pub fn page_size(mut self, entries: usize) -> Self {
+        self.layout.page_size = Some(entries.max(1));
+        self
+    }
+
     /// Over HTTP, also serves what `workspace` leaves, at `/workspaces/NAME/mcp`.
-    #[must_use]
     pub fn workspace(mut self, workspace: Workspace) -> Self {
         self.workspaces.push(workspace);
         self
     }
 
+    /// Over HTTP, also accepts requests for `host`, such as `tools.example.com`, and from its web
+    /// pages. By default both must be this machine. It adds no authentication.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.hosts.push(host.into());
+        self.settings.is_remote = true;
+        self
+    }
+
     /// Leaves skills out of the catalog that a model always sees, because its agent lists them
     /// already. They can still be found, activated and called.
-    #[must_use]
     pub fn known_to_client(mut self, skills: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.known.extend(skills.into_iter().map(Into::into));
+        self.settings.known.extend(skills.into_iter().map(Into::into));
         self
     }
 
     /// What a model is given on every turn: the instructions, and the tools.
     pub async fn idle_prompt(&self) -> (String, Vec<Tool>) {
-        let catalog = self.hub.catalog().await;
-        self.lazy(&self.hub).map(|lazy| (lazy.instructions(), lazy.tools(&catalog))).unwrap_or_default()
+        let offering = Offering::new(self, self.hub.clone(), self.hub.closing());
+        offering.tools().await;
+        // That is what the next start will announce.
+        let current = self.hub.catalog().await;
+        let tools = offering.tools_of(&Snapshot { announced: current.clone(), current }).await;
+        (offering.instructions().unwrap_or_default(), tools)
     }
 
     /// What a model is given when it activates `skill`.
     pub async fn activation(&self, skill: &str) -> Result<String, Error> {
-        Lazy::new(self.hub.clone(), true, Vec::new()).activate(skill).await
+        Lazy::new(self.hub.clone(), self.settings.clone()).activate(skill).await
     }
 
     /// Serves one client on standard input and output, until it closes the input.
     pub async fn stdio(self) -> io::Result<()> {
-        stdio::serve(self.shared(self.hub.clone(), CancellationToken::new())).await
+        stdio::serve(Offering::new(&self, self.hub.clone(), self.hub.closing())).await
     }
 
-    /// Serves Streamable HTTP at `/mcp` until the future is dropped.
+    /// Serves Streamable HTTP at `/mcp`, and the other routes of [`router`](Self::router), until
+    /// the future is dropped.
     ///
     /// # Errors
     /// If `listener` is not on a loopback address: there is no authentication.
     pub async fn http(self, listener: TcpListener) -> io::Result<()> {
-        let closing = CancellationToken::new();
-        let _close_streams = closing.clone().drop_guard();
-        let workspaces = self.workspaces.iter().map(|workspace| {
-            (format!("/workspaces/{}/mcp", Workspace::new(&workspace.name).name), self.hub.within(workspace.clone()))
-        });
-        let endpoints = workspaces.chain([("/mcp".to_owned(), self.hub.clone())]);
-        http::serve(endpoints.map(|(path, hub)| (path, self.shared(hub, closing.clone()))).collect(), listener).await
+        http::serve(self, Transports::Both, listener).await
     }
 
-    /// Both transports reach only callers on this machine.
-    fn lazy(&self, hub: &Hub) -> Option<Lazy> {
-        (self.surface == Surface::Lazy).then(|| Lazy::new(hub.clone(), true, self.known.clone()))
+    /// As [`http`](Self::http), but only the legacy HTTP+SSE transport, at `/sse`.
+    pub async fn sse(self, listener: TcpListener) -> io::Result<()> {
+        http::serve(self, Transports::Legacy, listener).await
     }
 
-    fn shared(&self, hub: Hub, closing: CancellationToken) -> Arc<Shared> {
-        Arc::new(Shared { lazy: self.lazy(&hub), hub, parked: flight::Parked::default(), closing })
+    /// The routes `/mcp`, `/workspaces/NAME/mcp` and `/servers/NAME/mcp`, each with its legacy
+    /// `sse` twin, to merge or nest into your own. Their streams end when the hub closes.
+    ///
+    /// They check `Host` and `Origin`, and authenticate nobody: add your own layer for that.
+    ///
+    /// # Panics
+    /// Outside a Tokio runtime.
+    pub fn router<S: Clone + Send + Sync + 'static>(self) -> axum::Router<S> {
+        let closing = self.hub.closing();
+        http::router(self, Transports::Both, closing)
     }
 }

@@ -4,10 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use rmcp::model::{CallToolResult, JsonObject, Tool};
+use rmcp::model::{
+    CallToolResult, CompleteRequestParams, CompletionInfo, GetPromptResult, JsonObject, ResourceContents, Tool,
+};
+use serde_json::Value;
 use skillway_format::{Manifest, SkillPath};
 
-use crate::{Caller, Error, Publication, ToolPolicy};
+use crate::{Caller, Error, Offer, Progress, Publication, Question, ToolPolicy};
 
 /// Files, tools, or both.
 ///
@@ -89,14 +92,29 @@ pub trait Skill: Send + Sync + 'static {
         Err(Error::failed(call.tool, "the skill lists this tool but does not implement `call`"))
     }
 
-    /// The resources and prompts that [`fetch`](Self::fetch) is known to give.
-    fn references(&self) -> &[Reference] {
-        &[]
+    /// Its prompts, resources and resource templates.
+    fn offer(&self) -> &Offer {
+        Offer::none()
     }
 
-    /// The resource or prompt whose address is `request.tool`.
-    async fn fetch(&self, request: ToolCall) -> Result<CallToolResult, Error> {
+    /// The prompt whose name is `request.tool`.
+    async fn get_prompt(&self, request: ToolCall) -> Result<GetPromptResult, Error> {
         Err(Error::UnknownFile { skill: self.name().to_owned(), path: request.tool, suggestion: None })
+    }
+
+    /// The resource whose URI is `request.tool`.
+    async fn read_resource(&self, request: ToolCall) -> Result<Vec<ResourceContents>, Error> {
+        Err(Error::UnknownFile { skill: self.name().to_owned(), path: request.tool, suggestion: None })
+    }
+
+    /// Values for an argument of one of its prompts or templates.
+    async fn complete(&self, _request: CompleteRequestParams) -> Result<CompletionInfo, Error> {
+        Ok(CompletionInfo::default())
+    }
+
+    /// Follows the resource at `uri`, until the stream is dropped.
+    async fn subscribe(&self, _uri: &str) -> Result<Updates, Error> {
+        Ok(Box::pin(futures::stream::pending()))
     }
 
     /// `text` without the secrets that the skill was given, fit to be kept.
@@ -143,24 +161,10 @@ impl<'a> Origin<'a> {
     }
 }
 
-/// A server's resource, template or prompt.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub struct Reference {
-    /// Its URI; for a prompt, `prompt:NAME?ARGUMENT={ARGUMENT}`.
-    pub address: String,
-    /// What it is.
-    pub description: String,
-}
+/// The URI of a resource, each time that it or a part of it has changed.
+pub type Updates = futures::stream::BoxStream<'static, String>;
 
-impl Reference {
-    /// The reference at `address`.
-    pub fn new(address: impl Into<String>, description: impl Into<String>) -> Self {
-        Self { address: address.into(), description: description.into() }
-    }
-}
-
-/// One call of a tool.
+/// One call of a tool; or a request for a prompt or a resource, whose name or URI is then `tool`.
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct ToolCall {
@@ -177,12 +181,43 @@ pub struct ToolCall {
     pub caller: Option<Arc<dyn Caller>>,
     /// `traceparent` and its companions, which are passed on to a server.
     pub trace: JsonObject,
+    /// Whether it comes through a plain gateway. A server then sees the caller's own
+    /// capabilities, and the files of its published skills are ordinary resources.
+    pub plain: bool,
 }
 
 impl ToolCall {
     /// A call of `tool`.
     pub fn new(tool: impl Into<String>, arguments: JsonObject) -> Self {
         Self { tool: tool.into(), arguments, ..Self::default() }
+    }
+
+    /// A call of `tool` with these names and values.
+    pub fn with<'a>(tool: impl Into<String>, arguments: impl IntoIterator<Item = (&'a str, impl Into<Value>)>) -> Self {
+        Self::new(tool, arguments.into_iter().map(|(name, value)| (name.to_owned(), value.into())).collect())
+    }
+
+    /// Tells the caller, if there is one, how far the call has come.
+    pub fn progress(&self, progress: f64, total: Option<f64>) {
+        self.caller.iter().for_each(|caller| caller.progress(Progress::new(progress, total)));
+    }
+
+    /// Gives the caller a message for its log, if it wants those of `level`.
+    pub fn log(&self, level: &str, data: impl Into<Value>) {
+        if let Some(caller) = &self.caller {
+            caller.log(level, data.into());
+        }
+    }
+
+    /// Asks the caller, in either era of MCP, and gives the result that MCP defines for the
+    /// question. `key` names it within this call. Questions that are awaited together are put together.
+    ///
+    /// # Errors
+    /// [`Error::Unanswered`], if nobody answers.
+    pub async fn ask(&self, key: &str, question: Question) -> Result<Value, Error> {
+        let unanswered = Error::Unanswered { capability: question.capability() };
+        let Some(caller) = &self.caller else { return Err(unanswered) };
+        caller.ask_as(key, question).await.ok_or(unanswered)
     }
 }
 
@@ -195,4 +230,109 @@ impl std::fmt::Debug for ToolCall {
 /// Whether a tool's server says that it changes nothing.
 pub(crate) fn is_read_only(tool: &Tool) -> bool {
     tool.annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true))
+}
+
+/// The key in a tool's `_meta` that lists further names for it.
+pub(crate) const ALIASES_KEY: &str = "skillway/aliases";
+
+/// The names to which a tool also answers, and under which it is not listed.
+pub(crate) fn aliases(tool: &Tool) -> impl Iterator<Item = &str> {
+    let listed = tool.meta.as_ref().and_then(|meta| meta.get(ALIASES_KEY)?.as_array());
+    listed.into_iter().flatten().filter_map(Value::as_str)
+}
+
+/// Lets its owner keep a handle on a skill, and put it into several hubs.
+#[async_trait]
+impl<S: Skill + ?Sized> Skill for Arc<S> {
+    fn name(&self) -> &str {
+        (**self).name()
+    }
+
+    fn description(&self) -> &str {
+        (**self).description()
+    }
+
+    fn origin(&self) -> Origin<'_> {
+        (**self).origin()
+    }
+
+    fn manifest(&self) -> Option<&Manifest> {
+        (**self).manifest()
+    }
+
+    async fn read(&self, path: &SkillPath) -> Result<Vec<u8>, Error> {
+        (**self).read(path).await
+    }
+
+    fn publication(&self) -> Option<&Publication> {
+        (**self).publication()
+    }
+
+    async fn discover(&self, uri: &str) -> Result<(), Error> {
+        (**self).discover(uri).await
+    }
+
+    fn instructions(&self) -> Option<&str> {
+        (**self).instructions()
+    }
+
+    fn tools(&self) -> &[Tool] {
+        (**self).tools()
+    }
+
+    fn is_indexed(&self) -> bool {
+        (**self).is_indexed()
+    }
+
+    fn is_stale(&self) -> bool {
+        (**self).is_stale()
+    }
+
+    fn policy(&self) -> &ToolPolicy {
+        (**self).policy()
+    }
+
+    async fn index(&self) -> Result<(), Error> {
+        (**self).index().await
+    }
+
+    async fn start(&self, call: &ToolCall) -> Result<(), Error> {
+        (**self).start(call).await
+    }
+
+    async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {
+        (**self).call(call).await
+    }
+
+    fn offer(&self) -> &Offer {
+        (**self).offer()
+    }
+
+    async fn get_prompt(&self, request: ToolCall) -> Result<GetPromptResult, Error> {
+        (**self).get_prompt(request).await
+    }
+
+    async fn read_resource(&self, request: ToolCall) -> Result<Vec<ResourceContents>, Error> {
+        (**self).read_resource(request).await
+    }
+
+    async fn complete(&self, request: CompleteRequestParams) -> Result<CompletionInfo, Error> {
+        (**self).complete(request).await
+    }
+
+    async fn subscribe(&self, uri: &str) -> Result<Updates, Error> {
+        (**self).subscribe(uri).await
+    }
+
+    fn redact(&self, text: String) -> String {
+        (**self).redact(text)
+    }
+
+    async fn init(&self) -> Result<(), Error> {
+        (**self).init().await
+    }
+
+    async fn close(&self) -> Result<(), Error> {
+        (**self).close().await
+    }
 }

@@ -4,6 +4,7 @@ mod connection;
 mod launch;
 mod listing;
 mod oauth;
+mod offer;
 mod opening;
 mod pipe;
 mod process;
@@ -13,6 +14,7 @@ mod relay;
 pub(crate) mod remote;
 mod runner;
 pub(crate) mod secrets;
+mod skill;
 mod skills;
 mod sse;
 mod streamable;
@@ -25,7 +27,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use rmcp::model::{CallToolResult, Tool};
+use rmcp::model::Tool;
 use skillway_format::{Digest, Problem, is_valid_name, slug};
 
 pub use launch::Launch;
@@ -37,14 +39,12 @@ pub use variables::{Environment, VariableError};
 use crate::blocking::{blocking, lock};
 use crate::limits::{DEFAULT_IDLE_TIMEOUT, DEFAULT_START_TIMEOUT};
 use crate::render::description::describe;
-use crate::{Change, Error, Origin, Reference, Skill, Source, Supply, ToolCall, ToolPolicy, shorten};
+use crate::{Change, Error, Skill, Source, Supply, ToolPolicy};
 use listing::Listing;
 use oauth::Tokens;
 use published::Shelf;
 use runner::Runner;
-
-/// How the address of a prompt begins.
-const PROMPT_SCHEME: &str = "prompt:";
+use skill::ServerSkill;
 
 /// Where an MCP server is.
 #[derive(Clone, Debug)]
@@ -308,98 +308,5 @@ impl Source for Upstream {
 
     async fn close(&self) {
         self.runner.close().await;
-    }
-}
-
-/// The server as it was last listed.
-struct ServerSkill {
-    name: String,
-    description: String,
-    listing: Option<Arc<Listing>>,
-    runner: Arc<Runner>,
-}
-
-impl ServerSkill {
-    fn is_of(&self, listing: Option<&Arc<Listing>>) -> bool {
-        self.listing.as_ref().map(Arc::as_ptr) == listing.map(Arc::as_ptr)
-    }
-}
-
-#[async_trait]
-impl Skill for ServerSkill {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn description(&self) -> &str {
-        &self.description
-    }
-
-    fn origin(&self) -> Origin<'_> {
-        Origin::Server(&self.runner.config.name)
-    }
-
-    fn instructions(&self) -> Option<&str> {
-        self.listing.as_ref()?.instructions.as_deref()
-    }
-
-    fn tools(&self) -> &[Tool] {
-        self.listing.as_ref().map_or(&[], |listing| &listing.tools)
-    }
-
-    fn is_indexed(&self) -> bool {
-        self.listing.is_some()
-    }
-
-    fn is_stale(&self) -> bool {
-        !self.is_of(self.runner.listings.current().as_ref())
-    }
-
-    fn policy(&self) -> &ToolPolicy {
-        &self.runner.config.policy
-    }
-
-    async fn index(&self) -> Result<(), Error> {
-        self.runner.index().await
-    }
-
-    async fn start(&self, call: &ToolCall) -> Result<(), Error> {
-        self.runner.lease_for(call).await.map(drop)
-    }
-
-    async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {
-        let (_lease, connection) = self.runner.lease_for(&call).await?;
-        connection.call(call).await.inspect(|_| self.runner.note_success())
-    }
-
-    fn references(&self) -> &[Reference] {
-        self.listing.as_ref().map_or(&[], |listing| &listing.references)
-    }
-
-    async fn fetch(&self, request: ToolCall) -> Result<CallToolResult, Error> {
-        let (_lease, connection) = self.runner.lease_for(&request).await?;
-        let listing = self.runner.listings.current().unwrap_or_default();
-        let (skill, address) = (&self.name, shorten(&request.tool, 300));
-        let forbidden = || Error::Forbidden {
-            reason: format!(
-                "{address} is part of a skill that the server publishes, and is read only through that skill. \
-                 Its name is `{skill}:NAME`, or `{skill}:` and the URI of its SKILL.md."
-            ),
-        };
-        if listing.skills.covers(&request.tool) {
-            return Err(forbidden());
-        }
-        Some(connection.fetch(request).await?).filter(|result| !listing.skills.is_among(result)).ok_or_else(forbidden)
-    }
-
-    async fn discover(&self, uri: &str) -> Result<(), Error> {
-        if self.listing.as_ref().is_some_and(|listing| listing.skills.is_declared) {
-            self.runner.get_skill(uri).await?;
-        }
-        Ok(())
-    }
-
-    fn redact(&self, text: String) -> String {
-        self.runner.mask(&text)
     }
 }

@@ -12,7 +12,8 @@ use skillway::{Catalog, Hub, Server, Workspace};
 use tokio::net::TcpListener;
 
 use super::list::no_skills;
-use crate::config::Config;
+use crate::agentskills::{self, Manner};
+use crate::config::{Config, Serving, Surface};
 use crate::context::Context;
 use crate::exit::{Exit, Usage};
 use crate::output::{self, count};
@@ -31,9 +32,11 @@ pub struct Args {
     /// Serve HTTP on this loopback address or port [default: 127.0.0.1:7433]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
-    /// Which tools to offer
-    #[arg(long, value_enum, default_value_t = Surface::Lazy)]
-    surface: Surface,
+    /// How clients connect; either kind of HTTP serves both
+    #[arg(long, value_enum, conflicts_with = "http")]
+    transport: Option<Transport>,
+    #[command(flatten)]
+    serving: Serving,
     /// Serve this agent: leave out other agents' servers, and do not list skills that it loads by itself
     #[arg(long, value_name = "ID")]
     agent: Option<String>,
@@ -45,43 +48,45 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Surface {
-    /// Five fixed tools and the pinned ones, beside the Skills extension
-    Lazy,
-    /// The Skills extension alone
-    None,
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Transport {
+    Stdio,
+    #[value(alias = "http")]
+    StreamableHttp,
+    Sse,
 }
 
 impl Args {
     pub fn is_http(&self) -> bool {
-        self.http || self.listen.is_some()
+        self.http || self.listen.is_some() || self.transport.is_some_and(|transport| transport != Transport::Stdio)
     }
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+    if args.transport == Some(Transport::Stdio) && args.is_http() {
+        bail!(Usage("--listen is for HTTP; leave it out, or --transport stdio".to_owned()));
+    }
     let context = &Context { agent: args.agent.clone(), ..context.clone() };
     let hub = context.hub(&args.paths, !args.check)?;
+    let config = if args.paths.is_empty() { context.config()? } else { Config::default() };
+    let serving = args.serving.clone().over(config.serving.clone());
     if args.check {
-        return check(&*hub.catalog().await, args.json);
+        return check(&*hub.catalog().await, args.json, config.agentskills.as_ref(), serving.surface);
     }
     let recorder = context.recorder(&hub, &args.paths);
     let stop_requested = signals::stop_requested()?;
-    let config = if args.paths.is_empty() { context.config()? } else { Config::default() };
-    let server = Server::new(hub.clone()).known_to_client(install::known_to_agent(context, &config)).surface(
-        match args.surface {
-            Surface::Lazy => skillway::Surface::Lazy,
-            Surface::None => skillway::Surface::None,
-        },
-    );
+    let is_gateway = serving.surface == Some(Surface::Direct);
+    let server = serving.apply(Server::new(hub.clone()).known_to_client(install::known_to_agent(context, &config)));
+    let server = config.agentskills.iter().fold(server, |server, manner| manner.apply(server));
+    let usual = if config.agentskills.is_some() { agentskills::ADDRESS } else { DEFAULT_ADDRESS };
     let is_served = |workspace: &Workspace| hub.workspace().is_none_or(|chosen| chosen.name == workspace.name);
     let server = config.workspaces.into_iter().filter(is_served).fold(server, Server::workspace);
     let listener = match args.is_http() {
-        true => Some(listen(args.listen.as_deref().unwrap_or(DEFAULT_ADDRESS)).await?),
+        true => Some(listen(args.listen.as_deref().unwrap_or(usual)).await?),
         false => None,
     };
     match &listener {
-        Some(listener) => explain_http(listener.local_addr()?),
+        Some(listener) => explain_http(listener.local_addr()?, args.transport == Some(Transport::Sse)),
         None if io::stdin().is_terminal() => explain_stdio(),
         None => {}
     }
@@ -95,7 +100,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let outcome = tokio::select! {
         outcome = serving => outcome,
         () = stop_requested => Ok(()),
-        () = report(&hub, &if_empty) => Ok(()),
+        () = report(&hub, &if_empty, is_gateway) => Ok(()),
     };
     hub.close().await;
     recorder.close().await;
@@ -121,7 +126,10 @@ async fn listen(address: &str) -> Result<TcpListener> {
     }
 }
 
-fn explain_http(address: SocketAddr) {
+fn explain_http(address: SocketAddr, is_legacy: bool) {
+    if is_legacy {
+        return output::note(format_args!("Skillway is listening at http://{address}/sse\nCtrl-C stops it."));
+    }
     let url = format!("http://{address}/mcp");
     output::note(format_args!(
         "Skillway is listening at {url}\n\
@@ -161,7 +169,7 @@ fn summary(catalog: &Catalog) -> String {
 }
 
 /// Logs what is served, and each problem when it first appears. It never returns.
-async fn report(hub: &Hub, if_empty: &str) {
+async fn report(hub: &Hub, if_empty: &str, is_gateway: bool) {
     let mut catalog = hub.catalog().await;
     output::problems(catalog.problems());
     output::note(if catalog.entries().is_empty() {
@@ -169,6 +177,13 @@ async fn report(hub: &Hub, if_empty: &str) {
     } else {
         format!("Serving {}.", summary(&catalog))
     });
+    let folders = catalog.entries().iter().filter(|entry| entry.server().is_none() && entry.publication().is_none());
+    if let Some(left_out) = Some(folders.count()).filter(|left_out| is_gateway && *left_out > 0) {
+        output::note(format_args!(
+            "note: the surface `direct` offers only servers, and leaves out {}.",
+            count(left_out, "skill")
+        ));
+    }
     loop {
         let known: HashSet<String> = catalog.problems().iter().map(ToString::to_string).collect();
         catalog = hub.catalog_after(&catalog).await;
@@ -176,8 +191,12 @@ async fn report(hub: &Hub, if_empty: &str) {
     }
 }
 
-fn check(catalog: &Catalog, as_json: bool) -> Result<Exit> {
-    if as_json {
+fn check(catalog: &Catalog, as_json: bool, manner: Option<&Manner>, surface: Option<Surface>) -> Result<Exit> {
+    let is_ready = catalog.problems().iter().all(|problem| problem.severity != Severity::Error);
+    if let Some(manner) = manner {
+        output::problems(catalog.problems());
+        output::json(&manner.report(catalog, surface, is_ready))?;
+    } else if as_json {
         output::json(&json!({"skills": catalog.entries().len(), "problems": catalog.problems()}))?;
     } else {
         output::problems(catalog.problems());
@@ -187,9 +206,5 @@ fn check(catalog: &Catalog, as_json: bool) -> Result<Exit> {
             count(catalog.problems().len(), "problem")
         ))?;
     }
-    Ok(if catalog.problems().iter().any(|problem| problem.severity == Severity::Error) {
-        Exit::Failed
-    } else {
-        Exit::Done
-    })
+    Ok(if is_ready { Exit::Done } else { Exit::Failed })
 }

@@ -7,6 +7,7 @@ use skillway::Environment;
 use skillway::format::Problem;
 
 use super::{Config, Source, Sources};
+use crate::agentskills;
 use crate::clients::{ClientFile, Location};
 use crate::document::{Document, Object, toml};
 
@@ -17,8 +18,11 @@ pub(super) fn is_foreign(path: &Path, text: &str) -> bool {
 
 pub(super) fn read(sources: &Sources, bytes: Vec<u8>, environment: &Environment) -> Result<Config, Problem> {
     let path = &sources.file;
-    let location = Location::named(path, environment);
-    let file = ClientFile::read(&location, Document::of(path, Some(bytes))?, &sources.here, environment, None)?;
+    let (location, document) = (Location::named(path, environment), Document::of(path, Some(bytes))?);
+    if agentskills::is_its_config(document.value()) {
+        return agentskills::read(document.value().clone(), path, &sources.here, environment);
+    }
+    let file = ClientFile::read(&location, document, &sources.here, environment, None)?;
     let servers = file.sections.iter().flat_map(|section| &section.servers);
     let servers: Object = servers.map(|server| (server.name.clone(), server.fields.clone().into())).collect();
     let text = toml::write(&json!({"servers": servers}));

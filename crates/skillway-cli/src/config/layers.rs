@@ -104,6 +104,7 @@ impl Config {
             overlay(&mut config.folders, top.folders, |(name, _)| name.clone());
             overlay(&mut config.workspaces, top.workspaces, |workspace| workspace.name.clone());
             overlay(&mut config.agents, top.agents, |agent| agent.id.clone());
+            config.serving = top.serving.over(config.serving);
             config.problems.extend(top.problems);
             config.broken.extend(top.broken);
             config.files.extend(top.files);

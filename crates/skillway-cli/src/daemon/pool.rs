@@ -10,8 +10,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 use skillway::format::{Digest, SkillPath};
 use skillway::{
-    CallToolResult, Caller, Content, ContentBlock, Endpoint, Environment, Error, ErrorKind, Hub, ToolCall, Upstream,
-    Workspace,
+    CallToolResult, Caller, ContentBlock, Endpoint, Environment, Error, ErrorKind, Hub, ToolCall, Upstream, Workspace,
 };
 use tokio_util::task::TaskTracker;
 
@@ -125,10 +124,17 @@ impl Pool {
                 (call.flags, call.read_only, call.trace, call.caller) = (flags, read_only, trace, Some(caller));
                 slot.within(job.filter).call(&slot.skill, call).await
             }
-            Work::Fetch { address } => match slot.hub.read(&slot.skill, &address).await? {
-                Content::Reference(blocks) => Ok(CallToolResult::success(blocks)),
-                _ => Err(usage(format!("`{address}` is not the address of a resource or a prompt."))),
-            },
+            Work::Prompt { name, arguments, plain } => {
+                let mut request = ToolCall::new(name, arguments);
+                (request.plain, request.caller) = (plain, Some(caller));
+                slot.hub.get_prompt(&slot.skill, request).await.map(carrying)
+            }
+            Work::Resource { uri, plain } => {
+                let mut request = ToolCall::new(uri, Default::default());
+                (request.plain, request.caller) = (plain, Some(caller));
+                slot.hub.read_resource(&slot.skill, request).await.map(carrying)
+            }
+            Work::Complete(request) => slot.hub.complete(&slot.skill, request).await.map(carrying),
             Work::Discover { uri } => {
                 slot.hub.refresh(&format!("{}:{uri}", slot.skill)).await.map(|_| CallToolResult::default())
             }
@@ -173,4 +179,10 @@ impl Pool {
         self.closing.close();
         self.closing.wait().await;
     }
+}
+
+fn carrying(answer: impl serde::Serialize) -> CallToolResult {
+    let mut result = CallToolResult::success(Vec::new());
+    result.structured_content = Some(json!(answer));
+    result
 }

@@ -6,10 +6,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use serde::de::DeserializeOwned;
 use skillway::format::{Manifest, SkillPath};
+use skillway::mcp::{CompleteRequestParams, CompletionInfo, GetPromptResult, ResourceContents};
 use skillway::{
-    CallToolResult, Change, Environment, Error, ErrorKind, Origin, Publication, Reference, Skill, Source, Supply, Tool,
-    ToolCall, ToolPolicy, Upstream, UpstreamConfig, async_trait,
+    CallToolResult, Change, Environment, Error, ErrorKind, Offer, Origin, Publication, Skill, Source, Supply, Tool,
+    ToolCall, ToolPolicy, Updates, Upstream, UpstreamConfig, async_trait,
 };
 
 use super::client::{Unreachable, run_job};
@@ -80,6 +82,15 @@ impl Source for Shared {
 }
 
 impl SharedSkill {
+    async fn answer<T: DeserializeOwned>(
+        &self,
+        work: Work,
+        caller: Option<Arc<dyn skillway::Caller>>,
+    ) -> Result<T, Error> {
+        let answer = self.run(work, caller).await?.structured_content.unwrap_or_default();
+        serde_json::from_value(answer).map_err(|error| Error::failed(self.name(), error))
+    }
+
     async fn run(&self, work: Work, caller: Option<Arc<dyn skillway::Caller>>) -> Result<CallToolResult, Error> {
         let name = caller.as_ref().map_or("mcp", |caller| caller.name()).to_owned();
         let job = Job { work, caller: name, ..self.link.job.clone() };
@@ -116,8 +127,8 @@ impl Skill for SharedSkill {
         self.cached.tools()
     }
 
-    fn references(&self) -> &[Reference] {
-        self.cached.references()
+    fn offer(&self) -> &Offer {
+        self.cached.offer()
     }
 
     fn is_indexed(&self) -> bool {
@@ -169,7 +180,21 @@ impl Skill for SharedSkill {
         self.run(call.into(), caller).await
     }
 
-    async fn fetch(&self, request: ToolCall) -> Result<CallToolResult, Error> {
-        self.run(Work::Fetch { address: request.tool }, request.caller).await
+    async fn get_prompt(&self, request: ToolCall) -> Result<GetPromptResult, Error> {
+        let work = Work::Prompt { name: request.tool, arguments: request.arguments, plain: request.plain };
+        self.answer(work, request.caller).await
+    }
+
+    async fn read_resource(&self, request: ToolCall) -> Result<Vec<ResourceContents>, Error> {
+        self.answer(Work::Resource { uri: request.tool, plain: request.plain }, request.caller).await
+    }
+
+    async fn complete(&self, request: CompleteRequestParams) -> Result<CompletionInfo, Error> {
+        self.answer(Work::Complete(request), None).await
+    }
+
+    /// A job without an end would keep a daemon from ever making way for a newer one.
+    async fn subscribe(&self, _: &str) -> Result<Updates, Error> {
+        Err(Error::failed(self.name(), "the resources of a `shared` server cannot be followed"))
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use skillway::mcp::CompleteRequestParams;
 use skillway::{CallToolResult, ErrorKind, JsonObject, Progress, Question, ToolCall, Workspace};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
@@ -49,9 +50,17 @@ pub enum Work {
         read_only: bool,
         trace: JsonObject,
     },
-    Fetch {
-        address: String,
+    /// The answer to each of these three is the result's `structured_content`.
+    Prompt {
+        name: String,
+        arguments: JsonObject,
+        plain: bool,
     },
+    Resource {
+        uri: String,
+        plain: bool,
+    },
+    Complete(CompleteRequestParams),
     Index,
     /// Get the entry of the published skill at this URI anew.
     Discover {

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, reason = "a failed test may panic")]
 
+mod agentskills;
 mod audit;
 mod budgets;
 mod call;
@@ -10,6 +11,7 @@ mod check;
 mod commands;
 mod config;
 mod daemon;
+mod direct;
 mod editing;
 mod export;
 mod extension;

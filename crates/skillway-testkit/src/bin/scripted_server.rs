@@ -43,6 +43,9 @@ struct Server {
     subscription: Option<Value>,
     /// The id of the latest call that it will never answer.
     hanging: Value,
+    /// The `_meta` of a notice about a resource.
+    following: Value,
+    is_touched: bool,
 }
 
 fn send(message: &Value) -> io::Result<()> {
@@ -81,6 +84,10 @@ impl Server {
         if self.script.talkative {
             (capabilities["resources"], capabilities["prompts"]) = (json!({}), json!({}));
         }
+        if self.script.lively {
+            capabilities["resources"] = json!({"subscribe": true, "listChanged": true});
+            (capabilities["prompts"], capabilities["completions"]) = (json!({}), json!({}));
+        }
         let shelf: Option<Shelf> =
             self.script.shelf.as_ref().and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok());
         if let Some(shelf) = &shelf {
@@ -109,7 +116,25 @@ impl Server {
                 let Some(result) = shelf.answer(method, params) else { return send(&unknown) };
                 result
             }
-            ("resources/list", _) => json!({"resources": [{"uri": "note://first", "name": "First"}]}),
+            ("resources/list", _) => {
+                let all = [json!({"uri": "note://first", "name": "First"}), json!({"uri": "note://touched"})];
+                json!({"resources": all[..1 + usize::from(self.is_touched)]})
+            }
+            ("resources/templates/list", _) if self.script.lively => {
+                json!({"resourceTemplates": [{"uriTemplate": "note://{id}", "name": "Note"}]})
+            }
+            ("completion/complete", _) => {
+                json!({"completion": {"values": [params["ref"]["name"], params["argument"]["value"]]}})
+            }
+            ("resources/subscribe", _) => self.record("subscribed").map(|()| json!({}))?,
+            ("subscriptions/listen", Probe::Answer) if params["notifications"]["resourceSubscriptions"].is_array() => {
+                self.following = json!({"io.modelcontextprotocol/subscriptionId": id});
+                let accepted = json!({"notifications": params["notifications"], "_meta": self.following});
+                send(
+                    &json!({"jsonrpc": "2.0", "method": "notifications/subscriptions/acknowledged", "params": accepted}),
+                )?;
+                return self.record("subscribed");
+            }
             ("resources/read", _) => {
                 json!({"contents": [{"uri": params["uri"], "text": format!("Text of {}", params["uri"].as_str().unwrap_or_default())}]})
             }
@@ -233,6 +258,13 @@ impl Server {
                 self.notify("notifications/tools/list_changed", json!({}))?;
                 said("grown")
             }
+            "touch" => {
+                self.is_touched = true;
+                let update = json!({"uri": "note://first", "_meta": self.following});
+                send(&json!({"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": update}))?;
+                self.notify("notifications/resources/list_changed", json!({}))?;
+                said("touched")
+            }
             "spawn" => {
                 let mut child = Command::new(std::env::current_exe()?);
                 let mut child = child
@@ -266,6 +298,8 @@ fn main() -> io::Result<()> {
         counter: 0,
         subscription: None,
         hanging: Value::Null,
+        following: json!({}),
+        is_touched: false,
     };
     let talk =
         ["progress", "ask", "roots", "sample"].map(|name| json!({"name": name, "inputSchema": {"type": "object"}}));

@@ -65,7 +65,7 @@ fn place(problem: Problem, member: &Member) -> Problem {
     member.skill.origin().folder().into_iter().fold(problem, Problem::in_file)
 }
 
-fn describe(member: &Member) -> String {
+pub(crate) fn describe(member: &Member) -> String {
     match member.skill.origin() {
         Origin::Folder(folder) => format!("the skill in {}", folder.display()),
         Origin::Server(server) => format!("the server `{server}`"),

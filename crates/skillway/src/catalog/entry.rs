@@ -8,10 +8,11 @@ use skillway_format::{FileEntry, Frontmatter, Manifest, Problem, SkillPath, Veri
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 
-use crate::hub::Checker;
+use crate::hub::{Checker, Naming};
 use crate::policy::any_matches;
+use crate::skill::aliases;
 use crate::suggest::did_you_mean;
-use crate::{Error, Origin, Publication, Skill, Workspace, nearest, render, shorten};
+use crate::{Error, Offer, Origin, Publication, Skill, Workspace, nearest, render, shorten};
 
 /// A skill that a source supplied. It outlives catalogs, and so remembers that `init` ran.
 pub(crate) struct Member {
@@ -19,6 +20,8 @@ pub(crate) struct Member {
     /// The place of its source in the hub.
     pub source: usize,
     pub ready: OnceCell<()>,
+    /// Present if the program registered it.
+    pub registration: Option<Naming>,
 }
 
 /// A skill in a [`Catalog`](crate::Catalog).
@@ -177,6 +180,16 @@ impl Entry {
         self.own.skill.origin()
     }
 
+    /// The name of its folder, if it has one.
+    pub(crate) fn folder_name(&self) -> Option<&str> {
+        self.origin().folder()?.file_name()?.to_str()
+    }
+
+    /// Whether it is a registered skill without files, whose tools say all there is to say.
+    pub(crate) fn is_bare(&self) -> bool {
+        self.own.registration.is_some() && self.own.skill.manifest().is_none()
+    }
+
     /// The configured name of the server whose tools it has.
     pub fn server(&self) -> Option<&str> {
         match self.provider().skill.origin() {
@@ -208,6 +221,16 @@ impl Entry {
         &self.tools
     }
 
+    /// Its prompts, resources and resource templates.
+    pub fn offer(&self) -> &Offer {
+        self.provider().skill.offer()
+    }
+
+    /// How its tools are named over MCP, if the program registered it.
+    pub(crate) fn registration(&self) -> Option<Naming> {
+        self.provider().registration
+    }
+
     /// False for a server that has never been asked for its tools.
     pub fn is_indexed(&self) -> bool {
         self.provider().skill.is_indexed()
@@ -221,7 +244,8 @@ impl Entry {
     /// Whether `path` is that of a resource or a prompt of its server.
     pub(crate) fn is_address(&self, path: &str) -> bool {
         let has_scheme = path.split_once(':').is_some_and(|(scheme, _)| scheme.len() > 1 && !scheme.contains('/'));
-        has_scheme && self.server().is_some() && self.manifest().file(path).is_none() && self.tool(path).is_err()
+        let may_have_it = self.server().is_some() || self.offer().references().next().is_some();
+        has_scheme && may_have_it && self.manifest().file(path).is_none() && self.tool(path).is_err()
     }
 
     /// Whether its tools are known, and no newer list of them is.
@@ -283,7 +307,10 @@ impl Entry {
     pub(crate) fn tool(&self, name: &str) -> Result<(&Tool, &Checker), Error> {
         let bare = self.unqualified(name);
         let place = |tools: &[Tool]| {
-            [Some(name), bare].into_iter().flatten().find_map(|name| tools.iter().position(|tool| tool.name == name))
+            [Some(name), bare].into_iter().flatten().find_map(|name| {
+                let by_alias = || tools.iter().position(|tool| aliases(tool).any(|alias| alias == name));
+                tools.iter().position(|tool| tool.name == name).or_else(by_alias)
+            })
         };
         if let Some(at) = place(&self.tools) {
             return Ok((&self.tools[at], self.checkers[at].get_or_init(|| Checker::new(&self.tools[at]))));

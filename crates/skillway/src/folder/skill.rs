@@ -109,13 +109,13 @@ impl Scanned {
                 Err(error) => self.omissions.push(unreadable(&found.folder.join(file.path.as_str()), &error)),
             }
         }
-        let frontmatter = document.frontmatter().clone();
+        let frontmatter = document.frontmatter();
         Ok(FolderSkill {
             folder: std::path::absolute(&found.folder).unwrap_or_else(|_| found.real.clone()),
             disk: Arc::new(disk),
             description: (document.description() != frontmatter.description())
                 .then(|| document.description().to_owned()),
-            manifest: Manifest::new(frontmatter, files).with_partial(listed.partial),
+            manifest: document.manifest(files).with_partial(listed.partial),
         })
     }
 }

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use rmcp::model::{CallToolResult, JsonObject};
+use rmcp::model::CallToolResult;
 use serde_json::json;
 
 use super::flags;
@@ -142,23 +142,17 @@ impl Hub {
     }
 }
 
-/// Reads a resource or a prompt of `entry`'s server.
-pub(super) async fn fetch(entry: &Entry, address: &str) -> Result<CallToolResult, Error> {
-    let (provider, request) = (entry.provider(), ToolCall::new(address, JsonObject::new()));
-    init(provider).await?;
-    provider.skill.start(&request).await?;
-    within_deadline(entry, shorten(address, 200), provider.skill.fetch(request)).await
-}
-
-async fn within_deadline(
+pub(super) async fn within_deadline<T>(
     entry: &Entry,
     tool: String,
-    work: impl Future<Output = Result<CallToolResult, Error>>,
-) -> Result<CallToolResult, Error> {
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
     let after = entry.provider().skill.policy().call_timeout;
     tokio::time::timeout(after, work).await.unwrap_or(Err(Error::Timeout { tool, after })).map_err(
         |error| match error {
-            Error::Failed { subject, reason } if is_longer(&reason, MAX_REPLY_CHARS) => {
+            Error::Failed { subject, reason } | Error::Protocol { subject, reason, .. }
+                if is_longer(&reason, MAX_REPLY_CHARS) =>
+            {
                 Error::failed(subject, format!("{}… [{} bytes in all]", prefix(&reason, PREVIEW_CHARS), reason.len()))
             }
             error => error,

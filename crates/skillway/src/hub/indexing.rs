@@ -70,7 +70,7 @@ impl Hub {
 
     /// Indexes every server that needs it, those named in `query` first. Returns why some
     /// are still missing.
-    pub(super) async fn index_all(&self, query: &str) -> Vec<Error> {
+    pub(crate) async fn index_all(&self, query: &str) -> Vec<Error> {
         let catalog = self.catalog().await;
         let mut wanted: Vec<_> = catalog.for_model().filter(|entry| !entry.is_current()).collect();
         let query = query.to_lowercase();

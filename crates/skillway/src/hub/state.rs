@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::CallEvent;
 use super::indexing::Indexing;
+use super::registry::{self, Registry};
 use super::view::View;
 use crate::blocking::lock;
 use crate::catalog::{Member, Shelf, assemble};
@@ -35,6 +36,7 @@ impl Snapshot {
 pub(super) struct State {
     /// Each with the lock that keeps its loads in order.
     sources: Vec<(Arc<dyn Source>, Mutex<()>)>,
+    pub registry: Arc<Registry>,
     shelves: Mutex<Vec<Shelf>>,
     problems: Vec<Problem>,
     pub whole: Arc<View>,
@@ -45,8 +47,11 @@ pub(super) struct State {
 }
 
 impl State {
-    pub fn start(sources: Vec<Arc<dyn Source>>, problems: Vec<Problem>) -> Arc<Self> {
+    pub fn start(mut sources: Vec<Arc<dyn Source>>, problems: Vec<Problem>) -> Arc<Self> {
+        let registry = Arc::<Registry>::default();
+        sources.insert(registry::PLACE, registry.clone());
         let state = Arc::new(Self {
+            registry,
             sources: sources.into_iter().map(|source| (source, Mutex::new(()))).collect(),
             shelves: Mutex::default(),
             problems,
@@ -123,7 +128,8 @@ impl State {
     fn shelve(&self, at: usize, supply: Supply, known: &[Arc<Member>]) -> Shelf {
         let known = by_skill(known);
         let members = supply.skills.into_iter().map(|skill| {
-            let member = Member { skill, source: at, ready: OnceCell::new() };
+            let registration = (at == registry::PLACE).then(|| self.registry.naming(&skill)).flatten();
+            let member = Member { skill, source: at, ready: OnceCell::new(), registration };
             known.get(&address(&member)).cloned().unwrap_or_else(|| Arc::new(member))
         });
         let source = &self.sources[at].0;

@@ -7,7 +7,7 @@ use rmcp::model::{JsonObject, MetaObject, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 use skillway_format::estimate_tokens;
 
-use super::overview;
+use super::{Settings, overview};
 use crate::limits::{IDLE_TOKENS, MAX_CATALOG_CHARS};
 use crate::render::safe_name;
 use crate::skill::is_read_only;
@@ -117,15 +117,16 @@ pub(super) fn instructions(hub: &Hub, known: &[String]) -> String {
     }
 }
 
-pub(super) fn list(catalog: &Catalog, instructions: &str, known: &[String]) -> Vec<Tool> {
-    let entries = catalog.entries();
+/// `lone` is the whole text of the only skill, if the model is to have that at once.
+pub(super) fn list(catalog: &Catalog, instructions: &str, settings: &Settings, lone: Option<String>) -> Vec<Tool> {
+    let entries = || catalog.entries().iter().filter(|entry| !(settings.beside_registered && entry.is_bare()));
+    let relayed = || entries().filter(|entry| !(settings.beside_registered && entry.registration().is_some()));
     let is_useful = |tool: &Fixed| match tool {
-        Fixed::Activate | Fixed::Search => catalog.for_model().next().is_some(),
-        Fixed::Read => !entries.is_empty(),
-        Fixed::Call => entries.iter().any(|entry| entry.is_callable()),
-        Fixed::CallReadOnly => {
-            entries.iter().any(|entry| !entry.is_indexed() || entry.tools().iter().any(is_read_only))
-        }
+        Fixed::Search if lone.is_some() => false,
+        Fixed::Activate | Fixed::Search => entries().any(|entry| entry.is_for_model()),
+        Fixed::Read => entries().next().is_some(),
+        Fixed::Call => relayed().any(|entry| entry.is_callable()),
+        Fixed::CallReadOnly => relayed().any(|entry| !entry.is_indexed() || entry.tools().iter().any(is_read_only)),
     };
     let mut tools: Vec<Tool> = Fixed::ALL.into_iter().filter(is_useful).map(Fixed::definition).collect();
     let spent = estimate_tokens(&json!(tools).to_string()) + estimate_tokens(instructions);
@@ -133,11 +134,14 @@ pub(super) fn list(catalog: &Catalog, instructions: &str, known: &[String]) -> V
         let lead = activate.description.take().unwrap_or_default();
         let overview = overview::of(
             catalog,
-            known,
+            &settings.known,
             (IDLE_TOKENS - MARGIN).saturating_sub(spent),
             MAX_CATALOG_CHARS - lead.len() - 1,
         );
-        activate.description = Some(format!("{lead}\n{overview}").into());
+        activate.description = Some(match lone {
+            Some(skill) => format!("Lists the skill's files; there is no need to load it. {skill}").into(),
+            None => format!("{lead}\n{overview}").into(),
+        });
     }
     tools.extend(pinned(catalog).iter().map(Pin::definition));
     tools

@@ -16,9 +16,6 @@ use crate::upstream::remote::{Target, body_within, chain};
 use crate::{Environment, Remote, shorten};
 
 const MAX_REDIRECTS: usize = 5;
-/// The longest pause before the first retry, which then doubles; and the longest of all.
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const MAX_PAUSE: Duration = Duration::from_secs(30);
 const MAX_FRESHNESS: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(super) struct Getter {
@@ -27,6 +24,8 @@ pub(super) struct Getter {
     params: Vec<(String, String)>,
     max_bytes: u64,
     retries: u32,
+    first_pause: Duration,
+    max_pause: Duration,
     /// Whether a request has found no connection, try as it might. The others are then not tried.
     lost: OnceLock<String>,
 }
@@ -97,6 +96,8 @@ impl Getter {
             params,
             max_bytes: site.max_response_bytes,
             retries: if may_retry { site.max_retries } else { 0 },
+            first_pause: site.retry_backoff,
+            max_pause: site.max_retry_delay,
             lost: OnceLock::new(),
         })
     }
@@ -123,11 +124,11 @@ impl Getter {
             }
             match self.follow(url.clone(), validator).await {
                 Ok(answer) => return Ok(answer),
-                Err(Failure::Busy(_, Some(pause))) if tries < self.retries && pause <= MAX_PAUSE => {
+                Err(Failure::Busy(_, Some(pause))) if tries < self.retries && pause <= self.max_pause => {
                     tokio::time::sleep(pause).await
                 }
                 Err(Failure::Busy(_, None) | Failure::Lost(_)) if tries < self.retries => {
-                    let longest = (FIRST_PAUSE * (1 << tries.min(10))).min(MAX_PAUSE);
+                    let longest = self.first_pause.saturating_mul(1 << tries.min(10)).min(self.max_pause);
                     tokio::time::sleep(longest.mul_f64(fastrand::f64())).await;
                 }
                 Err(Failure::Lost(reason)) if is_own => return Err(self.lost.get_or_init(|| reason).clone()),

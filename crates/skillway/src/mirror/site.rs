@@ -41,6 +41,10 @@ pub struct SiteSource {
     pub max_response_bytes: u64,
     /// How often a request is tried again after a failure that may pass.
     pub max_retries: u32,
+    /// The longest pause before the first retry, which then doubles.
+    pub retry_backoff: Duration,
+    /// The longest pause of all. A site that asks for a longer one is not tried again.
+    pub max_retry_delay: Duration,
     /// How long one request may take.
     pub timeout: Duration,
 }
@@ -72,6 +76,8 @@ impl SiteSource {
             skills: None,
             max_response_bytes: DEFAULT_MAX_RESPONSE_BYTES,
             max_retries: 2,
+            retry_backoff: Duration::from_millis(500),
+            max_retry_delay: Duration::from_secs(30),
             timeout: Duration::from_secs(30),
         }
     }

@@ -123,7 +123,7 @@ fn documented(mut text: String, entry: &Entry, style: &Style) -> String {
             text.push_str("\nThat is only their beginning; `scripts/call instructions.md --help` prints them whole.\n");
         }
     }
-    if !skill.references().is_empty() {
+    if skill.offer().references().next().is_some() {
         text.push_str(
             "\nThe server also has resources or prompts, which Skillway's MCP tool `activate_skill` lists.\n",
         );

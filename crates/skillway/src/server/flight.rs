@@ -1,149 +1,94 @@
-//! A tool call on its way: passing its progress and its questions on to our own client.
+//! A request on its way: passing its reports and its questions on to our own client.
 //!
 //! A legacy client is asked by a request of ours. A modern one is answered with
-//! `input_required`; the call waits here, and goes on when the client comes back.
+//! `input_required`; the work waits here, and goes on when the client comes back.
 
-#![expect(deprecated, reason = "MCP 2026-07-28 deprecates roots, which servers still ask for")]
+#![expect(deprecated, reason = "MCP 2026-07-28 deprecates logging, which servers still use")]
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use async_trait::async_trait;
-use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
-use rmcp::model::{
-    CallToolRequestParams, CallToolResult, ClientCapabilities, ElicitRequest, InputRequest, InputRequiredResult,
-    ListRootsRequest, ProgressNotificationParam, ServerRequest,
-};
+use futures::{FutureExt, StreamExt};
+use rmcp::model::{InputRequiredResult, InputResponses, LoggingLevel, ProgressNotificationParam, ServerResult};
 use rmcp::service::RequestContext;
-use rmcp::{ErrorData, Peer, RoleServer};
-use serde_json::{Value, json};
-use tokio::sync::{mpsc, oneshot};
+use rmcp::{ErrorData, RoleServer};
+use tokio::sync::mpsc;
 
-use super::Shared;
+use super::client::{Asked, Client, Event, ask_legacy};
+use super::offering::{Answer, Offering};
 use crate::blocking::lock;
-use crate::lazy::shell::REQUEST_KEY;
 use crate::limits::MAX_PARKED_CALLS;
-use crate::{Caller, Progress, Question, ToolCall, shorten};
+use crate::{ToolCall, shorten};
 
-/// How long a call waits for a modern client to come back with its answer.
+/// How long a request waits for a modern client to come back with its answer.
 const PARKING: Duration = Duration::from_secs(10 * 60);
 /// The keys of W3C Trace Context, which MCP carries in `_meta`.
 const TRACE_KEYS: [&str; 3] = ["traceparent", "tracestate", "baggage"];
+/// The key of a question whose asker gave it none.
 const ANSWER_KEY: &str = "answer";
 
-enum Event {
-    Progress(Progress),
-    Ask(Box<InputRequest>, oneshot::Sender<Value>),
-}
-
 struct Flight {
-    tool: String,
-    call: BoxFuture<'static, Option<CallToolResult>>,
+    /// The method, and the name or the URI.
+    subject: (&'static str, String),
+    work: BoxFuture<'static, Answer<ServerResult>>,
     events: mpsc::Receiver<Event>,
+    /// The questions that a modern client has yet to answer.
+    open: BTreeMap<String, Asked>,
+    /// The answers that came with the first request, to questions not yet asked.
+    in_advance: InputResponses,
 }
 
-/// Calls that wait for an answer, by the unguessable state that their client was given.
+/// Requests that wait for an answer, by the unguessable state that their client was given.
 #[derive(Default)]
-pub(super) struct Parked(Mutex<HashMap<String, (Flight, oneshot::Sender<Value>)>>);
+pub(super) struct Parked(Mutex<HashMap<String, Flight>>);
 
-pub(super) enum Landing {
-    /// `None` if there is no such tool.
-    Done(Option<CallToolResult>),
-    Asking(InputRequiredResult),
+/// One of the requests that may ask questions.
+pub(super) struct Request {
+    pub method: &'static str,
+    pub call: ToolCall,
+    pub state: Option<String>,
+    pub answers: Option<InputResponses>,
+    pub session: u64,
+    /// The level that a legacy client has set for its log.
+    pub level: LoggingLevel,
 }
 
-/// Our client, as the hub sees it.
-struct Client {
-    name: String,
-    session: u64,
-    capabilities: ClientCapabilities,
-    /// A legacy client can also be asked between calls.
-    legacy: Option<Peer<RoleServer>>,
-    events: mpsc::Sender<Event>,
+pub(super) fn is_modern(context: &RequestContext<RoleServer>) -> bool {
+    context.protocol_version().is_some_and(|version| !version.has_initialize())
 }
 
-#[async_trait]
-impl Caller for Client {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn session(&self) -> u64 {
-        self.session
-    }
-
-    /// Reports that come faster than the client reads are dropped.
-    fn progress(&self, progress: Progress) {
-        _ = self.events.try_send(Event::Progress(progress));
-    }
-
-    async fn ask(&self, question: Question) -> Option<Value> {
-        let request = match question {
-            Question::Form(form) if self.capabilities.elicitation.as_ref()?.supports_form() => {
-                InputRequest::Elicitation(ElicitRequest::new(serde_json::from_value(form).ok()?))
-            }
-            Question::Roots if self.capabilities.roots.is_some() => {
-                InputRequest::ListRoots(ListRootsRequest::default())
-            }
-            _ => return None,
-        };
-        let (reply, answer) = oneshot::channel();
-        match self.events.send(Event::Ask(Box::new(request.clone()), reply)).await {
-            Ok(()) => answer.await.ok(),
-            Err(_) => ask_legacy(self.legacy.as_ref()?, request).await,
-        }
-    }
-}
-
-async fn ask_legacy(peer: &Peer<RoleServer>, request: InputRequest) -> Option<Value> {
-    let request = match request {
-        InputRequest::Elicitation(request) => ServerRequest::ElicitRequest(request),
-        InputRequest::ListRoots(request) => ServerRequest::ListRootsRequest(request),
-        _ => return None,
-    };
-    Some(json!(peer.send_request(request).await.ok()?))
-}
-
-/// Runs a call, or goes on with a parked one, until it ends or has to ask a modern client.
-/// Dropping the future cancels the call.
-pub(super) async fn fly(
-    shared: &Arc<Shared>,
-    session: u64,
-    request: CallToolRequestParams,
+/// Runs `work`, or goes on with parked work, until it ends or has to ask a modern client.
+/// Dropping the future cancels it.
+pub(super) async fn fly<F: Future<Output = Answer<ServerResult>> + Send + 'static>(
+    offering: &Arc<Offering>,
+    request: Request,
     context: &RequestContext<RoleServer>,
-) -> Result<Landing, ErrorData> {
-    let is_legacy = context.protocol_version().is_none_or(|version| version.has_initialize());
-    let mut flight = match &request.request_state {
-        Some(state) => resume(shared, state, &request)?,
+    work: impl FnOnce(ToolCall) -> F,
+) -> Answer<ServerResult> {
+    let is_modern = is_modern(context);
+    let (subject, mut call) = ((request.method, request.call.tool.clone()), request.call);
+    let answers = request.answers.unwrap_or_default();
+    let mut flight = match &request.state {
+        Some(state) => resume(offering, state, &subject, answers)?,
         None => {
             let (sender, events) = mpsc::channel(256);
-            let mut origin = ToolCall::new(request.name.clone(), request.arguments.unwrap_or_default());
-            origin.trace = TRACE_KEYS
+            call.trace = TRACE_KEYS
                 .iter()
                 .filter_map(|key| Some(((*key).to_owned(), context.meta.get(*key)?.clone())))
                 .collect();
-            origin.caller = Some(Arc::new(Client {
+            let level = if is_modern { context.meta.log_level() } else { Some(request.level) };
+            call.caller = Some(Arc::new(Client {
                 name: context.client_info().map_or_else(|| "mcp".to_owned(), |client| shorten(&client.name, 60)),
-                session,
+                session: request.session,
                 capabilities: context.client_capabilities().unwrap_or_default(),
-                legacy: is_legacy.then(|| context.peer.clone()),
+                level: level.filter(|_| offering.direct.is_some()),
+                legacy: (!is_modern).then(|| context.peer.clone()),
                 events: sender,
             }));
-            let shell = context.meta.get(REQUEST_KEY).filter(|_| request.name == "call_tool");
-            let (shared, shell) = (shared.clone(), shell.and_then(|shell| serde_json::from_value(shell.clone()).ok()));
-            Flight {
-                tool: request.name.into_owned(),
-                call: Box::pin(async move {
-                    match (shared.lazy.as_ref()?, shell) {
-                        (lazy, Some(shell)) => Some(lazy.call_for_shell(origin, shell).await),
-                        (lazy, None) => lazy.call(origin).await,
-                    }
-                }),
-                events,
-            }
+            Flight { subject, work: work(call).boxed(), events, open: BTreeMap::new(), in_advance: answers }
         }
     };
 
@@ -161,49 +106,73 @@ pub(super) async fn fly(
                         _ = context.peer.notify_progress(notice).await;
                     }
                 }
-                Event::Ask(..) if result.is_some() => {}
-                Event::Ask(question, reply) if is_legacy => questions.push(async { ask_legacy(&context.peer, *question).await.map(|answer| reply.send(answer)) }),
-                Event::Ask(question, reply) => return park(shared, flight, *question, reply),
+                Event::Log(line) => _ = context.peer.notify_logging_message(line).await,
+                Event::Ask(_) if result.is_some() => {}
+                Event::Ask(asked) if is_modern => flight.take(asked),
+                Event::Ask(Asked { request, reply, .. }) => {
+                    questions.push(async { ask_legacy(&context.peer, *request).await.map(|answer| reply.send(answer)) });
+                }
             },
+            // Only once all that was asked together has been taken.
+            () = async {}, if !flight.open.is_empty() && flight.events.is_empty() => return park(offering, flight),
             Some(_) = questions.next() => {}
-            done = &mut flight.call, if result.is_none() => result = Some(done),
+            done = &mut flight.work, if result.is_none() => result = Some(done),
             // Only once the last progress has gone out.
-            () = async {}, if result.is_some() => return Ok(Landing::Done(result.flatten())),
+            () = async {}, if result.is_some() && flight.events.is_empty() => {
+                if let Some(result) = result.take() {
+                    return result;
+                }
+            }
         }
     }
 }
 
-fn park(
-    shared: &Arc<Shared>,
-    flight: Flight,
-    question: InputRequest,
-    reply: oneshot::Sender<Value>,
-) -> Result<Landing, ErrorData> {
-    let mut parked = lock(&shared.parked.0);
+impl Flight {
+    /// A question without a key, such as that of `confirm`, cannot be answered before it is seen.
+    fn take(&mut self, asked: Asked) {
+        let given = asked.key.as_ref().and_then(|key| self.in_advance.remove(key));
+        if let Some(answer) = given.filter(|answer| asked.is_answered_by(answer)) {
+            _ = asked.reply.send(answer);
+            return;
+        }
+        let mut key = asked.key.clone().unwrap_or_else(|| ANSWER_KEY.to_owned());
+        while self.open.contains_key(&key) {
+            key.push('+');
+        }
+        self.open.insert(key, asked);
+    }
+}
+
+fn park(offering: &Arc<Offering>, flight: Flight) -> Answer<ServerResult> {
+    let mut parked = lock(&offering.parked.0);
     if parked.len() >= MAX_PARKED_CALLS {
         return Err(ErrorData::internal_error(
             format!("{MAX_PARKED_CALLS} calls wait for an answer already, which is the limit."),
             None,
         ));
     }
+    let questions = flight.open.iter().map(|(key, asked)| (key.clone(), (*asked.request).clone())).collect();
     let state = uuid::Uuid::new_v4().to_string();
-    parked.insert(state.clone(), (flight, reply));
-    let (shared, expired) = (Arc::downgrade(shared), state.clone());
+    parked.insert(state.clone(), flight);
+    let (offering, expired) = (Arc::downgrade(offering), state.clone());
     tokio::spawn(async move {
         tokio::time::sleep(PARKING).await;
-        shared.upgrade().and_then(|shared| lock(&shared.parked.0).remove(&expired));
+        offering.upgrade().and_then(|offering| lock(&offering.parked.0).remove(&expired));
     });
-    Ok(Landing::Asking(InputRequiredResult::new(Some([(ANSWER_KEY.to_owned(), question)].into()), Some(state))))
+    Ok(ServerResult::InputRequiredResult(InputRequiredResult::new(Some(questions), Some(state))))
 }
 
-/// A state works once, so a repeated request can never run a tool twice.
-fn resume(shared: &Shared, state: &str, request: &CallToolRequestParams) -> Result<Flight, ErrorData> {
-    let found = lock(&shared.parked.0).remove(state).filter(|(flight, _)| flight.tool == request.name);
-    let (flight, reply) = found.ok_or_else(|| {
+/// A state works once, so a repeated request can never run a tool twice. What is left
+/// unanswered is asked again.
+fn resume(offering: &Offering, state: &str, subject: &(&str, String), answers: InputResponses) -> Answer<Flight> {
+    let found = lock(&offering.parked.0).remove(state).filter(|flight| flight.subject == *subject);
+    let mut flight = found.ok_or_else(|| {
         ErrorData::invalid_params("No call waits under that requestState; it was answered or has expired.", None)
     })?;
-    if let Some(answer) = request.input_responses.as_ref().and_then(|answers| answers.get(ANSWER_KEY)) {
-        _ = reply.send(answer.clone());
+    for (key, answer) in answers {
+        if flight.open.get(&key).is_some_and(|asked| asked.is_answered_by(&answer)) {
+            flight.open.remove(&key).map(|asked| asked.reply.send(answer));
+        }
     }
     Ok(flight)
 }

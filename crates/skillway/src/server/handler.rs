@@ -1,53 +1,93 @@
 //! Which MCP method goes where.
 
-use std::collections::BTreeSet;
+#![expect(deprecated, reason = "legacy clients use `logging/setLevel`")]
+
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Once};
 
+use futures::StreamExt;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest, CustomResult, DiscoverResult,
-    ErrorCode, GetPromptRequestMethod, GetPromptRequestParams, GetPromptResponse, GetSkillRequestParams,
-    GetSkillResult, Implementation, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
-    ListSkillsResult, ListToolsResult, PaginatedRequestParams, ProtocolVersion, ReadResourceDirectoryRequestParams,
-    ReadResourceRequestParams, ReadResourceResponse, ServerCapabilities, ServerConfig, SubscribeRequestParams,
-    SubscriptionFilter, Tool, UnsubscribeRequestParams,
+    CallToolRequestParams, CallToolResponse, CallToolResult, CompleteRequestMethod, CompleteRequestParams,
+    CompleteResult, ContentBlock, CustomRequest, CustomResult, DiscoverResult, ErrorCode, GetPromptRequestMethod,
+    GetPromptRequestParams, GetPromptResponse, GetSkillRequestParams, GetSkillResult, InputResponses, JsonObject,
+    ListPromptsRequestMethod, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult,
+    ListSkillsRequestMethod, ListSkillsResult, ListToolsResult, LoggingLevel, PaginatedRequestParams, ProtocolVersion,
+    ReadResourceDirectoryRequestParams, ReadResourceRequestParams, ReadResourceResponse, ServerConfig, ServerResult,
+    SetLevelRequestMethod, SetLevelRequestParams, SubscribeRequestParams, SubscriptionFilter, Tool,
+    UnsubscribeRequestParams,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::flight::{Landing, fly};
-use super::notices::Notices;
+use super::extension::{self, Layout};
+use super::flight::{Request, fly, is_modern};
+use super::notices::{Notices, follow};
+use super::offering::{Answer, Offering, protocol_error};
 use super::paging::{SCOPE, TTL_MS, paged};
-use super::{Shared, extension, prompts};
 use crate::blocking::lock;
-use crate::{lazy, shorten};
+use crate::lazy::shell::REQUEST_KEY;
+use crate::{Surface, ToolCall, shorten};
 
 /// Resources that one client may follow.
 const MAX_SUBSCRIPTIONS: usize = 10_000;
 
 type Context = RequestContext<RoleServer>;
-type Answer<T> = Result<T, ErrorData>;
 
 /// One client's connection or, for a modern client over HTTP, one request.
 pub(super) struct Handler {
-    shared: Arc<Shared>,
+    offering: Arc<Offering>,
     session: u64,
-    /// The resources that a legacy client follows.
-    subscribed: Arc<Mutex<BTreeSet<String>>>,
+    /// The resources that a legacy client follows, each with what ends the following.
+    subscribed: Arc<Mutex<BTreeMap<String, DropGuard>>>,
+    /// The least level of a legacy client's log messages.
+    level: Mutex<LoggingLevel>,
     following: Once,
     ended: CancellationToken,
 }
 
 impl Handler {
-    pub fn new(shared: Arc<Shared>) -> Self {
+    pub fn new(offering: Arc<Offering>) -> Self {
         Self {
             session: uuid::Uuid::new_v4().as_u64_pair().1,
-            ended: shared.closing.child_token(),
-            shared,
+            ended: offering.closing.child_token(),
+            offering,
             subscribed: Arc::default(),
+            level: Mutex::new(LoggingLevel::Info),
             following: Once::new(),
         }
     }
+
+    fn layout(&self) -> Answer<&Layout> {
+        self.offering.layout.as_ref().ok_or_else(ErrorData::method_not_found::<ListSkillsRequestMethod>)
+    }
+
+    /// Runs a request that may report progress and ask questions.
+    async fn fly<F: Future<Output = Answer<ServerResult>> + Send + 'static>(
+        &self,
+        (method, name, arguments): (&'static str, String, Option<JsonObject>),
+        (state, answers): (Option<String>, Option<InputResponses>),
+        context: &Context,
+        work: impl FnOnce(Arc<Offering>, ToolCall) -> F,
+    ) -> Answer<ServerResult> {
+        let (call, level) = (ToolCall::new(name, arguments.unwrap_or_default()), *lock(&self.level));
+        let request = Request { method, call, state, answers, session: self.session, level };
+        let flight = fly(&self.offering, request, context, |call| work(self.offering.clone(), call));
+        // Dropping the call is what cancels it upstream.
+        let landing = context.ct.run_until_cancelled(flight).await;
+        landing.ok_or_else(|| ErrorData::internal_error("The call was cancelled.", None))?
+    }
+}
+
+/// The response that a flight's result is, if it is of the kind `$done` or a question.
+macro_rules! landed {
+    ($result:expr, $done:ident) => {
+        match $result {
+            ServerResult::$done(result) => Ok(result.into()),
+            ServerResult::InputRequiredResult(questions) => Ok(questions.into()),
+            _ => Err(ErrorData::internal_error("The result is that of another method.", None)),
+        }
+    };
 }
 
 impl Drop for Handler {
@@ -79,20 +119,7 @@ fn readable_by(version: Option<ProtocolVersion>, mut result: CallToolResult) -> 
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        let extension = ServerCapabilities::builder()
-            .enable_resources()
-            .enable_resources_list_changed()
-            .enable_resources_subscribe();
-        let extension = extension.enable_extensions().enable_skills_with_directory_read();
-        let info = match &self.shared.lazy {
-            Some(lazy) => {
-                let all =
-                    extension.enable_tools().enable_tool_list_changed().enable_prompts().enable_prompts_list_changed();
-                ServerConfig::new(all.build()).with_instructions(lazy.instructions())
-            }
-            None => ServerConfig::new(extension.build()),
-        };
-        info.with_server_info(Implementation::new("skillway", env!("CARGO_PKG_VERSION")))
+        self.offering.config()
     }
 
     async fn discover(&self, _: Context) -> Answer<DiscoverResult> {
@@ -104,50 +131,72 @@ impl ServerHandler for Handler {
         if cursor(&request).is_some_and(|cursor| !cursor.is_empty()) {
             return Err(ErrorData::invalid_params("The tools are on one page; list them without a cursor.", None));
         }
-        let catalog = self.shared.hub.snapshot().await.announced;
-        Ok(paged!(ListToolsResult, self.shared.lazy.iter().flat_map(|lazy| lazy.tools(&catalog)).collect(), None))
+        Ok(paged!(ListToolsResult, self.offering.tools().await, None))
     }
 
-    /// Lets rmcp check the `Mcp-Param-*` headers that a pinned tool's schema asks for.
+    /// Lets rmcp check the `Mcp-Param-*` headers that a tool's schema asks for.
     fn get_tool(&self, name: &str) -> Option<Tool> {
-        let catalog = self.shared.hub.snapshots().borrow().clone()?.announced;
-        lazy::pinned(&catalog).iter().find(|pin| pin.name == name).map(|pin| pin.definition())
+        self.offering.tool(name)
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
-        let name = shorten(&request.name, 200);
-        // Dropping the call is what cancels it upstream.
-        let landing = context.ct.run_until_cancelled(fly(&self.shared, self.session, request, &context)).await;
-        match landing.ok_or_else(|| ErrorData::internal_error("The call was cancelled.", None))?? {
-            Landing::Done(Some(result)) => Ok(readable_by(context.protocol_version(), result).into()),
-            Landing::Done(None) => Err(ErrorData::invalid_params(
-                format!("There is no tool `{name}`. A skill's tools are run with call_tool."),
-                None,
-            )),
-            Landing::Asking(question) => Ok(CallToolResponse::InputRequired(question)),
-        }
+        let shell = context.meta.get(REQUEST_KEY).filter(|_| request.name == "call_tool");
+        let shell = shell.and_then(|shell| serde_json::from_value(shell.clone()).ok());
+        let (version, is_modern) = (context.protocol_version(), is_modern(&context));
+        let subject = ("tools/call", request.name.into_owned(), request.arguments);
+        let flight = self.fly(
+            subject,
+            (request.request_state, request.input_responses),
+            &context,
+            |offering, call| async move {
+                Ok(ServerResult::CallToolResult(readable_by(version, offering.call(call, shell, is_modern).await?)))
+            },
+        );
+        landed!(flight.await?, CallToolResult)
     }
 
     async fn list_prompts(&self, request: Option<PaginatedRequestParams>, _: Context) -> Answer<ListPromptsResult> {
-        self.shared.lazy.as_ref().ok_or_else(ErrorData::method_not_found::<rmcp::model::ListPromptsRequestMethod>)?;
-        prompts::list(&*self.shared.hub.catalog().await, cursor(&request))
+        if self.offering.surface == Surface::None {
+            return Err(ErrorData::method_not_found::<ListPromptsRequestMethod>());
+        }
+        self.offering.prompts(cursor(&request)).await
     }
 
-    async fn get_prompt(&self, request: GetPromptRequestParams, _: Context) -> Answer<GetPromptResponse> {
-        let lazy = self.shared.lazy.as_ref().ok_or_else(ErrorData::method_not_found::<GetPromptRequestMethod>)?;
-        Ok(prompts::get(lazy, request).await?.into())
+    async fn get_prompt(&self, request: GetPromptRequestParams, context: Context) -> Answer<GetPromptResponse> {
+        if self.offering.surface == Surface::None {
+            return Err(ErrorData::method_not_found::<GetPromptRequestMethod>());
+        }
+        let subject = ("prompts/get", request.name, request.arguments);
+        let flight = self.fly(
+            subject,
+            (request.request_state, request.input_responses),
+            &context,
+            |offering, call| async move { offering.get_prompt(call).await.map(ServerResult::GetPromptResult) },
+        );
+        landed!(flight.await?, GetPromptResult)
+    }
+
+    async fn complete(&self, request: CompleteRequestParams, _: Context) -> Answer<CompleteResult> {
+        let direct = self.offering.direct.as_ref().ok_or_else(ErrorData::method_not_found::<CompleteRequestMethod>)?;
+        direct.complete(request).await.map(CompleteResult::new).map_err(protocol_error)
+    }
+
+    async fn set_level(&self, request: SetLevelRequestParams, _: Context) -> Answer<()> {
+        self.offering.direct.as_ref().ok_or_else(ErrorData::method_not_found::<SetLevelRequestMethod>)?;
+        *lock(&self.level) = request.level;
+        Ok(())
     }
 
     async fn list_skills(&self, request: Option<PaginatedRequestParams>, _: Context) -> Answer<ListSkillsResult> {
-        extension::list_skills(&*self.shared.hub.catalog().await, cursor(&request))
+        extension::list_skills(self.layout()?, &*self.offering.hub.catalog().await, cursor(&request))
     }
 
     async fn get_skill(&self, request: GetSkillRequestParams, _: Context) -> Answer<GetSkillResult> {
-        extension::get_skill(&*self.shared.hub.catalog().await, &request.uri)
+        extension::get_skill(self.layout()?, &*self.offering.hub.catalog().await, &request.uri)
     }
 
     async fn list_resources(&self, request: Option<PaginatedRequestParams>, _: Context) -> Answer<ListResourcesResult> {
-        extension::list_resources(&*self.shared.hub.catalog().await, cursor(&request))
+        self.offering.resources(cursor(&request)).await
     }
 
     async fn list_resource_templates(
@@ -155,11 +204,22 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: Context,
     ) -> Answer<ListResourceTemplatesResult> {
-        Ok(extension::list_templates())
+        Ok(self.offering.templates().await)
     }
 
-    async fn read_resource(&self, request: ReadResourceRequestParams, _: Context) -> Answer<ReadResourceResponse> {
-        Ok(extension::read(&self.shared.hub, &request.uri).await?.into())
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        context: Context,
+    ) -> Answer<ReadResourceResponse> {
+        let subject = ("resources/read", request.uri, None);
+        let flight = self.fly(
+            subject,
+            (request.request_state, request.input_responses),
+            &context,
+            |offering, call| async move { offering.read(call).await.map(ServerResult::ReadResourceResult) },
+        );
+        landed!(flight.await?, ReadResourceResult)
     }
 
     async fn read_resource_directory(
@@ -167,7 +227,8 @@ impl ServerHandler for Handler {
         request: ReadResourceDirectoryRequestParams,
         _: Context,
     ) -> Answer<ListResourcesResult> {
-        extension::read_directory(&*self.shared.hub.catalog().await, &request.uri, request.cursor.as_deref())
+        let catalog = self.offering.hub.catalog().await;
+        extension::read_directory(self.layout()?, &catalog, &request.uri, request.cursor.as_deref())
     }
 
     /// rmcp also sends a known method here when its parameters do not decode.
@@ -183,10 +244,10 @@ impl ServerHandler for Handler {
     /// A legacy client gets every notice, for as long as its connection lasts.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         self.following.call_once(|| {
-            let (mut notices, subscribed) = (Notices::new(self.shared.clone()), self.subscribed.clone());
+            let (mut notices, subscribed) = (Notices::new(self.offering.clone()), self.subscribed.clone());
             tokio::spawn(self.ended.clone().run_until_cancelled_owned(async move {
                 loop {
-                    for notice in notices.next(|| lock(&subscribed).iter().cloned().collect()).await {
+                    for notice in notices.next(|| lock(&subscribed).keys().cloned().collect()).await {
                         _ = context.peer.send_notification(notice).await;
                     }
                 }
@@ -194,15 +255,22 @@ impl ServerHandler for Handler {
         });
     }
 
-    async fn subscribe(&self, request: SubscribeRequestParams, _: Context) -> Answer<()> {
-        let mut subscribed = lock(&self.subscribed);
-        if subscribed.len() >= MAX_SUBSCRIPTIONS {
+    async fn subscribe(&self, request: SubscribeRequestParams, context: Context) -> Answer<()> {
+        if lock(&self.subscribed).len() >= MAX_SUBSCRIPTIONS {
             return Err(ErrorData::invalid_params(
                 format!("The limit is {MAX_SUBSCRIPTIONS} subscriptions; end one first."),
                 None,
             ));
         }
-        subscribed.insert(request.uri);
+        let ended = self.ended.child_token();
+        if let Some(mut notices) = follow(&self.offering, &request.uri).await.map_err(protocol_error)? {
+            tokio::spawn(ended.clone().run_until_cancelled_owned(async move {
+                while let Some(notice) = notices.next().await {
+                    _ = context.peer.send_notification(notice).await;
+                }
+            }));
+        }
+        lock(&self.subscribed).insert(request.uri, ended.drop_guard());
         Ok(())
     }
 
@@ -219,16 +287,26 @@ impl ServerHandler for Handler {
 
     /// A modern client gets the notices that it asked for; the sink refuses the others.
     async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
-        let mut notices = Notices::new(self.shared.clone());
-        loop {
-            let batch = tokio::select! {
-                batch = notices.next(|| context.accepted().resource_subscriptions.clone().unwrap_or_default()) => batch,
-                () = context.cancelled() => return Ok(()),
-                () = self.ended.cancelled() => return Ok(()),
-            };
-            for notice in batch {
+        let mut notices = Notices::new(self.offering.clone());
+        let addresses = context.accepted().resource_subscriptions.clone().unwrap_or_default();
+        let of_catalog = async {
+            loop {
+                for notice in notices.next(|| addresses.clone()).await {
+                    _ = context.sink().send(notice).await;
+                }
+            }
+        };
+        let of_skills = futures::future::join_all(addresses.iter().map(|uri| async {
+            let followed = follow(&self.offering, uri).await.inspect_err(|error| tracing::warn!("{error}"));
+            let Ok(Some(mut notices)) = followed else { return };
+            while let Some(notice) = notices.next().await {
                 _ = context.sink().send(notice).await;
             }
+        }));
+        tokio::select! {
+            _ = futures::future::join(of_catalog, of_skills) => Ok(()),
+            () = context.cancelled() => Ok(()),
+            () = self.ended.cancelled() => Ok(()),
         }
     }
 }

@@ -1,7 +1,10 @@
 //! Telling a client what has changed. The eras differ only in how a notice is sent.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use rmcp::model::{
     PromptListChangedNotification, ResourceListChangedNotification, ResourceUpdatedNotification,
     ResourceUpdatedNotificationParam, ServerNotification, ToolListChangedNotification,
@@ -9,23 +12,28 @@ use rmcp::model::{
 use skillway_format::Digest;
 use tokio::sync::watch;
 
-use super::{Shared, prompts, uri};
-use crate::Catalog;
+use super::extension::Layout;
+use super::offering::Offering;
+use super::prompts;
 use crate::hub::Snapshot;
+use crate::{Catalog, Error};
+
+/// The pause before a subscription that has ended is made again.
+const RESUBSCRIBE: Duration = Duration::from_secs(2);
 
 /// Follows the hub for one client.
 pub(super) struct Notices {
-    shared: Arc<Shared>,
+    offering: Arc<Offering>,
     snapshots: watch::Receiver<Option<Snapshot>>,
     /// What the client may have seen. Before the first load it has seen nothing.
     seen: Option<Snapshot>,
 }
 
 impl Notices {
-    pub fn new(shared: Arc<Shared>) -> Self {
-        let mut snapshots = shared.hub.snapshots();
+    pub fn new(offering: Arc<Offering>) -> Self {
+        let mut snapshots = offering.hub.snapshots();
         let seen = snapshots.borrow_and_update().clone();
-        Self { shared, snapshots, seen }
+        Self { offering, snapshots, seen }
     }
 
     /// Waits for the next change. `subscribed` gives the URIs whose content the client follows.
@@ -39,42 +47,78 @@ impl Notices {
                 break pair;
             }
         };
-        let mut notices = Vec::new();
-        if let Some(lazy) = &self.shared.lazy {
-            if !Arc::ptr_eq(&old.announced, &new.announced) && lazy.tools(&old.announced) != lazy.tools(&new.announced)
-            {
-                notices.push(ServerNotification::ToolListChangedNotification(ToolListChangedNotification::default()));
-            }
-            let listed =
-                |catalog| prompts::offered(catalog).map(|entry| (entry.name(), entry.manifest().frontmatter()));
-            if !listed(&old.current).eq(listed(&new.current)) {
-                notices
-                    .push(ServerNotification::PromptListChangedNotification(PromptListChangedNotification::default()));
-            }
+        let (offering, mut notices) = (&*self.offering, Vec::new());
+        // A lone skill's old text can no longer be read, and so not be compared.
+        if offering.has_fast_path || offering.tools_of(&old).await != offering.tools_of(&new).await {
+            notices.push(ServerNotification::ToolListChangedNotification(ToolListChangedNotification::default()));
+        }
+        let tables = offering.table_of(&old.current).zip(offering.table_of(&new.current));
+        let listed =
+            |catalog| prompts::offered(offering, catalog).map(|entry| (entry.name(), entry.manifest().frontmatter()));
+        if !listed(&old.current).eq(listed(&new.current))
+            || tables.as_ref().is_some_and(|(old, new)| old.prompts.items != new.prompts.items)
+        {
+            notices.push(ServerNotification::PromptListChangedNotification(PromptListChangedNotification::default()));
         }
         // The extension has no notice of its own, so this one also stands for `skills/list`.
         let (before, after) = (old.current.entries(), new.current.entries());
         let same = |(a, b): (&Arc<crate::Entry>, &Arc<crate::Entry>)| {
             Arc::ptr_eq(a, b) || (a.name() == b.name() && a.manifest() == b.manifest())
         };
-        if before.len() != after.len() || !before.iter().zip(after).all(same) {
+        if (offering.layout.is_some() && (before.len() != after.len() || !before.iter().zip(after).all(same)))
+            || tables.is_some_and(|(old, new)| {
+                old.resources.items != new.resources.items || old.templates.items != new.templates.items
+            })
+        {
             notices
                 .push(ServerNotification::ResourceListChangedNotification(ResourceListChangedNotification::default()));
         }
-        for address in
-            subscribed().into_iter().filter(|address| digest(&old.current, address) != digest(&new.current, address))
-        {
-            notices.push(ServerNotification::ResourceUpdatedNotification(ResourceUpdatedNotification::new(
-                ResourceUpdatedNotificationParam::new(address),
-            )));
+        for address in subscribed() {
+            let has_changed = match (&offering.agentskills, &offering.layout) {
+                (Some(surface), _) if let Some(text) = surface.read(&new.current, &address).await => {
+                    surface.read(&old.current, &address).await != Some(text)
+                }
+                (_, Some(layout)) => digest(layout, &old.current, &address) != digest(layout, &new.current, &address),
+                (_, None) => false,
+            };
+            notices.extend(has_changed.then(|| updated(address)));
         }
         notices
     }
 }
 
+fn updated(uri: String) -> ServerNotification {
+    ServerNotification::ResourceUpdatedNotification(ResourceUpdatedNotification::new(
+        ResourceUpdatedNotificationParam::new(uri),
+    ))
+}
+
+/// The notices about a resource that a server or a registered skill has, if `uri` is one. Where
+/// the server goes away, the subscription is made again, and a notice stands for those that were missed.
+pub(super) async fn follow(
+    offering: &Arc<Offering>,
+    uri: &str,
+) -> Result<Option<BoxStream<'static, ServerNotification>>, Error> {
+    let Some(direct) = &offering.direct else { return Ok(None) };
+    let Some(updates) = direct.subscribe(uri).await.transpose()? else { return Ok(None) };
+    let following = (offering.clone(), uri.to_owned(), updates);
+    let notices = futures::stream::unfold(following, |(offering, uri, mut updates)| async move {
+        let changed = match updates.next().await {
+            Some(changed) => changed,
+            None => {
+                tokio::time::sleep(RESUBSCRIBE).await;
+                updates = offering.direct.as_ref()?.subscribe(&uri).await?.ok()?;
+                uri.clone()
+            }
+        };
+        Some((updated(changed), (offering, uri, updates)))
+    });
+    Ok(Some(notices.boxed()))
+}
+
 /// The digest of a file; for a folder, the revision of its skill.
-fn digest(catalog: &Catalog, address: &str) -> Option<Digest> {
-    let (entry, path) = uri::resolve(catalog, address)?;
+fn digest(layout: &Layout, catalog: &Catalog, address: &str) -> Option<Digest> {
+    let (entry, path) = layout.resolve(catalog, address)?;
     let manifest = entry.manifest();
     manifest
         .file(&path)

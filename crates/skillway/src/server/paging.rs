@@ -15,7 +15,7 @@ pub(super) const TTL_MS: u64 = 10_000;
 pub(super) const SCOPE: CacheScope = CacheScope::Public;
 
 /// Clients stop after 10 to 64 pages, so pages are large.
-const PAGE_ITEMS: usize = 250;
+pub(super) const PAGE_ITEMS: usize = 250;
 /// Files in the manifests of one page, which keeps it near a megabyte.
 const PAGE_WEIGHT: usize = 5000;
 const MARK: &str = "after:";
@@ -23,10 +23,11 @@ const MARK: &str = "after:";
 /// Some items, and the cursor for those after them.
 pub(super) type Page<T> = (Vec<T>, Option<String>);
 
-/// The page after `cursor`.
+/// The page after `cursor`, of at most `size` items.
 pub(super) fn page<T>(
     items: impl Iterator<Item = T>,
     cursor: Option<&str>,
+    size: usize,
     key: impl Fn(&T) -> &str,
     weight: impl Fn(&T) -> usize,
 ) -> Result<Page<T>, ErrorData> {
@@ -38,7 +39,7 @@ pub(super) fn page<T>(
     let mut page: Vec<T> = Vec::new();
     let mut total = 0;
     for item in items.skip_while(|item| after.as_deref().is_some_and(|after| key(item) <= after)) {
-        if let Some(last) = page.last().filter(|_| page.len() == PAGE_ITEMS || total >= PAGE_WEIGHT) {
+        if let Some(last) = page.last().filter(|_| page.len() == size || total >= PAGE_WEIGHT) {
             let next = BASE64_URL_SAFE_NO_PAD.encode(format!("{MARK}{}", key(last)));
             return Ok((page, Some(next)));
         }

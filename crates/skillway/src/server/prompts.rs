@@ -3,21 +3,26 @@
 use std::sync::Arc;
 
 use rmcp::ErrorData;
-use rmcp::model::{
-    GetPromptRequestParams, GetPromptResult, ListPromptsResult, Prompt, PromptArgument, PromptMessage, Role,
-};
+use rmcp::model::{GetPromptResult, ListPromptsResult, Prompt, PromptArgument, PromptMessage, Role};
 
-use super::paging::{page, paged};
+use super::offering::Offering;
+use super::paging::{PAGE_ITEMS, page, paged};
 use crate::lazy::Lazy;
-use crate::{Catalog, Entry, ErrorKind};
+use crate::{Catalog, Entry, ErrorKind, ToolCall};
 
 /// The skills that a person may invoke.
-pub(super) fn offered(catalog: &Catalog) -> impl Iterator<Item = &Arc<Entry>> {
-    catalog.entries().iter().filter(|entry| entry.manifest().frontmatter().flag("user-invocable") != Some(false))
+pub(super) fn offered<'a>(offering: &Offering, catalog: &'a Catalog) -> impl Iterator<Item = &'a Arc<Entry>> + use<'a> {
+    let (has_skills, hides_bare) = (offering.lazy.is_some(), offering.direct.is_some());
+    let shown = catalog.entries().iter().filter(move |entry| has_skills && !(hides_bare && entry.is_bare()));
+    shown.filter(|entry| entry.manifest().frontmatter().flag("user-invocable") != Some(false))
 }
 
-pub(super) fn list(catalog: &Catalog, cursor: Option<&str>) -> Result<ListPromptsResult, ErrorData> {
-    let (entries, next) = page(offered(catalog), cursor, |entry| entry.name(), |_| 0)?;
+pub(super) fn list(
+    offering: &Offering,
+    catalog: &Catalog,
+    cursor: Option<&str>,
+) -> Result<ListPromptsResult, ErrorData> {
+    let (entries, next) = page(offered(offering, catalog), cursor, PAGE_ITEMS, |entry| entry.name(), |_| 0)?;
     let prompts = entries.into_iter().map(|entry| {
         let frontmatter = entry.manifest().frontmatter();
         let hint = frontmatter.fields().get("argument-hint").and_then(|hint| hint.as_str());
@@ -33,14 +38,13 @@ pub(super) fn list(catalog: &Catalog, cursor: Option<&str>) -> Result<ListPrompt
     Ok(paged!(ListPromptsResult, prompts.collect(), next))
 }
 
-pub(super) async fn get(lazy: &Lazy, prompt: GetPromptRequestParams) -> Result<GetPromptResult, ErrorData> {
-    let instructions = lazy.activate(&prompt.name).await.map_err(|error| match error.kind() {
+pub(super) async fn get(lazy: &Lazy, prompt: &ToolCall) -> Result<GetPromptResult, ErrorData> {
+    let instructions = lazy.activate(&prompt.tool).await.map_err(|error| match error.kind() {
         ErrorKind::Usage => ErrorData::invalid_params(error.to_string(), None),
         _ => ErrorData::internal_error(error.to_string(), None),
     })?;
-    let request =
-        prompt.arguments.as_ref().and_then(|arguments| arguments.get("request")?.as_str()).unwrap_or_default().trim();
-    let mut text = format!("Use the skill `{}`. Its instructions:\n\n{instructions}", prompt.name);
+    let request = prompt.arguments.get("request").and_then(|request| request.as_str()).unwrap_or_default().trim();
+    let mut text = format!("Use the skill `{}`. Its instructions:\n\n{instructions}", prompt.tool);
     if !request.is_empty() {
         // Skills written as slash commands refer to the request by that placeholder.
         let placeholder = if instructions.contains("$ARGUMENTS") { " ($ARGUMENTS)" } else { "" };

@@ -12,16 +12,17 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio_util::io::StreamReader;
 use tokio_util::sync::CancellationToken;
 
-use super::Shared;
 use super::handler::Handler;
+use super::offering::Offering;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::upstream::tolerance::without_lone_surrogates;
 
-pub(super) async fn serve(shared: Arc<Shared>) -> io::Result<()> {
+pub(super) async fn serve(offering: Arc<Offering>) -> io::Result<()> {
+    offering.ready().await;
     let (input, output) = rmcp::transport::io::stdio_pipes();
     let inner = AsyncRwTransport::new_server(mended(input), output).with_max_line_length(MAX_MESSAGE_BYTES);
-    let transport = UntilEnd { inner, ended: shared.closing.clone() };
-    match Handler::new(shared).serve(transport).await {
+    let transport = UntilEnd { inner, ended: offering.closing.clone() };
+    match Handler::new(offering).serve(transport).await {
         Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
         // A client may leave after discovery alone.
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),

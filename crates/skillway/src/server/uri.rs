@@ -18,7 +18,18 @@ pub(crate) fn root(entry: &Entry) -> String {
         .name()
         .split_once(':')
         .map_or_else(|| entry.name().to_owned(), |(source, name)| format!("_{source}/{name}"));
-    format!("{SCHEME}{}", utf8_percent_encode(&path, ESCAPED))
+    of_path(&path)
+}
+
+pub(super) fn of_path(path: &str) -> String {
+    format!("{SCHEME}{}", utf8_percent_encode(path, ESCAPED))
+}
+
+/// The path of `uri` below the folder `root`, if it lies there.
+pub(super) fn within(root: &str, uri: &str) -> Option<String> {
+    let rest = uri.strip_prefix(root).filter(|rest| !rest.contains(['?', '#']))?;
+    let path = if rest.is_empty() { rest } else { rest.strip_prefix('/')? };
+    Some(percent_decode_str(path).decode_utf8().ok()?.into_owned())
 }
 
 pub(crate) fn of_file(root: &str, path: &str) -> String {

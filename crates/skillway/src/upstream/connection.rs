@@ -3,11 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam, ClientRequest, GetExtensions,
-    GetPromptRequest, GetPromptRequestParams, InputResponses, ReadResourceRequest, ReadResourceRequestParams,
-    RequestId, RequestMetaObject, ServerPeerInfo, ServerResult, SubscriptionFilter,
+    InputResponses, RequestId, ServerPeerInfo, ServerResult, SubscriptionFilter,
 };
 use rmcp::service::{PeerRequestOptions, Subscription};
 use rmcp::{ErrorData, Peer, RoleClient, ServiceError};
@@ -15,18 +13,18 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::opening::{Link, Service};
-use super::relay::{Relay, Waiter, answer};
+use super::relay::{Relay, Waiter, answer, request_meta};
 use super::remote::chain;
 use super::secrets::Secrets;
-use super::{PROMPT_SCHEME, tolerance};
+use super::tolerance;
 use crate::blocking::lock;
 use crate::limits::MAX_INPUT_ROUNDS;
 use crate::{Error, Question, ToolCall, shorten};
 
 pub(super) struct Connection {
     server: String,
-    peer: Peer<RoleClient>,
-    relay: Arc<Relay>,
+    pub peer: Peer<RoleClient>,
+    pub relay: Arc<Relay>,
     /// Taken when it is closed.
     service: Mutex<Option<Service>>,
     link: Link,
@@ -35,7 +33,7 @@ pub(super) struct Connection {
 }
 
 /// What a modern server needs to go on with a request: answers, and its own state.
-type Resumption = (Option<InputResponses>, Option<String>);
+pub(super) type Resumption = (Option<InputResponses>, Option<String>);
 
 impl Connection {
     pub fn new(server: &str, service: Service, link: Link) -> Self {
@@ -75,64 +73,47 @@ impl Connection {
         tolerance::call_result(result).map_err(|reason| Error::failed(self.subject(&call), reason))
     }
 
-    /// The resource or the prompt at the address `call.tool`, as the blocks of a tool's result.
-    pub async fn fetch(&self, call: ToolCall) -> Result<CallToolResult, Error> {
-        let decode = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let prompt = call.tool.strip_prefix(PROMPT_SCHEME).map(|rest| rest.split_once('?').unwrap_or((rest, "")));
-        let request = |(input_responses, request_state): Resumption| match prompt {
-            Some((name, query)) => {
-                let arguments = query
-                    .split('&')
-                    .filter_map(|pair| pair.split_once('='))
-                    .map(|(name, value)| (decode(name), decode(value).into()));
-                let mut params = GetPromptRequestParams::new(decode(name)).with_arguments(arguments.collect());
-                (params.input_responses, params.request_state) = (input_responses, request_state);
-                ClientRequest::GetPromptRequest(GetPromptRequest::new(params))
-            }
-            None => {
-                let mut params = ReadResourceRequestParams::new(&call.tool);
-                (params.input_responses, params.request_state) = (input_responses, request_state);
-                ClientRequest::ReadResourceRequest(ReadResourceRequest::new(params))
-            }
-        };
-        let result = self.converse(&call, request).await?;
-        let items = |key: &str| result.get(key).and_then(Value::as_array).into_iter().flatten();
-        let messages = items("messages").map(|message| message["content"].clone());
-        let content: Vec<Value> = messages
-            .chain(items("contents").map(|contents| json!({"type": "resource", "resource": contents})))
-            .collect();
-        tolerance::call_result(json!({"content": content})).map_err(|reason| Error::failed(self.subject(&call), reason))
-    }
-
     fn subject(&self, call: &ToolCall) -> String {
         format!("{}.{}", self.server, shorten(&call.tool, 200))
     }
 
     /// Sends a request, and again with the caller's answers for as long as the server says
     /// that it cannot run without them (2026-07-28, "Multi Round-Trip Requests").
-    async fn converse(&self, call: &ToolCall, request: impl Fn(Resumption) -> ClientRequest) -> Result<Value, Error> {
+    pub async fn converse(
+        &self,
+        call: &ToolCall,
+        request: impl Fn(Resumption) -> ClientRequest,
+    ) -> Result<Value, Error> {
         let mut resumption = (None, None);
         for _ in 0..MAX_INPUT_ROUNDS {
             let mut result = self.request(request(resumption), Some(call)).await?;
             if result["resultType"] != "input_required" {
                 return Ok(result);
             }
-            let mut answers = InputResponses::new();
+            let mut questions = Vec::new();
             for (key, asked) in result["inputRequests"].as_object().into_iter().flatten() {
                 let question = match asked["method"].as_str() {
                     Some("elicitation/create") => Question::Form(asked["params"].clone()),
                     Some("roots/list") => Question::Roots,
+                    Some("sampling/createMessage") => Question::Sample(asked["params"].clone()),
                     other => {
-                        return Err(Error::failed(
-                            self.subject(call),
-                            format!(
-                                "it asks for {:?}, which Skillway does not relay",
-                                shorten(other.unwrap_or_default(), 60)
-                            ),
-                        ));
+                        let method = shorten(other.unwrap_or_default(), 60);
+                        let reason = format!("it asks for {method:?}, which Skillway does not relay");
+                        return Err(Error::failed(self.subject(call), reason));
                     }
                 };
-                answers.insert(key.clone(), answer(call.caller.as_ref(), question).await);
+                let (key, caller) = (key.clone(), call.caller.as_ref());
+                // Only a plain gateway's client knows the server's keys.
+                let name = call.plain.then(|| key.clone());
+                questions.push(async move { Ok::<_, Error>((key, answer(caller, name.as_deref(), question).await?)) });
+            }
+            let mut answers = InputResponses::new();
+            if call.plain {
+                answers.extend(futures::future::try_join_all(questions).await?);
+            } else {
+                for question in questions {
+                    answers.extend([question.await?]);
+                }
             }
             resumption = (
                 Some(answers).filter(|answers| !answers.is_empty()),
@@ -149,8 +130,12 @@ impl Connection {
     pub async fn request(&self, request: ClientRequest, call: Option<&ToolCall>) -> Result<Value, Error> {
         self.exchange(request, call).await?.map_err(|error| {
             let subject = call.map_or_else(|| self.server.clone(), |call| self.subject(call));
-            let data = error.data.map(|data| format!(" {data}")).unwrap_or_default();
-            Error::failed(subject, self.secrets().mask(&format!("{}{data} (error {})", error.message, error.code.0)))
+            let mask = |text: &str| self.secrets().mask(text);
+            let data = error.data.map(|data| mask(&data.to_string()));
+            let (message, shown) = (mask(&error.message), data.as_ref().map(|data| format!(" {data}")));
+            let reason = format!("{message}{} (error {})", shown.unwrap_or_default(), error.code.0);
+            let error = ErrorData::new(error.code, message, data.and_then(|data| serde_json::from_str(&data).ok()));
+            Error::Protocol { subject, reason, error: Box::new(error) }
         })
     }
 
@@ -161,8 +146,8 @@ impl Connection {
         call: Option<&ToolCall>,
     ) -> Result<Result<Value, ErrorData>, Error> {
         let mut options = PeerRequestOptions::no_options();
-        options.meta =
-            call.filter(|call| !call.trace.is_empty()).map(|call| RequestMetaObject::from(call.trace.clone()));
+        let is_modern = self.peer.peer_info().is_some_and(|info| !info.protocol_version.has_initialize());
+        options.meta = call.map(|call| request_meta(call, is_modern)).filter(|meta| !meta.is_empty());
         let caller = call.and_then(|call| call.caller.clone()).map(Arc::new);
         if let Some(caller) = &caller {
             request.extensions_mut().insert::<Waiter>(Arc::downgrade(caller));
@@ -200,19 +185,19 @@ impl Connection {
         }
     }
 
-    /// Begins to listen for word that the tools have changed, which in the modern era takes a subscription.
-    pub async fn watch_tools(&self) -> ToolWatch<'_> {
-        let offers_it = |info: Arc<ServerPeerInfo>| {
-            !info.protocol_version.has_initialize()
-                && info.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true))
-        };
+    /// Begins to listen for word that a list has changed, which in the modern era takes a subscription.
+    pub async fn watch_lists(&self) -> ListWatch<'_> {
         let mut subscription = None;
-        if self.info().is_ok_and(offers_it) {
-            let mut filter = SubscriptionFilter::new();
-            filter.tools_list_changed = Some(true);
-            subscription = self.peer.listen(filter).await.ok();
+        if let Some(info) = self.info().ok().filter(|info| !info.protocol_version.has_initialize()) {
+            let mut all = SubscriptionFilter::new();
+            (all.tools_list_changed, all.prompts_list_changed, all.resources_list_changed) =
+                (Some(true), Some(true), Some(true));
+            let offered = all.supported_by(&info.capabilities);
+            if offered != SubscriptionFilter::new() {
+                subscription = self.peer.listen(offered).await.ok();
+            }
         }
-        ToolWatch { subscription, relay: &self.relay }
+        ListWatch { subscription, relay: &self.relay }
     }
 
     pub fn is_alive(&self) -> bool {
@@ -243,13 +228,13 @@ impl Connection {
     }
 }
 
-/// A server's notices that its tools have changed.
-pub(super) struct ToolWatch<'a> {
+/// A server's notices that its tools, prompts or resources have changed.
+pub(super) struct ListWatch<'a> {
     subscription: Option<Subscription>,
     relay: &'a Relay,
 }
 
-impl ToolWatch<'_> {
+impl ListWatch<'_> {
     pub async fn changed(&mut self) {
         if let Some(subscription) = &mut self.subscription {
             if let Ok(Some(_)) = subscription.next().await {
@@ -257,7 +242,7 @@ impl ToolWatch<'_> {
             }
             self.subscription = None;
         }
-        self.relay.tools_changed.notified().await;
+        self.relay.lists_changed.notified().await;
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use super::UpstreamConfig;
 use super::skills::Skills;
 use crate::blocking::{blocking, lock};
-use crate::{Reference, write_atomically};
+use crate::{Offer, write_atomically};
 
 /// The version of the cache's format. It is part of the file's name, so that two versions of
 /// Skillway never read or replace each other's files.
@@ -32,7 +32,8 @@ pub(super) struct Listing {
     pub about: Option<String>,
     pub instructions: Option<String>,
     pub tools: Vec<Tool>,
-    pub references: Vec<Reference>,
+    #[serde(default)]
+    pub offer: Offer,
     #[serde(default)]
     pub skills: Skills,
     /// What was wrong with its list, each to follow "the server `x`".

@@ -116,7 +116,7 @@ impl Opening<'_> {
         let reason = match self.in_time(connection.list(unlisted)).await {
             Ok(Ok(listing)) => return Ok((connection, Listing { sse, ..listing })),
             Ok(Err(Error::Died { reason, .. })) => reason,
-            Ok(Err(Error::Failed { reason, .. })) => {
+            Ok(Err(Error::Failed { reason, .. } | Error::Protocol { reason, .. })) => {
                 connection.autopsy(&format!("it did not list its tools: {reason}")).await
             }
             Ok(Err(other)) => return Err(other),

@@ -177,7 +177,7 @@ impl Skill for Published {
 
         let verified = self.download(uri).await.map(|bytes| manifest.verify(path, bytes));
         // "Verification on Read": the entry may be stale, and the hub then goes on from the new one.
-        if matches!(verified, Ok(Err(_)) | Err(Error::Failed { .. })) {
+        if matches!(verified, Ok(Err(_)) | Err(Error::Failed { .. } | Error::Protocol { .. })) {
             _ = self.index().await;
         }
         if self.is_outdated() {

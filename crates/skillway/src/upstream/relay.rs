@@ -1,30 +1,35 @@
 //! Our side of the conversation with a server: what it reports or asks goes to the caller.
 
-#![expect(deprecated, reason = "MCP 2026-07-28 deprecates roots, which servers still ask for")]
+#![expect(deprecated, reason = "MCP 2026-07-28 deprecates roots, sampling and logging, which servers still use")]
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
 use rmcp::model::{
-    ClientCapabilities, ClientConfig, ClientJsonRpcMessage, ElicitRequestParams, ElicitResult, ElicitationCapability,
-    FormElicitationCapability, GetExtensions, GetMeta, Implementation, JsonObject, ListRootsResult, ProgressToken,
-    ProtocolVersion, ServerJsonRpcMessage, ServerNotification,
+    ClientCapabilities, ClientConfig, ClientJsonRpcMessage, CreateMessageRequestMethod, CreateMessageRequestParams,
+    CreateMessageResult, ElicitRequestParams, ElicitResult, ElicitationCapability, FormElicitationCapability,
+    GetExtensions, GetMeta, Implementation, JsonObject, ListRootsResult, LoggingLevel, ProgressToken, ProtocolVersion,
+    RequestMetaObject, ServerJsonRpcMessage, ServerNotification,
 };
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::transport::Transport;
 use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, broadcast};
 
 use crate::blocking::lock;
-use crate::{Caller, Progress, Question};
+use crate::{Caller, Error, Progress, Question, ToolCall};
 
 /// The caller of a server's latest call, who is asked for roots between calls.
 pub(super) type LatestCaller = Arc<Mutex<Option<Arc<dyn Caller>>>>;
 
 pub(super) struct Relay {
-    pub tools_changed: Notify,
+    pub lists_changed: Notify,
+    /// The URIs of the resources that a legacy server says have changed.
+    pub updates: broadcast::Sender<String>,
+    /// Those that we have subscribed to, once for each subscriber.
+    pub followed: Mutex<Vec<String>>,
     /// The callers of the requests in flight, and of some that have ended.
     waiting: Mutex<HashMap<ProgressToken, Waiter>>,
     latest: LatestCaller,
@@ -55,16 +60,26 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Routed<T> {
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         let message = self.0.receive().await?;
-        if let ServerJsonRpcMessage::Notification(notice) = &message
-            && let ServerNotification::ProgressNotification(report) = &notice.notification
-            && let Some(caller) = lock(&self.1.waiting).get(&report.params.progress_token).and_then(Weak::upgrade)
-        {
-            let report = &report.params;
-            caller.progress(Progress {
-                progress: report.progress,
-                total: report.total,
-                message: report.message.clone(),
-            });
+        let ServerJsonRpcMessage::Notification(notice) = &message else { return Some(message) };
+        match &notice.notification {
+            ServerNotification::ProgressNotification(report) => {
+                let (report, waiting) = (&report.params, lock(&self.1.waiting));
+                if let Some(caller) = waiting.get(&report.progress_token).and_then(Weak::upgrade) {
+                    caller.progress(Progress {
+                        message: report.message.clone(),
+                        ..Progress::new(report.progress, report.total)
+                    });
+                }
+            }
+            ServerNotification::LoggingMessageNotification(line) => {
+                if let Ok(Some(caller)) = self.1.sole_caller() {
+                    caller.log(json!(line.params.level).as_str().unwrap_or_default(), line.params.data.clone());
+                }
+            }
+            ServerNotification::ResourceUpdatedNotification(update) => {
+                _ = self.1.updates.send(update.params.uri.clone())
+            }
+            _ => {}
         }
         Some(message)
     }
@@ -75,25 +90,47 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Routed<T> {
 }
 
 /// What `caller` answers; if nobody can, what tells the server so.
-pub(super) async fn answer(caller: Option<&Arc<dyn Caller>>, question: Question) -> Value {
+pub(super) async fn answer(
+    caller: Option<&Arc<dyn Caller>>,
+    key: Option<&str>,
+    question: Question,
+) -> Result<Value, Error> {
     let nobody = match question {
-        Question::Form(_) => json!({"action": "cancel"}),
-        Question::Roots => json!({"roots": []}),
+        Question::Form(_) => Ok(json!({"action": "cancel"})),
+        Question::Roots => Ok(json!({"roots": []})),
+        Question::Sample(_) => Err(Error::Unanswered { capability: question.capability() }),
     };
-    match caller {
-        Some(caller) => caller.ask(question).await.unwrap_or(nobody),
-        None => nobody,
+    let answer = match (caller, key) {
+        (Some(caller), Some(key)) => caller.ask_as(key, question).await,
+        (Some(caller), None) => caller.ask(question).await,
+        (None, _) => None,
+    };
+    answer.map_or(nobody, Ok)
+}
+
+/// The `_meta` of a request for `call`. A modern server is told with each request what its client can do.
+pub(super) fn request_meta(call: &ToolCall, is_modern: bool) -> RequestMetaObject {
+    let mut meta = RequestMetaObject::from(call.trace.clone());
+    if let Some(caller) = call.caller.as_ref().filter(|_| call.plain && is_modern) {
+        let questions = [Question::Form(Value::Null), Question::Roots, Question::Sample(Value::Null)];
+        let declared = questions.iter().filter(|question| caller.can_answer(question));
+        let declared: JsonObject = declared.map(|question| (question.capability().to_owned(), json!({}))).collect();
+        meta.set_client_capabilities(serde_json::from_value(declared.into()).unwrap_or_default());
+        // The caller drops what it does not want.
+        meta.set_log_level(LoggingLevel::Debug);
     }
+    meta
 }
 
 impl Relay {
     pub fn new(latest: LatestCaller) -> Self {
-        Self { tools_changed: Notify::new(), waiting: Mutex::default(), latest }
+        let (updates, followed) = (broadcast::Sender::new(256), Mutex::default());
+        Self { lists_changed: Notify::new(), updates, followed, waiting: Mutex::default(), latest }
     }
 
-    /// Nothing in a legacy server's question says which call it belongs to. It is put only
-    /// where all the calls in flight are one conversation's, never to the wrong person.
-    async fn ask<T: DeserializeOwned>(&self, question: Question) -> Result<T, ErrorData> {
+    /// Nothing in a legacy server's question, or in a log message, says which call it belongs to. It
+    /// is passed on only where all the calls in flight are one conversation's, never to the wrong person.
+    fn sole_caller(&self) -> Result<Option<Arc<dyn Caller>>, ErrorData> {
         let callers: Vec<Arc<dyn Caller>> =
             lock(&self.waiting).values().filter_map(|waiter| Some((*waiter.upgrade()?).clone())).collect();
         if callers.windows(2).any(|pair| pair[0].session() != pair[1].session()) {
@@ -102,15 +139,19 @@ impl Relay {
                 None,
             ));
         }
-        let caller =
-            callers.into_iter().next().or_else(|| lock(&self.latest).clone().filter(|_| question == Question::Roots));
-        serde_json::from_value(answer(caller.as_ref(), question).await)
-            .map_err(|error| ErrorData::internal_error(error.to_string(), None))
+        Ok(callers.into_iter().next())
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, question: Question) -> Result<T, ErrorData> {
+        let caller = self.sole_caller()?.or_else(|| lock(&self.latest).clone().filter(|_| question == Question::Roots));
+        let answer = answer(caller.as_ref(), None, question).await;
+        let answer = answer.map_err(|_| ErrorData::method_not_found::<CreateMessageRequestMethod>())?;
+        serde_json::from_value(answer).map_err(|error| ErrorData::internal_error(error.to_string(), None))
     }
 }
 
 impl ClientHandler for Relay {
-    /// Sampling and elicitation by URL are not relayed, and so not declared.
+    /// Sampling depends on the caller, and elicitation by URL is not relayed, so neither is declared.
     fn get_info(&self) -> ClientConfig {
         let forms = ElicitationCapability::new().with_form(FormElicitationCapability::new());
         let mut capabilities = ClientCapabilities::builder().enable_roots().enable_elicitation_with(forms).build();
@@ -121,7 +162,23 @@ impl ClientHandler for Relay {
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.tools_changed.notify_one();
+        self.lists_changed.notify_one();
+    }
+
+    async fn on_prompt_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.lists_changed.notify_one();
+    }
+
+    async fn on_resource_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.lists_changed.notify_one();
+    }
+
+    async fn create_message(
+        &self,
+        request: CreateMessageRequestParams,
+        _: RequestContext<RoleClient>,
+    ) -> Result<CreateMessageResult, ErrorData> {
+        self.ask(Question::Sample(json!(request))).await
     }
 
     async fn create_elicitation(

@@ -22,6 +22,9 @@ use crate::{Error, Publication, ToolCall};
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const MAX_BACK_OFF: Duration = Duration::from_secs(5);
 
+/// How long a first call waits for a modern server to confirm that it will tell of changes.
+const SUBSCRIBING: Duration = Duration::from_millis(500);
+
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     /// The server stops again as soon as it is listed.
@@ -139,7 +142,9 @@ impl Runner {
 
     /// The running server, for `call`.
     pub async fn lease_for(self: &Arc<Self>, call: &ToolCall) -> Result<(Lease, Arc<Connection>), Error> {
-        lock(&self.latest_caller).clone_from(&call.caller);
+        if call.caller.is_some() {
+            lock(&self.latest_caller).clone_from(&call.caller);
+        }
         self.lease(Purpose::Call).await
     }
 
@@ -180,8 +185,7 @@ impl Runner {
         }
         match self.start(&run, purpose).await {
             Ok(connection) => {
-                _ = run.started.set(Ok(connection.clone()));
-                self.tend(&run, &connection).await;
+                self.tend(&run, &connection, purpose).await;
                 run.stop.cancel();
                 connection.close().await;
                 self.listings.set_live(false);
@@ -262,14 +266,21 @@ impl Runner {
         Ok(())
     }
 
-    /// Returns when the server has died, is idle, or is told to stop.
-    async fn tend(&self, run: &Run, connection: &Connection) {
+    /// Lets callers at the server, and returns when it has died, is idle, or is told to stop.
+    async fn tend(&self, run: &Run, connection: &Arc<Connection>, purpose: Purpose) {
+        // The very first call may change a list, so the subscription should stand by then.
+        let mut watch = std::pin::pin!(futures::future::maybe_done(connection.watch_lists()));
+        if purpose == Purpose::Call {
+            _ = timeout(SUBSCRIBING, watch.as_mut()).await;
+        }
+        _ = run.started.set(Ok(connection.clone()));
         let follow_changes = async {
-            let mut tools = connection.watch_tools().await;
+            watch.as_mut().await;
+            let Some(mut lists) = watch.as_mut().take_output() else { return };
             loop {
-                tools.changed().await;
+                lists.changed().await;
                 if let Err(reason) = self.list(connection, false).await {
-                    tracing::warn!("the server `{}` changed its tools, and then: {reason}", self.config.name);
+                    tracing::warn!("the server `{}` changed its lists, and then: {reason}", self.config.name);
                 }
                 // A server that announces a change in answer to each list is not to spin us.
                 sleep(FIRST_BACK_OFF).await;

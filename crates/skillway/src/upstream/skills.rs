@@ -7,16 +7,16 @@ use base64::prelude::BASE64_STANDARD;
 use futures::future::join_all;
 use percent_encoding::percent_decode_str;
 use rmcp::model::{
-    CallToolResult, ClientRequest, GetSkillRequest, GetSkillRequestParams, ListSkillsRequest, ReadResourceRequest,
+    ClientRequest, GetSkillRequest, GetSkillRequestParams, ListSkillsRequest, ReadResourceRequest,
     ReadResourceRequestParams,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use skillway_format::Digest;
 
 use super::connection::Connection;
 use crate::limits::{MAX_LIST_PAGES, MAX_PUBLISHED_SKILLS, MAX_UNLISTED_SKILLS};
-use crate::{Error, Reference, shorten};
+use crate::{Error, Offer, shorten};
 
 pub(super) const EXTENSION: &str = "io.modelcontextprotocol/skills";
 /// How long a server's skills may hold up its tools.
@@ -61,7 +61,7 @@ impl Skills {
     }
 
     /// Whether a resource or a prompt holds a skill's file after all, by its address or its content.
-    pub fn is_among(&self, result: &CallToolResult) -> bool {
+    pub fn is_among(&self, mut blocks: impl Iterator<Item = Value>) -> bool {
         let files = || self.entries.iter().filter_map(|entry| entry["resources"].as_array()).flatten();
         let is_a_file = |block: Value| {
             let contents = block.get("resource").unwrap_or(&block);
@@ -70,7 +70,7 @@ impl Skills {
             contents["uri"].as_str().is_some_and(|uri| self.covers(uri))
                 || digest.is_some_and(|digest| files().any(|file| file["digest"] == digest))
         };
-        self.is_declared && result.content.iter().map(|block| json!(block)).any(is_a_file)
+        self.is_declared && blocks.any(is_a_file)
     }
 }
 
@@ -93,9 +93,9 @@ fn bytes_of(contents: &Value) -> Option<Vec<u8>> {
 }
 
 /// What the resources of a server that does not declare the extension show of an earlier draft.
-fn draft(references: &[Reference]) -> Option<String> {
+fn draft(offer: &Offer) -> Option<String> {
     let find = |suffix: &str| {
-        let mut addresses = references.iter().map(|reference| &reference.address);
+        let mut addresses = offer.references().map(|(address, _)| address);
         addresses.find(|address| address.starts_with("skill://") && address.ends_with(suffix))
     };
     let signs = [
@@ -107,18 +107,18 @@ fn draft(references: &[Reference]) -> Option<String> {
     Some(format!(
         "has {}, {kind}, but does not declare the extension `{EXTENSION}`; its skills cannot be verified, and are only \
          resources until the server is upgraded",
-        shorten(address, 200)
+        shorten(&address, 200)
     ))
 }
 
 impl Connection {
     /// Its listing, and the `unlisted` skills that it still has. A failure costs only the skills.
-    pub(super) async fn skills(&self, unlisted: &[String], references: &[Reference]) -> Skills {
+    pub(super) async fn skills(&self, unlisted: &[String], offer: &Offer) -> Skills {
         let declares = |info: std::sync::Arc<rmcp::model::ServerPeerInfo>| {
             info.capabilities.extensions.as_ref().is_some_and(|extensions| extensions.contains_key(EXTENSION))
         };
         if !self.info().is_ok_and(declares) {
-            return Skills { fault: draft(references), ..Skills::default() };
+            return Skills { fault: draft(offer), ..Skills::default() };
         }
         let mut skills = Skills { is_declared: true, ..Skills::default() };
         let pages = self.pages("skills", MAX_PUBLISHED_SKILLS, |page| {

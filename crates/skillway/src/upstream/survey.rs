@@ -3,18 +3,18 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use percent_encoding::{CONTROLS, utf8_percent_encode};
 use rmcp::model::{
     ClientRequest, ListPromptsRequest, ListResourceTemplatesRequest, ListResourcesRequest, ListToolsRequest,
     PaginatedRequestParams,
 };
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::listing::Listing;
-use super::{PROMPT_SCHEME, tolerance};
+use super::tolerance;
 use crate::limits::{MAX_LIST_PAGES, MAX_REFERENCES, MAX_TOOLS};
-use crate::{Error, Reference, shorten};
+use crate::{Error, shorten};
 
 /// Resources and prompts are extras, which must not hold up a server's tools for long.
 const EXTRAS_PATIENCE: Duration = Duration::from_secs(3);
@@ -46,7 +46,9 @@ impl Connection {
         );
         let (tools, cut) = match tools {
             // A server of only prompts or resources need not know the method.
-            Err(Error::Failed { .. }) if info.capabilities.tools.is_none() => (Vec::new(), false),
+            Err(Error::Failed { .. } | Error::Protocol { .. }) if info.capabilities.tools.is_none() => {
+                (Vec::new(), false)
+            }
             tools => tools?,
         };
 
@@ -70,21 +72,31 @@ impl Connection {
         listing.skipped.extend(cut.then(|| {
             format!("lists more than the limit of {MAX_TOOLS} tools or {MAX_LIST_PAGES} pages; the rest is left out")
         }));
-        listing.references = (prompts.iter().chain(&templates).chain(&resources))
-            .filter_map(|item| {
-                let address = item["uri"]
-                    .as_str()
-                    .or(item["uriTemplate"].as_str())
-                    .map(str::to_owned)
-                    .or_else(|| prompt_address(item))?;
-                let description =
-                    ["description", "title", "name"].iter().find_map(|key| item[key].as_str()).unwrap_or_default();
-                Some(Reference::new(mask(&address), mask(description)))
-            })
-            .collect();
-        listing.skills = self.skills(unlisted, &listing.references).await;
-        listing.references.retain(|reference| !listing.skills.covers(&reference.address));
+        let offer = &mut listing.offer;
+        (offer.prompts, offer.resources, offer.templates) =
+            (self.decoded(prompts), self.decoded(resources), self.decoded(templates));
+        let counts = [offer.prompts.len(), offer.resources.len(), offer.templates.len()];
+        listing.skipped.extend(counts.contains(&MAX_REFERENCES).then(|| {
+            format!("lists the limit of {MAX_REFERENCES} prompts, resources or templates; any more are not listed")
+        }));
+        listing.skills = self.skills(unlisted, offer).await;
+        let addresses = offer.references().map(|(address, _)| address);
+        offer.of_skills = addresses.filter(|address| listing.skills.covers(address)).collect();
         Ok(listing)
+    }
+
+    /// Prompts, resources or templates, masked. One that cannot be decoded whole keeps what names it.
+    fn decoded<T: DeserializeOwned>(&self, items: Vec<Value>) -> Vec<T> {
+        let decode = |mut item: Value| {
+            self.secrets().mask_prose(&mut item, "");
+            let text = |key: &str| item[key].as_str().map(|text| self.secrets().mask(text));
+            let (uri, template) = (text("uri"), text("uriTemplate"));
+            let name = text("name").or(uri.clone()).or(template.clone())?;
+            let least = json!({"name": name, "uri": uri, "uriTemplate": template, "description": text("description")});
+            item.as_object_mut()?.extend(least.as_object()?.clone());
+            T::deserialize(item).or_else(|_| T::deserialize(least)).ok()
+        };
+        items.into_iter().filter_map(decode).collect()
     }
 
     /// The items `key` of every page, up to `limit`, and whether there were more.
@@ -126,20 +138,4 @@ impl Connection {
         let listed = tokio::time::timeout(EXTRAS_PATIENCE, self.pages(key, MAX_REFERENCES, request)).await;
         listed.ok().and_then(Result::ok).map(|(items, _)| items).unwrap_or_default()
     }
-}
-
-/// `prompt:review?file={file}&tone={tone?}`
-fn prompt_address(prompt: &Value) -> Option<String> {
-    let encode =
-        |name: &str| utf8_percent_encode(name, &const { CONTROLS.add(b'?').add(b'&').add(b'=').add(b'%') }).to_string();
-    let arguments = prompt["arguments"].as_array().into_iter().flatten().filter_map(|argument| {
-        let name = encode(argument["name"].as_str()?);
-        Some(format!("{name}={{{name}{}}}", if argument["required"] == true { "" } else { "?" }))
-    });
-    let query = arguments.collect::<Vec<_>>().join("&");
-    Some(format!(
-        "{PROMPT_SCHEME}{}{}{query}",
-        encode(prompt["name"].as_str()?),
-        if query.is_empty() { "" } else { "?" }
-    ))
 }

@@ -182,7 +182,7 @@ pub(super) fn call_result(raw: Value) -> Result<CallToolResult, String> {
     Ok(result)
 }
 
-fn block(mut raw: Value) -> ContentBlock {
+pub(super) fn block(mut raw: Value) -> ContentBlock {
     ContentBlock::deserialize(&raw).unwrap_or_else(|_| {
         // An audience or a priority that we do not know is no reason to lose an image.
         let annotations = raw.as_object_mut().and_then(|block| block.shift_remove("annotations"));

@@ -2,8 +2,10 @@
 
 #![expect(clippy::unwrap_used, reason = "a failed test may panic")]
 
+mod building;
 mod hub;
 mod rendering;
+mod serving;
 
 use std::sync::{Arc, Mutex};
 

@@ -1,0 +1,137 @@
+//! Tools, prompts and resources as they are: each under its own name, or prefixed where two collide.
+
+mod table;
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+
+use rmcp::model::{
+    CallToolResult, CompleteRequestParams, CompletionInfo, GetPromptResult, Reference, ResourceContents,
+};
+
+use crate::blocking::lock;
+use crate::{Catalog, Error, Hub, ToolCall, Updates, shorten};
+use table::Route;
+pub(crate) use table::Table;
+
+/// Resources that results have linked to, which are remembered with their skill.
+const MAX_LINKS: usize = 1000;
+
+pub(crate) struct Direct {
+    hub: Hub,
+    /// Whether it has every skill's items, or only those of registered skills.
+    is_gateway: bool,
+    latest: Mutex<Option<(Arc<Catalog>, Arc<Table>)>>,
+    links: Mutex<VecDeque<Route>>,
+}
+
+impl Direct {
+    pub fn new(hub: Hub, is_gateway: bool) -> Self {
+        Self { hub, is_gateway, latest: Mutex::default(), links: Mutex::default() }
+    }
+
+    pub fn table_of(&self, catalog: &Arc<Catalog>) -> Arc<Table> {
+        let mut latest = lock(&self.latest);
+        latest.take_if(|(known, _)| !Arc::ptr_eq(known, catalog));
+        latest.get_or_insert_with(|| (catalog.clone(), Arc::new(Table::of(catalog, self.is_gateway)))).1.clone()
+    }
+
+    /// A gateway first asks the servers that were never indexed. One that fails costs only itself.
+    pub async fn table(&self) -> Arc<Table> {
+        if self.is_gateway {
+            self.hub.index_all("").await.iter().for_each(|error| tracing::warn!("{error}"));
+        }
+        self.table_of(&self.hub.catalog().await)
+    }
+
+    /// What is known already is found without waiting for any server.
+    async fn find(&self, look: impl Fn(&Table) -> Option<Route>) -> Option<Route> {
+        match look(&self.table_of(&self.hub.catalog().await)) {
+            None if self.is_gateway => look(&*self.table().await),
+            found => found,
+        }
+    }
+
+    pub async fn tool(&self, name: &str) -> Option<Route> {
+        self.find(|table| table.tools.routes.get(name).cloned()).await
+    }
+
+    pub async fn prompt(&self, name: &str) -> Option<Route> {
+        self.find(|table| table.prompts.routes.get(name).cloned()).await
+    }
+
+    pub async fn resource(&self, uri: &str) -> Option<Route> {
+        let linked = lock(&self.links).iter().rfind(|link| link.own == uri).cloned();
+        self.find(|table| table.reader_of(uri, linked.clone(), self.is_gateway)).await
+    }
+
+    fn request(&self, route: &Route, call: ToolCall) -> ToolCall {
+        ToolCall { tool: route.own.clone(), plain: self.is_gateway, ..call }
+    }
+
+    pub async fn call(&self, route: Route, call: ToolCall) -> Result<CallToolResult, Error> {
+        let result = self.hub.call(&route.skill, self.request(&route, call)).await?;
+        for link in
+            result.content.iter().filter_map(|block| block.as_resource_link()).filter(|link| link.uri.len() < 4096)
+        {
+            let mut links = lock(&self.links);
+            links.push_back(Route { own: link.uri.clone(), ..route.clone() });
+            if links.len() > MAX_LINKS {
+                links.pop_front();
+            }
+        }
+        Ok(result)
+    }
+
+    pub async fn get_prompt(&self, route: Route, call: ToolCall) -> Result<GetPromptResult, Error> {
+        self.hub.get_prompt(&route.skill, self.request(&route, call)).await
+    }
+
+    pub async fn read(&self, route: Route, call: ToolCall) -> Result<Vec<ResourceContents>, Error> {
+        let prefix = call.tool.strip_suffix(&route.own).unwrap_or_default().to_owned();
+        let mut all = self.hub.read_resource(&route.skill, self.request(&route, call)).await?;
+        for contents in &mut all {
+            if let ResourceContents::TextResourceContents { uri, .. }
+            | ResourceContents::BlobResourceContents { uri, .. } = contents
+            {
+                uri.insert_str(0, &prefix);
+            }
+        }
+        Ok(all)
+    }
+
+    /// `None` if `uri` is none of these skills'.
+    pub async fn subscribe(&self, uri: &str) -> Option<Result<Updates, Error>> {
+        let route = self.resource(uri).await?;
+        let prefix = uri.strip_suffix(&route.own).unwrap_or_default().to_owned();
+        let updates = self.hub.subscribe(&route.skill, &route.own).await;
+        Some(
+            updates.map(|updates| {
+                Box::pin(futures::StreamExt::map(updates, move |own| format!("{prefix}{own}"))) as Updates
+            }),
+        )
+    }
+
+    pub async fn complete(&self, mut request: CompleteRequestParams) -> Result<CompletionInfo, Error> {
+        let (route, name) = match &mut request.r#ref {
+            Reference::Prompt(prompt) => (self.prompt(&prompt.name).await, &mut prompt.name),
+            Reference::Resource(template) => {
+                let listed = self.table_of(&self.hub.catalog().await).templates.routes.get(&template.uri).cloned();
+                (if listed.is_some() { listed } else { self.resource(&template.uri).await }, &mut template.uri)
+            }
+            _ => return Ok(CompletionInfo::default()),
+        };
+        match route {
+            Some(route) => {
+                *name = route.own;
+                self.hub.complete(&route.skill, request).await
+            }
+            // Skills are prompts too, and have nothing to complete.
+            None if !self.is_gateway => Ok(CompletionInfo::default()),
+            None => Err(Error::Relayed {
+                kind: crate::ErrorKind::Usage,
+                message: format!("There is no prompt or template `{}`.", shorten(name, 200)),
+            }),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! What a skill offers beside tools and files: MCP's prompts, resources and templates.
+
+use percent_encoding::{CONTROLS, utf8_percent_encode};
+use rmcp::model::{Prompt, Resource, ResourceTemplate};
+use serde::{Deserialize, Serialize};
+
+/// How the address of a prompt begins, where it is read like a file.
+pub(crate) const PROMPT_SCHEME: &str = "prompt:";
+
+/// A skill's prompts, resources and resource templates.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Offer {
+    /// What [`Skill::get_prompt`](crate::Skill::get_prompt) gives.
+    pub prompts: Vec<Prompt>,
+    /// What [`Skill::read_resource`](crate::Skill::read_resource) is known to give.
+    pub resources: Vec<Resource>,
+    /// The patterns of further URIs that it gives.
+    pub templates: Vec<ResourceTemplate>,
+    /// The addresses that belong to published skills, of which a model is not told.
+    pub(crate) of_skills: std::collections::BTreeSet<String>,
+}
+
+impl Offer {
+    pub(crate) fn none() -> &'static Self {
+        static NONE: std::sync::LazyLock<Offer> = std::sync::LazyLock::new(Offer::default);
+        &NONE
+    }
+
+    /// The address and the description of each item, as a model is told of it.
+    pub(crate) fn references(&self) -> impl Iterator<Item = (String, &str)> {
+        fn about<'a>(description: &'a Option<String>, title: &'a Option<String>, name: &'a str) -> &'a str {
+            description.as_deref().or(title.as_deref()).unwrap_or(name)
+        }
+        let prompts = self.prompts.iter().map(|it| (prompt_address(it), about(&it.description, &it.title, &it.name)));
+        let templates =
+            self.templates.iter().map(|it| (it.uri_template.clone(), about(&it.description, &it.title, &it.name)));
+        let resources = self.resources.iter().map(|it| (it.uri.clone(), about(&it.description, &it.title, &it.name)));
+        prompts.chain(templates).chain(resources).filter(|(address, _)| !self.of_skills.contains(address))
+    }
+}
+
+/// `prompt:review?file={file}&tone={tone?}`
+fn prompt_address(prompt: &Prompt) -> String {
+    let encode =
+        |name: &str| utf8_percent_encode(name, &const { CONTROLS.add(b'?').add(b'&').add(b'=').add(b'%') }).to_string();
+    let arguments = prompt.arguments.iter().flatten().map(|argument| {
+        let name = encode(&argument.name);
+        format!("{name}={{{name}{}}}", if argument.required == Some(true) { "" } else { "?" })
+    });
+    let query = arguments.collect::<Vec<_>>().join("&");
+    format!("{PROMPT_SCHEME}{}{}{query}", encode(&prompt.name), if query.is_empty() { "" } else { "?" })
+}
+
+/// The value of each `{variable}` of `template` in `uri`, still percent-encoded, if `uri` fits it.
+/// A value ends where the text after its variable first occurs; the last takes what it can.
+pub(crate) fn match_template<'t, 'u>(template: &'t str, uri: &'u str) -> Option<Vec<(&'t str, &'u str)>> {
+    let mut parts = template.split('{').peekable();
+    let (mut rest, mut values) = (uri.strip_prefix(parts.next()?)?, Vec::new());
+    while let Some(part) = parts.next() {
+        let (variable, literal) = part.split_once('}')?;
+        let (value, after) =
+            if parts.peek().is_some() { rest.split_once(literal)? } else { (rest.strip_suffix(literal)?, "") };
+        values.push((variable.trim_matches(['+', '#', '.', '/', ';', '?', '&', '*']), value));
+        rest = after;
+    }
+    rest.is_empty().then_some(values)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_filled_template_gives_its_values_back(id in "[a-zé{]{1,4}", path in "[a-z/.]{0,8}") {
+            let uri = format!("db://{id}/x/{path}.md");
+            prop_assert_eq!(match_template("db://{id}/x/{+path}.md", &uri), Some(vec![("id", &*id), ("path", &*path)]));
+            prop_assert_eq!(match_template("db://{id}/y", &uri), None);
+        }
+    }
+}

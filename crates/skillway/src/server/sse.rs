@@ -1,0 +1,115 @@
+//! The HTTP+SSE transport of MCP 2024-11-05, which rmcp does not have. A GET opens a session's
+//! stream, whose first event says where to POST its messages.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use axum::extract::{OriginalUri, Request};
+use axum::http::{Method, StatusCode};
+use axum::response::sse::{Event, KeepAlive};
+use axum::response::{IntoResponse, Response, Sse};
+use futures::StreamExt;
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::transport::Transport;
+use rmcp::{RoleServer, ServiceExt};
+use tokio::sync::mpsc;
+
+use super::handler::Handler;
+use super::offering::Offering;
+use crate::blocking::lock;
+use crate::limits::{MAX_MESSAGE_BYTES, MAX_SSE_SESSIONS};
+use crate::upstream::tolerance::without_lone_surrogates;
+
+/// Messages that may wait, each way.
+const QUEUE: usize = 64;
+
+/// The inbox of each open stream, by its unguessable id.
+#[derive(Clone, Default)]
+pub(super) struct Sessions(Arc<Mutex<HashMap<String, mpsc::Sender<ClientJsonRpcMessage>>>>);
+
+/// Goes with the stream. Its session's input then ends, and so does the session.
+struct Open(Sessions, String);
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        lock(&self.0.0).remove(&self.1);
+    }
+}
+
+struct Channels {
+    inbox: mpsc::Receiver<ClientJsonRpcMessage>,
+    outbox: mpsc::Sender<ServerJsonRpcMessage>,
+}
+
+impl Transport<RoleServer> for Channels {
+    type Error = std::io::Error;
+
+    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = std::io::Result<()>> + Send + 'static {
+        let outbox = self.outbox.clone();
+        async move { outbox.send(message).await.map_err(|_| std::io::ErrorKind::BrokenPipe.into()) }
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        self.inbox.recv().await
+    }
+
+    async fn close(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Sessions {
+    pub async fn answer(&self, offering: &Arc<Offering>, request: Request) -> Response {
+        let mut pairs = request.uri().query().unwrap_or_default().split('&');
+        let id = pairs.find_map(|pair| pair.strip_prefix("sessionId=")).map(str::to_owned);
+        match (request.method(), id) {
+            (&Method::GET, _) => self.open(offering, &request),
+            (&Method::POST, Some(id)) => self.deliver(&id, request).await.into_response(),
+            _ => (
+                StatusCode::METHOD_NOT_ALLOWED,
+                [("allow", "GET")],
+                "This is the HTTP+SSE transport: open it with GET.\n",
+            )
+                .into_response(),
+        }
+    }
+
+    fn open(&self, offering: &Arc<Offering>, request: &Request) -> Response {
+        let ((sender, inbox), (outbox, mut messages)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
+        let (id, mut sessions) = (uuid::Uuid::new_v4().simple().to_string(), lock(&self.0));
+        if sessions.len() >= MAX_SSE_SESSIONS {
+            return (
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("{MAX_SSE_SESSIONS} streams are open, which is the limit.\n"),
+            )
+                .into_response();
+        }
+        sessions.insert(id.clone(), sender);
+        let serving =
+            Handler::new(offering.clone()).serve_with_ct(Channels { inbox, outbox }, offering.closing.child_token());
+        tokio::spawn(async { serving.await.ok()?.waiting().await.ok() });
+
+        // A router that is nested in another sees only the end of its path.
+        let path = request.extensions().get::<OriginalUri>().map_or(request.uri(), |whole| &whole.0).path();
+        let first = Event::default().event("endpoint").data(format!("{path}?sessionId={id}"));
+        let open = Open(self.clone(), id);
+        let rest = futures::stream::poll_fn(move |context| messages.poll_recv(context)).map(move |message| {
+            let _open = &open;
+            Event::default().event("message").data(serde_json::to_string(&message).unwrap_or_default())
+        });
+        let events = futures::stream::iter([first]).chain(rest).take_until(offering.closing.clone().cancelled_owned());
+        Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()).into_response()
+    }
+
+    async fn deliver(&self, id: &str, request: Request) -> Result<StatusCode, (StatusCode, String)> {
+        let gone = || (StatusCode::NOT_FOUND, "That session has ended; open a new one with GET.\n".to_owned());
+        let inbox = lock(&self.0).get(id).cloned().ok_or_else(gone)?;
+        let body = axum::body::to_bytes(request.into_body(), MAX_MESSAGE_BYTES).await.map_err(|_| {
+            (StatusCode::PAYLOAD_TOO_LARGE, format!("The limit for a message is {MAX_MESSAGE_BYTES} bytes.\n"))
+        })?;
+        let message = serde_json::from_str(&without_lone_surrogates(&String::from_utf8_lossy(&body)))
+            .map_err(|error| (StatusCode::BAD_REQUEST, format!("That is no JSON-RPC message: {error}\n")))?;
+        inbox.send(message).await.map(|()| StatusCode::ACCEPTED).map_err(|_| gone())
+    }
+}
