@@ -66,7 +66,9 @@ asyncio.run(build()).run()
 def session(home, *command):
     """Gives a function that sends a legacy request, and returns its answer."""
     environment = home.environment | {"PYTHONPATH": str(APART), "TEAM": "Team"}
-    with subprocess.Popen(command, cwd=home.path, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        command, cwd=home.path, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as server:
 
         def send(message):
             print(json.dumps({"jsonrpc": "2.0"} | message), file=server.stdin, flush=True)
@@ -76,7 +78,9 @@ def session(home, *command):
             answer = next(message for message in map(json.loads, server.stdout) if "id" in message)
             return answer.get("result") or {"error": answer["error"]}
 
-        ask.hello = ask("initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo={"name": "t", "version": "1"})
+        ask.hello = ask(
+            "initialize", protocolVersion="2025-11-25", capabilities={}, clientInfo={"name": "t", "version": "1"}
+        )
         send({"method": "notifications/initialized"})
         yield ask
 
@@ -84,15 +88,28 @@ def session(home, *command):
 @contextmanager
 def both(home, config, theirs=("-m", "agentskills_mcp_server", "--config", "server.json"), flags=()):
     home.write("server.json", json.dumps({"name": "${TEAM}", "instructions": "Be brief."} | config))
-    with session(home, sys.executable, *theirs) as original, session(home, SKILLWAY, "serve", "--config", "server.json", *flags) as ours:
+    with (
+        session(home, sys.executable, *theirs) as original,
+        session(home, SKILLWAY, "serve", "--config", "server.json", *flags) as ours,
+    ):
         yield original, ours
 
 
 @pytest.fixture
 def awkward(home):
     home.write("skills/awkward/SKILL.md", AWKWARD.replace("\n", "\r\n"))
-    files = {"references/a.md": "\ufeffA\r\n\0", "references/sub/n.md": "Nested.", "scripts/run.py": "print()", "scripts/a.png": PNG}
-    files |= {"assets/a.png": PNG, "assets/edge.bin": b"\xff" * 65536, "assets/big.pdf": b"\xff" * 65537, "assets/a.svg": "<svg/>"}
+    files = {
+        "references/a.md": "\ufeffA\r\n\0",
+        "references/sub/n.md": "Nested.",
+        "scripts/run.py": "print()",
+        "scripts/a.png": PNG,
+    }
+    files |= {
+        "assets/a.png": PNG,
+        "assets/edge.bin": b"\xff" * 65536,
+        "assets/big.pdf": b"\xff" * 65537,
+        "assets/a.svg": "<svg/>",
+    }
     for path, content in files.items():
         home.write(f"skills/awkward/{path}", content)
     return {"skills": [{"id": "awkward", "provider": "fs", "options": {"root": "skills"}}]}
@@ -123,7 +140,10 @@ def definitions(ask):
     def shape(schema):
         return schema and ({name: field["type"] for name, field in schema["properties"].items()}, schema["required"])
 
-    return [(tool["name"], shape(tool["inputSchema"]), shape(tool.get("outputSchema"))) for tool in ask("tools/list")["tools"]]
+    return [
+        (tool["name"], shape(tool["inputSchema"]), shape(tool.get("outputSchema")))
+        for tool in ask("tools/list")["tools"]
+    ]
 
 
 def compare_skill(original, ours, skill):
@@ -144,8 +164,13 @@ def compare_skill(original, ours, skill):
 
 def compare_catalogs(original, ours):
     assert definitions(ours) == definitions(original)
-    for method, key, field in [("resources/list", "resources", "uri"), ("resources/templates/list", "resourceTemplates", "uriTemplate")]:
-        theirs, mine = ([(item[field], item["name"], item.get("mimeType")) for item in ask(method)[key]] for ask in (original, ours))
+    for method, key, field in [
+        ("resources/list", "resources", "uri"),
+        ("resources/templates/list", "resourceTemplates", "uriTemplate"),
+    ]:
+        theirs, mine = (
+            [(item[field], item["name"], item.get("mimeType")) for item in ask(method)[key]] for ask in (original, ours)
+        )
         assert [item for item in mine if not item[0].startswith("skill://")] == theirs
     for uri in ["skills://catalog/xml", "skills://catalog/markdown"]:
         assert ours("resources/read", uri=uri)["contents"] == original("resources/read", uri=uri)["contents"]
@@ -170,7 +195,10 @@ def test_real_skills_give_the_same(home):
     shutil.copytree(folder, home.path / "skills")
     # Its description is over the format's limit, which stops the original altogether.
     ids = sorted({file.parent.name for file in Path(folder).glob("*/SKILL.md")} - {"claude-api"})
-    with both(home, {"skills": [{"id": id, "provider": "fs", "options": {"root": "skills"}} for id in ids]}) as (original, ours):
+    with both(home, {"skills": [{"id": id, "provider": "fs", "options": {"root": "skills"}} for id in ids]}) as (
+        original,
+        ours,
+    ):
         compare_catalogs(original, ours)
         compared = sum(compare_skill(original, ours, id) for id in ids)
     assert len(ids) >= 5 and compared > 100
@@ -181,7 +209,9 @@ def test_the_http_provider_gives_the_same(home, awkward):
     # The original keeps a site's line ends, and not a folder's.
     home.write("skills/awkward/SKILL.md", AWKWARD)
     home.write("skills/awkward/index.json", json.dumps({"references": ["a.md"], "scripts": [], "assets": ["a.png"]}))
-    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=home.path)) as site:
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=home.path)
+    ) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
         options = {"base_url": f"http://127.0.0.1:{site.server_port}/skills", "resource_manifest": True}
         with both(home, {"skills": [{"id": "awkward", "provider": "http", "options": options}]}) as (original, ours):
@@ -195,7 +225,9 @@ def test_vision_and_the_fast_path_give_the_same(home, awkward):
     with both(home, awkward, ["-c", WITH_OPTIONS], flags) as (original, ours):
         assert definitions(ours) == definitions(original) and len(definitions(ours)) == 4
         for tool, name in [("get_skill_asset", "a.png"), ("get_skill_asset", "a.svg"), ("get_skill_script", "a.png")]:
-            assert outcome(ours, tool, skill_id="awkward", name=name) == outcome(original, tool, skill_id="awkward", name=name)
+            assert outcome(ours, tool, skill_id="awkward", name=name) == outcome(
+                original, tool, skill_id="awkward", name=name
+            )
         texts = [ask("resources/read", uri="skills://catalog/xml")["contents"][0]["text"] for ask in (original, ours)]
         theirs, mine = (text[text.index("<skill id=") : text.index("</skill>")] for text in texts)
         assert mine == theirs
@@ -204,7 +236,9 @@ def test_vision_and_the_fast_path_give_the_same(home, awkward):
 def test_check_has_the_same_keys(home, awkward):
     home.write("server.json", json.dumps({"name": "Team"} | awkward))
     check = ["--config", "server.json", "--check"]
-    theirs = json.loads(home.run("env", f"PYTHONPATH={APART}", sys.executable, "-m", "agentskills_mcp_server", *check).stdout)
+    theirs = json.loads(
+        home.run("env", f"PYTHONPATH={APART}", sys.executable, "-m", "agentskills_mcp_server", *check).stdout
+    )
     mine = json.loads(home.run(SKILLWAY, "serve", *check).stdout)
     assert {key for key in theirs if mine[key] != theirs[key]} == {"mcpSdkVersion", "directoryRead", "clientGuidance"}
 
@@ -219,8 +253,16 @@ async def test_what_the_later_version_signs_is_accepted_and_refused_alike(home):
     home.write("skills/tides/SKILL.md", "---\nname: tides\ndescription: Tides.\nversion: 1.0.0\n---\nAsk.\n")
     for path in [".hidden", "a/é🌊.md", "a.md", "node_modules/x.js"]:
         home.write(f"skills/tides/{path}", path)
-    key, snapshot = Ed25519PrivateKey.generate(), await capture_skill(Skill("tides", LocalFileSystemSkillProvider(home.path / "skills")))
-    trust = {"origin": "café", "key_id": "k", "version": "1.0.0", "trusted_keys": {"k": base64.b64encode(key.public_key().public_bytes_raw()).decode()}}
+    key, snapshot = (
+        Ed25519PrivateKey.generate(),
+        await capture_skill(Skill("tides", LocalFileSystemSkillProvider(home.path / "skills"))),
+    )
+    trust = {
+        "origin": "café",
+        "key_id": "k",
+        "version": "1.0.0",
+        "trusted_keys": {"k": base64.b64encode(key.public_key().public_bytes_raw()).decode()},
+    }
     trust["signature"] = base64.b64encode(key.sign(signature_payload(snapshot, origin="café"))).decode()
     entry = {"id": "tides", "provider": "fs", "options": {"root": "skills"}, "trust": trust}
     home.write("server.json", json.dumps({"name": "Team", "skills": [entry]}))

@@ -85,15 +85,24 @@ def google(home):
             for kind in APIS:
                 if re.fullmatch("/" + re.sub(r"{.*}", r"[\\w-]+", method(kind)["path"]), asked.path):
                     assert dict(parse_qsl(asked.query)).keys() <= method(kind)["parameters"].keys()
-                    assert self.headers["Authorization"] == "Bearer granted" and set(scopes) & set(method(kind)["scopes"])
+                    assert self.headers["Authorization"] == "Bearer granted" and set(scopes) & set(
+                        method(kind)["scopes"]
+                    )
                     return self.reply(*(403, {}) if "private" in asked.path else (200, answer(kind)))
             self.reply(404, {})
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        pem = key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-        file = {"type": "service_account", "client_email": ACCOUNT, "private_key": pem.decode(), "token_uri": f"{url}/token"}
+        pem = key.private_bytes(
+            serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        )
+        file = {
+            "type": "service_account",
+            "client_email": ACCOUNT,
+            "private_key": pem.decode(),
+            "token_uri": f"{url}/token",
+        }
         home.write("key.json", json.dumps(file))
         yield [str(BUILT / "skillway-google"), "--credentials", str(home.path / "key.json"), "--endpoint", url]
         server.shutdown()
@@ -115,7 +124,12 @@ async def test_each_of_the_nine_tools_answers_the_python_client(home, google):
 def test_it_runs_under_servers_and_publishes_its_guidance(home, google):
     try:
         assert home.run(SKILLWAY, "add", "google", "--", *google).returncode == 0
-        assert "Pause here." in home.run(SKILLWAY, "call", "google", "get_slide_notes", "--presentation_id", "d", "--slide_index", "0").stdout
+        assert (
+            "Pause here."
+            in home.run(
+                SKILLWAY, "call", "google", "get_slide_notes", "--presentation_id", "d", "--slide_index", "0"
+            ).stdout
+        )
         assert home.run(SKILLWAY, "approve", "--yes", "google").returncode == 0
         assert "counts from 0" in home.run(SKILLWAY, "show", "google:slides").stdout
     finally:

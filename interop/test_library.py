@@ -12,7 +12,9 @@ from mcp.client.sse import sse_client
 from harness import BUILT, NODE_PROGRAMS, SKILLWAY
 
 FIXTURE = BUILT / "examples/conformance"
-LISTING = subprocess.run([NODE_PROGRAMS / "conformance", "list", "--server"], capture_output=True, text=True, check=True)
+LISTING = subprocess.run(
+    [NODE_PROGRAMS / "conformance", "list", "--server"], capture_output=True, text=True, check=True
+)
 SCENARIOS = dict(re.findall(r"^  - (\S+) \[(.*)\]", LISTING.stdout, re.MULTILINE))
 
 
@@ -23,13 +25,26 @@ def test_only_extensions_are_left_out():
 
 
 def assert_conforms(home, url, version):
-    home.run(NODE_PROGRAMS / "conformance", "server", "--url", url, "--suite", "all", "--spec-version", version, "-o", "report")
+    home.run(
+        NODE_PROGRAMS / "conformance",
+        "server",
+        "--url",
+        url,
+        "--suite",
+        "all",
+        "--spec-version",
+        version,
+        "-o",
+        "report",
+    )
     expected = [name for name, versions in SCENARIOS.items() if version in versions]
     faults = {}
     for name in expected:
         [report] = home.path.glob(f"report/server-{name}-20*/checks.json")
         checks = json.loads(report.read_text())
-        found = [(check["id"], check.get("errorMessage")) for check in checks if check["status"] in ("FAILURE", "WARNING")]
+        found = [
+            (check["id"], check.get("errorMessage")) for check in checks if check["status"] in ("FAILURE", "WARNING")
+        ]
         if found or not any(check["status"] == "SUCCESS" for check in checks):
             faults[name] = found
     assert len(expected) > 30 and faults == {}, json.dumps(faults, indent=1)

@@ -22,8 +22,8 @@ async fn main() -> Result<(), BoxError> {
     let google = Google::new(Credentials::from_file(credentials)?)?;
     hub.register(google.docs()).await?;
     hub.register(google.slides()).await?;
-    let counter = SkillBuilder::new("counter", "Counts words.")
-        .tool("count_words", "Counts a text's words.", async |Text { text }| Ok(text.split_whitespace().count()));
+    let count = async |Text { text }| Ok(text.split_whitespace().count());
+    let counter = SkillBuilder::new("counter", "Counts words.").tool("count_words", "Counts a text's words.", count);
     hub.register(counter.build()?).await?;
 
     Server::new(hub.clone()).name("compose").stdio().await?;

@@ -103,8 +103,8 @@ fn where_nobody_can_be_asked_the_server_is_told_so() {
 }
 
 #[test]
-fn a_request_that_we_do_not_relay_is_still_answered() {
-    for (probe, answer) in [(Probe::Refuse, "-32601"), (Probe::Answer, "which Skillway does not relay")] {
+fn a_request_that_the_client_cannot_take_is_still_answered() {
+    for (probe, answer) in [(Probe::Refuse, "-32601"), (Probe::Answer, "an answer from the client (`sampling`)")] {
         let home = with_server(Script { probe, talkative: true, ..Script::default() }, "");
         assert!(text(&serve(&home, &[]).call("s", "sample", json!({}))).contains(answer));
     }
