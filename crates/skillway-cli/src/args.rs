@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    add, approve, audit, call, check, cost, doctor, export, import, install, list, log, login, new, refresh, search,
-    serve, setup, show, status, trust, workspace,
+    add, approve, audit, call, chat, check, cost, doctor, export, import, install, list, log, login, new, refresh,
+    search, serve, setup, show, status, trust, workspace,
 };
 
 /// One MCP endpoint for all your Agent Skills and MCP servers.
@@ -58,6 +58,11 @@ pub enum Command {
         after_help = "Examples:\n  skillway call github create_issue --owner me --repo app --title Hello --labels bug\n  skillway call github create_issue --help\n  skillway call --json memory read_graph '{}'"
     )]
     Call(call::Args),
+    /// Talk to a model that loads skills and their tools as it needs them
+    #[command(
+        after_help = "Examples:\n  OPENROUTER_API_KEY=… OPENROUTER_MODEL=… skillway chat\n  skillway chat --base-url http://127.0.0.1:8080/v1 -p \"What is the tenth Fibonacci number?\""
+    )]
+    Chat(chat::Args),
     /// Check skills against the format's rules, and give advice
     #[command(after_help = "Examples:\n  skillway check .\n  skillway check --fix --dry-run skills/")]
     Check(check::Args),

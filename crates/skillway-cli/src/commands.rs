@@ -4,6 +4,7 @@ pub mod add;
 pub mod approve;
 pub mod audit;
 pub mod call;
+pub mod chat;
 pub mod check;
 pub mod cost;
 pub mod doctor;

@@ -3,6 +3,8 @@
 use skillway::ErrorKind;
 use skillway::format::Problem;
 
+use crate::chat::model::Failure;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     /// Done, warnings or not.
@@ -46,6 +48,7 @@ impl Exit {
         match error.downcast_ref::<skillway::Error>() {
             Some(error) => error.kind().into(),
             None if error.is::<Usage>() => Self::Usage,
+            None if matches!(error.downcast_ref(), Some(Failure::Unavailable(_))) => Self::Unavailable,
             None if error.is::<Refusal>() => Self::Refused,
             None if error.downcast_ref::<Problem>().is_some_and(|problem| problem.code != "config-unwritable") => {
                 Self::Usage

@@ -4,6 +4,7 @@ mod agents;
 mod agentskills;
 mod args;
 mod audit;
+mod chat;
 mod clients;
 mod commands;
 mod config;
@@ -71,6 +72,7 @@ fn run(cli: Cli) -> Result<Exit> {
         Command::Approve(args) => block_on(false, commands::approve::approve(&context, args)),
         Command::Revoke(args) => block_on(false, commands::approve::revoke(&context, args)),
         Command::Audit(args) => block_on(false, commands::audit::run(&context, args)),
+        Command::Chat(args) => block_on(false, commands::chat::run(&context, args)),
         Command::Cost(args) => block_on(false, commands::cost::run(&context, args)),
         Command::Uninstall(args) => commands::install::uninstall(&context, &args),
         Command::Import(args) => commands::import::run(&context, &args),

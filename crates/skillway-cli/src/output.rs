@@ -28,8 +28,16 @@ pub fn line(text: impl Display) -> io::Result<()> {
 }
 
 pub fn json(value: &Value) -> io::Result<()> {
-    // JSON escapes the C0 controls but not the C1 ones, which terminals also obey.
-    let mut text = format!("{value:#}");
+    print_json(format!("{value:#}"))
+}
+
+/// The same on one line.
+pub fn json_line(value: &Value) -> io::Result<()> {
+    print_json(value.to_string())
+}
+
+/// JSON escapes the C0 controls but not the C1 ones, which terminals also obey.
+fn print_json(mut text: String) -> io::Result<()> {
     for c in ('\u{7f}'..='\u{9f}').filter(|c| text.contains(*c)).collect::<Vec<_>>() {
         text = text.replace(c, &format!("\\u{:04x}", u32::from(c)));
     }

@@ -25,3 +25,22 @@ pub fn stop_requested() -> io::Result<impl Future<Output = ()>> {
         interrupt.recv().await;
     })
 }
+
+/// The same without Ctrl-C, for a program that gives that another meaning.
+#[cfg(unix)]
+pub fn termination_requested() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let (mut terminate, mut hangup) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    })
+}
+
+/// Windows has no such request.
+#[cfg(windows)]
+pub fn termination_requested() -> io::Result<impl Future<Output = ()>> {
+    Ok(std::future::pending())
+}

@@ -1,7 +1,9 @@
 //! The person at the terminal, as the caller of a tool.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use rustyline::{Behavior, DefaultEditor};
 use serde_json::{Map, Value, json};
 use skillway::{Caller, Progress, Question, async_trait};
 
@@ -41,8 +43,24 @@ impl Caller for Terminal {
     }
 }
 
+static IS_EDITING: AtomicBool = AtomicBool::new(false);
+
+/// From now on, Ctrl-C at a prompt ends that prompt. A plain read would go on, and take the next line.
+pub fn edit_prompts() {
+    IS_EDITING.store(true, Ordering::Relaxed);
+}
+
+/// A line editor on the terminal itself, wherever standard output goes.
+pub fn editor() -> rustyline::Result<DefaultEditor> {
+    let config = rustyline::Config::builder().behavior(Behavior::PreferTerm).max_history_size(1000)?;
+    DefaultEditor::with_config(config.history_ignore_space(true).build())
+}
+
 /// One line from the person; `None` at the end of input.
 pub fn prompt(text: &str) -> Option<String> {
+    if IS_EDITING.load(Ordering::Relaxed) {
+        return Some(editor().ok()?.readline(&harmless(text)).ok()?.trim().to_owned());
+    }
     _ = write!(io::stderr(), "{}", harmless(text));
     Some(io::stdin().lines().next()?.ok()?.trim().to_owned())
 }

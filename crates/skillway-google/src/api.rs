@@ -128,31 +128,38 @@ fn unreachable(error: reqwest::Error) -> Error {
 pub(crate) async fn send(request: impl Fn() -> RequestBuilder) -> Result<(u16, Value), Error> {
     let mut retries = 0;
     loop {
-        let sent = request().send().await;
         let back_off = (FIRST_PAUSE * (1 << retries)).mul_f64(1.0 + fastrand::f64());
-        let pause = match &sent {
-            Ok(response) if response.status() == 429 || response.status().is_server_error() => {
-                let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-                Some(asked.map_or(back_off, Duration::from_secs))
-            }
-            Err(error) if error.is_request() && !error.is_timeout() => Some(back_off),
-            _ => None,
+        let mut pause = back_off;
+        let answer = async {
+            let response = request().send().await?;
+            let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            pause = asked.map_or(back_off, Duration::from_secs);
+            Ok::<_, reqwest::Error>((response.status().as_u16(), read(response).await?))
         };
-        match pause.filter(|pause| retries < RETRIES && *pause <= MAX_PAUSE) {
-            Some(pause) => tokio::time::sleep(pause).await,
-            None => return read(sent.map_err(unreachable)?).await,
+        let answer = answer.await;
+        let may_pass = match &answer {
+            Ok((status, _)) => matches!(status, 429 | 500..),
+            Err(error) => !error.is_timeout() && !error.is_builder(),
+        };
+        if !may_pass || retries == RETRIES || pause > MAX_PAUSE {
+            let (status, body) = answer.map_err(unreachable)?;
+            let too_long =
+                || Error::Unreachable(format!("its answer is longer than the limit of {MAX_ANSWER_BYTES} bytes"));
+            return Ok((status, body.ok_or_else(too_long)?));
         }
+        tokio::time::sleep(pause).await;
         retries += 1;
     }
 }
 
-async fn read(mut response: Response) -> Result<(u16, Value), Error> {
+/// `None` if it is too long, and null if it is not JSON.
+async fn read(mut response: Response) -> reqwest::Result<Option<Value>> {
     let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+    while let Some(chunk) = response.chunk().await? {
         if bytes.len() + chunk.len() > MAX_ANSWER_BYTES {
-            return Err(Error::Unreachable(format!("its answer is longer than the limit of {MAX_ANSWER_BYTES} bytes")));
+            return Ok(None);
         }
         bytes.extend(chunk);
     }
-    Ok((response.status().as_u16(), serde_json::from_slice(&bytes).unwrap_or_default()))
+    Ok(Some(serde_json::from_slice(&bytes).unwrap_or_default()))
 }

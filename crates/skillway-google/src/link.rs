@@ -44,5 +44,5 @@ pub(crate) fn id(given: &str, kind: &str) -> Result<String, Error> {
 
 /// The slide that a link opens at.
 pub(crate) fn slide(given: &str) -> Option<&str> {
-    given.rsplit_once("slide=id.")?.1.split(['&', '#', '>', ' ']).next()
+    given.rsplit_once("slide=id.")?.1.split(['&', '#', '>', ' ', '"', '\'']).next()
 }

@@ -136,7 +136,7 @@ fn leaves(element: &Value) -> Vec<&Value> {
 /// The text of a shape or a cell.
 fn runs(holder: &Value) -> String {
     list(holder, "/text/textElements")
-        .map(|element| text(element, "/textRun/content"))
+        .flat_map(|element| [text(element, "/textRun/content"), text(element, "/autoText/content")])
         .collect::<String>()
         .trim()
         .to_owned()
@@ -149,7 +149,7 @@ fn joined(texts: impl Iterator<Item = String>, separator: &str) -> String {
 fn texts(slide: &Value) -> Vec<String> {
     let of_leaf = |leaf: &Value| match leaf.get("table") {
         Some(table) => joined(list(table, "/tableRows").flat_map(|row| list(row, "/tableCells")).map(runs), " | "),
-        None => runs(&leaf["shape"]),
+        None => runs(&leaf["shape"]) + text(leaf, "/wordArt/renderedText"),
     };
     elements(slide)
         .map(|element| joined(leaves(element).into_iter().map(of_leaf), " "))

@@ -167,7 +167,7 @@ async fn a_presentation_is_read_with_its_groups_and_notes() {
     assert_eq!(get(&hub, "list_slides", "deck1").await["slides"], listed);
     assert_eq!(get(&hub, "list_slides", "empty").await, json!({"slides": []}));
 
-    let texts = json!(["Why they happen", "潮".repeat(51), "Sun | Moon", "In line"]);
+    let texts = json!(["Why they happen", "潮".repeat(51), "Sun | Moon", "In 1 line NOW"]);
     let images =
         json!([{"object_id": "h", "content_url": "https://example.com/h", "source_url": "", "alt_text": "Orbit"}]);
     let cut = "潮".repeat(50) + "...";
@@ -188,7 +188,7 @@ async fn a_presentation_is_read_with_its_groups_and_notes() {
         json!({"notes": "Pause here."})
     );
     assert_eq!(
-        get(&hub, "get_slide", "https://docs.google.com/presentation/d/deck1/edit#slide=id.s2").await["index"],
+        get(&hub, "get_slide", "'https://docs.google.com/presentation/d/deck1/edit#slide=id.s2'").await["index"],
         1
     );
     assert_eq!(

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -60,15 +60,17 @@ impl Pages {
         self.is_down.store(true, Ordering::SeqCst);
     }
 
-    /// Each request since the last look: the status that it got, and its head on one line.
+    /// Each request since the last look: the status that it got, and its head on one line, and any body on the next.
     pub fn requests(&self) -> Vec<String> {
         std::mem::take(&mut self.requests.lock().expect("no panic"))
     }
 
     fn answer(&self, mut stream: TcpStream) -> io::Result<()> {
+        let mut reader = BufReader::new(&stream);
         let head: Vec<String> =
-            BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-        let head = head.join(" ");
+            (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
+        let (head, sent) = (head.join(" "), io::read_to_string(reader.take(length.unwrap_or(0)))?);
         if self.is_down.load(Ordering::SeqCst) {
             return Ok(());
         }
@@ -82,7 +84,7 @@ impl Pages {
         page.body.hash(&mut hasher);
         let tag = format!("\"{:x}\"", hasher.finish());
         let (status, body) = if head.contains(&tag) { (304, &[][..]) } else { (page.status, &page.body[..]) };
-        self.requests.lock().expect("no panic").push(format!("{status} {head}"));
+        self.requests.lock().expect("no panic").push(format!("{status} {head}\n{sent}").trim_end().to_owned());
         let length = body.len();
         write!(
             stream,

@@ -4,16 +4,20 @@ mod table;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use rmcp::model::{
-    CallToolResult, CompleteRequestParams, CompletionInfo, GetPromptResult, Reference, ResourceContents,
+    CallToolResult, CompleteRequestParams, CompletionInfo, ContentBlock, GetPromptResult, Reference, ResourceContents,
 };
 
 use crate::blocking::lock;
+use crate::limits::SEARCH_PATIENCE;
 use crate::{Catalog, Error, Hub, ToolCall, Updates, shorten};
 use table::Route;
 pub(crate) use table::Table;
 
+/// How long one slow server may hold up the tools of the others. Codex gives up after 10 seconds.
+const PATIENCE: Duration = Duration::from_secs(8);
 /// Resources that results have linked to, which are remembered with their skill.
 const MAX_LINKS: usize = 1000;
 
@@ -23,6 +27,15 @@ pub(crate) struct Direct {
     is_gateway: bool,
     latest: Mutex<Option<(Arc<Catalog>, Arc<Table>)>>,
     links: Mutex<VecDeque<Route>>,
+}
+
+fn uri_of(contents: &mut ResourceContents) -> Option<&mut String> {
+    match contents {
+        ResourceContents::TextResourceContents { uri, .. } | ResourceContents::BlobResourceContents { uri, .. } => {
+            Some(uri)
+        }
+        _ => None,
+    }
 }
 
 impl Direct {
@@ -39,7 +52,9 @@ impl Direct {
     /// A gateway first asks the servers that were never indexed. One that fails costs only itself.
     pub async fn table(&self) -> Arc<Table> {
         if self.is_gateway {
-            self.hub.index_all("").await.iter().for_each(|error| tracing::warn!("{error}"));
+            let has_tools = !self.table_of(&self.hub.catalog().await).tools.items.is_empty();
+            let patience = if has_tools { PATIENCE } else { SEARCH_PATIENCE };
+            self.hub.index_all("", patience).await.iter().for_each(|error| tracing::warn!("{error}"));
         }
         self.table_of(&self.hub.catalog().await)
     }
@@ -70,33 +85,43 @@ impl Direct {
     }
 
     pub async fn call(&self, route: Route, call: ToolCall) -> Result<CallToolResult, Error> {
-        let result = self.hub.call(&route.skill, self.request(&route, call)).await?;
-        for link in
-            result.content.iter().filter_map(|block| block.as_resource_link()).filter(|link| link.uri.len() < 4096)
-        {
-            let mut links = lock(&self.links);
-            links.push_back(Route { own: link.uri.clone(), ..route.clone() });
-            if links.len() > MAX_LINKS {
-                links.pop_front();
-            }
-        }
+        let mut result = self.hub.call(&route.skill, self.request(&route, call)).await?;
+        self.trace_links(&route, result.content.iter_mut()).await;
         Ok(result)
     }
 
+    /// Sees to it that a later read of a resource in `blocks` comes back to the skill that gave it.
+    async fn trace_links(&self, route: &Route, blocks: impl Iterator<Item = &mut ContentBlock> + Send) {
+        let catalog = self.hub.catalog().await;
+        let uris = blocks.filter_map(|block| match block {
+            ContentBlock::ResourceLink(link) => Some(&mut link.uri),
+            ContentBlock::Resource(embedded) => uri_of(&mut embedded.resource),
+            _ => None,
+        });
+        for uri in uris.filter(|uri| self.is_gateway && uri.len() < 4096) {
+            match self.table_of(&catalog).prefix_for(&route.skill, uri) {
+                Some(prefix) => uri.insert_str(0, &prefix),
+                None => {
+                    let mut links = lock(&self.links);
+                    links.push_back(Route { own: uri.clone(), ..route.clone() });
+                    if links.len() > MAX_LINKS {
+                        links.pop_front();
+                    }
+                }
+            }
+        }
+    }
+
     pub async fn get_prompt(&self, route: Route, call: ToolCall) -> Result<GetPromptResult, Error> {
-        self.hub.get_prompt(&route.skill, self.request(&route, call)).await
+        let mut prompt = self.hub.get_prompt(&route.skill, self.request(&route, call)).await?;
+        self.trace_links(&route, prompt.messages.iter_mut().map(|message| &mut message.content)).await;
+        Ok(prompt)
     }
 
     pub async fn read(&self, route: Route, call: ToolCall) -> Result<Vec<ResourceContents>, Error> {
         let prefix = call.tool.strip_suffix(&route.own).unwrap_or_default().to_owned();
         let mut all = self.hub.read_resource(&route.skill, self.request(&route, call)).await?;
-        for contents in &mut all {
-            if let ResourceContents::TextResourceContents { uri, .. }
-            | ResourceContents::BlobResourceContents { uri, .. } = contents
-            {
-                uri.insert_str(0, &prefix);
-            }
-        }
+        all.iter_mut().filter_map(uri_of).for_each(|uri| uri.insert_str(0, &prefix));
         Ok(all)
     }
 

@@ -26,6 +26,7 @@ use state::{State, guarded};
 use view::View;
 
 use crate::blocking::blocking;
+use crate::limits::SEARCH_PATIENCE;
 use crate::{Catalog, Change, Entry, Error, Hit, Source, nearest, render, shorten};
 
 /// Keeps a [`Catalog`] of its sources current, and acts on it. Clones are cheap and share it.
@@ -157,7 +158,7 @@ impl Hub {
     /// The `limit` skills and tools that best match `query`. Servers that were never indexed
     /// are indexed first.
     pub async fn search(&self, query: &str, limit: usize) -> SearchResults {
-        let missed = self.index_all(query).await;
+        let missed = self.index_all(query, SEARCH_PATIENCE).await;
         let (catalog, query) = (self.catalog().await, query.to_owned());
         SearchResults { hits: blocking(move || catalog.search(&query, limit)).await, missed }
     }
@@ -228,7 +229,7 @@ impl Hub {
     /// servers that were never indexed are indexed first.
     pub async fn owner_of(&self, tool: &str) -> Result<Arc<Entry>, Error> {
         let is_full = self.catalog().await.entries().iter().any(|entry| entry.unqualified(tool).is_some());
-        let missed = if is_full { Vec::new() } else { self.index_all(tool).await };
+        let missed = if is_full { Vec::new() } else { self.index_all(tool, SEARCH_PATIENCE).await };
         self.catalog().await.owner_of(tool).cloned().map_err(|error| missed.into_iter().next().unwrap_or(error))
     }
 

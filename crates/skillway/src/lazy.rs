@@ -103,6 +103,26 @@ impl Lazy {
         Ok(activation::text(&activation, &*self.hub.catalog().await, !self.settings.is_remote))
     }
 
+    /// The same without the rendered index, for a model that is given the tools themselves.
+    pub async fn guidance(&self, name: &str) -> Result<(Arc<Entry>, String), Error> {
+        let mut activation = self.hub.activate(name).await?;
+        self.acting.begin(&activation.entry);
+        if let Some(own) = activation.entry.guidance().await? {
+            activation.skill_md = own;
+        }
+        let text = activation::text(&activation, &*self.hub.catalog().await, true);
+        Ok((activation.entry, text))
+    }
+
+    /// The catalog within `tokens`, and whether that describes every skill.
+    pub fn overview(catalog: &Catalog, tokens: usize) -> (String, bool) {
+        overview::of(catalog, &[], tokens, usize::MAX)
+    }
+
+    pub fn is_result_path(path: &str) -> bool {
+        Results::is_result_path(path)
+    }
+
     async fn run(&self, tool: Fixed, mut call: ToolCall) -> Result<CallToolResult, Error> {
         let mut arguments = std::mem::take(&mut call.arguments);
         // Models send `null` for what they leave out, and an object as its JSON text.
@@ -160,7 +180,7 @@ impl Lazy {
         }
     }
 
-    async fn relay(&self, skill: &str, call: ToolCall) -> Result<CallToolResult, Error> {
+    pub async fn relay(&self, skill: &str, call: ToolCall) -> Result<CallToolResult, Error> {
         Ok(self.results.bound(skill, self.hub.call(skill, call).await?))
     }
 

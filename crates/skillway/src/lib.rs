@@ -108,6 +108,7 @@
 //! | Read a skill's instructions or files | [`Hub::activate`], [`Hub::read`] |
 //! | Add or remove one | [`Hub::register`], [`Hub::register_prefixed`], [`Hub::unregister`] |
 //! | Report progress or ask the user, in a tool | [`ToolCall::progress`], [`ToolCall::ask`] |
+//! | Give your own model loop skills that it loads on demand | [`Conversation`] |
 //! | See every call | [`Hub::events`] |
 //! | Hide skills and tools | [`Hub::within`] |
 
@@ -117,6 +118,7 @@ mod blocking;
 mod builder;
 mod caller;
 mod catalog;
+mod conversation;
 mod direct;
 mod error;
 mod export;
@@ -144,6 +146,7 @@ pub use atomic::write_atomically;
 pub use builder::{BoxError, BuiltSkill, SkillBuilder};
 pub use caller::{Caller, Progress, Question};
 pub use catalog::{Catalog, Entry};
+pub use conversation::Conversation;
 pub use error::{Error, ErrorKind};
 pub use export::{ExportOptions, Exported, ExportedFile, INSTALL_RECORD};
 pub use folder::{CheckedSkill, FolderSource};

@@ -77,3 +77,10 @@ pub const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(300);
 pub const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// How long a search waits for servers that are being indexed. Agents give up after a minute.
 pub const SEARCH_PATIENCE: Duration = Duration::from_secs(30);
+
+/// Tokens of the catalog in a conversation's system prompt.
+pub const CONVERSATION_CATALOG_TOKENS: usize = 900;
+/// Tokens of the tools that one conversation has mounted, by default.
+pub const DEFAULT_MOUNTED_TOKENS: usize = 8000;
+/// Tools that one conversation has mounted. Chat APIs refuse more than 128 in all.
+pub const MAX_MOUNTED_TOOLS: usize = 100;

@@ -53,16 +53,7 @@ const TIERS: [(Detail, usize); 9] = [
 pub(crate) fn files(head: &str, entry: &Entry) -> BTreeMap<SkillPath, String> {
     let mut files: BTreeMap<_, _> =
         entry.tools().iter().map(|tool| (tool_path(&tool.name), tool::page(tool))).collect();
-    let mut text = format!("{}\n", head.trim_end());
-    if let Some(instructions) = entry.provider().skill.instructions().map(str::trim).filter(|text| !text.is_empty()) {
-        let shown = opening(instructions, MAX_INSTRUCTION_TOKENS, usize::MAX);
-        let heading = if entry.server().is_some() { "Instructions from the server" } else { "Instructions" };
-        _ = write!(text, "\n## {heading}\n\n{}\n", demote(shown));
-        if shown.len() < instructions.len() {
-            text.push_str("\nThat is only their beginning; `instructions.md` has them whole.\n");
-            files.extend(SkillPath::new("instructions.md").map(|path| (path, format!("{instructions}\n"))));
-        }
-    }
+    let mut text = introduction(head, entry, &mut files);
     let references = references(entry, &mut files);
     if !entry.is_indexed() {
         text.push_str(
@@ -90,6 +81,27 @@ pub(crate) fn files(head: &str, entry: &Entry) -> BTreeMap<SkillPath, String> {
     }
     files.insert(SkillPath::skill_md(), text + &references);
     files
+}
+
+/// Its `SKILL.md` without the section on tools.
+pub(crate) fn guidance(head: &str, entry: &Entry) -> String {
+    let mut files = BTreeMap::new();
+    introduction(head, entry, &mut files) + &references(entry, &mut files)
+}
+
+/// `head`, and the instructions that come with the tools. Long ones go into a file.
+fn introduction(head: &str, entry: &Entry, files: &mut BTreeMap<SkillPath, String>) -> String {
+    let mut text = format!("{}\n", head.trim_end());
+    if let Some(instructions) = entry.provider().skill.instructions().map(str::trim).filter(|text| !text.is_empty()) {
+        let shown = opening(instructions, MAX_INSTRUCTION_TOKENS, usize::MAX);
+        let heading = if entry.server().is_some() { "Instructions from the server" } else { "Instructions" };
+        _ = write!(text, "\n## {heading}\n\n{}\n", demote(shown));
+        if shown.len() < instructions.len() {
+            text.push_str("\nThat is only their beginning; `instructions.md` has them whole.\n");
+            files.extend(SkillPath::new("instructions.md").map(|path| (path, format!("{instructions}\n"))));
+        }
+    }
+    text
 }
 
 /// The section on a server's resources and prompts. Those that do not fit go into a file.

@@ -56,11 +56,9 @@ fn what_collides_is_prefixed_and_each_server_has_a_route_of_its_own() {
         tools: Some(tools.iter().map(|name| tool(name, true)).collect()),
         ..lively(Probe::Refuse)
     };
-    home.server("a", script(&["echo", "b_echo"]), "").server("B Side", script(&["echo"]), "shared = true").server(
-        "b",
-        script(&["echo"]),
-        "",
-    );
+    home.server("a", script(&["echo", "b_echo"]), "")
+        .server("B Side", script(&["echo", "reply"]), "shared = true")
+        .server("b", script(&["echo"]), "");
     home.configure("[servers.broken]\ncommand = 'no-such-program'");
     let mut client = serve(&home, &DIRECT);
     let tools = names(&mut client, "tools/list", "tools", "name");
@@ -74,6 +72,8 @@ fn what_collides_is_prefixed_and_each_server_has_a_route_of_its_own() {
         (&read["contents"][0]["uri"], &read["contents"][0]["text"]),
         (&json!("b-side+note://7"), &json!("Text of note://7"))
     );
+    let link = json!({"result": {"content": [{"type": "resource_link", "uri": "note://new", "name": "n"}]}});
+    assert_eq!(client.tool("reply", link)["content"][0]["uri"], "b-side+note://new");
     client.tool(&tools[2], json!({}));
     assert_eq!(["a", "b"].map(|server| home.times(server, "tools/call echo")), [0, 1]);
 
@@ -90,6 +90,7 @@ fn a_servers_changes_and_updates_reach_a_client_of_either_era() {
         for era in Era::BOTH {
             let home = Home::default();
             home.server("notes", Script { tools: Some(vec![tool("touch", false)]), ..lively(probe) }, "");
+            ok(&home, "refresh");
             let mut client = Client::stdio(home.command("skillway", &["serve", "--surface", "direct"]), era);
             client.all("tools/list", "tools");
             client.listen(&["note://first"]);

@@ -7,6 +7,7 @@ mod audit;
 mod budgets;
 mod call;
 mod cases;
+mod chat;
 mod check;
 mod commands;
 mod config;

@@ -327,6 +327,21 @@ impl Entry {
         Err(Error::UnknownTool { skill: self.name.clone(), tool: shorten(name, 200), hint, filtered })
     }
 
+    /// Its `SKILL.md` without the index of tools, if it has such an index.
+    pub(crate) async fn guidance(&self) -> Result<Option<String>, Error> {
+        let (skill, path) = (&self.own.skill, SkillPath::skill_md());
+        let head = match skill.manifest() {
+            _ if self.rendered.is_none() => return Ok(None),
+            Some(manifest) => {
+                let verified = manifest.verify(&path, skill.read(&path).await?);
+                String::from_utf8_lossy(&verified.map_err(|fault| Error::Changed { skill: self.name.clone(), fault })?)
+                    .into_owned()
+            }
+            None => String::new(),
+        };
+        Ok(Some(render::guidance(&head, self)))
+    }
+
     /// A file of the manifest, checked against it.
     pub(crate) async fn read(&self, path: &SkillPath) -> Result<Verified, Error> {
         let bytes = match self.rendered.as_ref().and_then(|rendered| rendered.files.get(path)) {

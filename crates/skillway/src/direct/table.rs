@@ -152,6 +152,20 @@ impl Table {
         }
     }
 
+    /// What must go before a `uri` of `skill`, if it could be taken for another's. An address
+    /// on the web stays as it is, for a client may open it by itself.
+    pub(super) fn prefix_for(&self, skill: &str, uri: &str) -> Option<String> {
+        let scheme = uri.split_inclusive(':').next().filter(|scheme| !scheme.starts_with("http"))?;
+        let is_rival = |entry: &Arc<Entry>| {
+            let (offer, is_alike) = (entry.offer(), |address: &String| address.starts_with(scheme));
+            let mut addresses =
+                offer.resources.iter().map(|it| &it.uri).chain(offer.templates.iter().map(|it| &it.uri_template));
+            entry.provider_name() != skill && addresses.any(is_alike)
+        };
+        let is_its_own = self.resources.routes.get(uri).is_some_and(|route| route.skill == skill);
+        (!is_its_own && self.readers.iter().any(is_rival)).then(|| uri_prefix(skill))
+    }
+
     /// Whose `uri` is: by the list, a prefix, a template, a `linked` result, a scheme that only
     /// one uses, or there being only one server.
     pub(super) fn reader_of(&self, uri: &str, linked: Option<Route>, is_gateway: bool) -> Option<Route> {

@@ -9,10 +9,9 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
-use super::state::guarded;
+use super::state::{guarded, init};
 use crate::blocking::lock;
-use crate::limits::SEARCH_PATIENCE;
-use crate::{Change, Entry, Error, Hub};
+use crate::{Change, Entry, Error, Hub, ToolCall};
 
 /// Servers that a search starts at once. Each can take 200 MB and seconds of CPU.
 const AT_ONCE: usize = 4;
@@ -38,6 +37,20 @@ impl Hub {
         let _slot = self.state.indexing.slots.acquire().await;
         self.index(&entry, Change::External).await?;
         self.find(skill).await
+    }
+
+    /// Starts the server of `skill`, if it has one, and takes what that lists.
+    pub(crate) async fn start(&self, skill: &str) -> Result<(), Error> {
+        let entry = self.find(skill).await?;
+        let provider = entry.provider();
+        if entry.publication().is_none() {
+            init(provider).await?;
+            guarded(skill, provider.skill.start(&ToolCall::default())).await?;
+        }
+        if !entry.is_current() {
+            self.state.reload(provider.source, Change::Learned).await;
+        }
+        Ok(())
     }
 
     pub(super) async fn index(&self, entry: &Entry, change: Change) -> Result<(), Error> {
@@ -70,13 +83,13 @@ impl Hub {
 
     /// Indexes every server that needs it, those named in `query` first. Returns why some
     /// are still missing.
-    pub(crate) async fn index_all(&self, query: &str) -> Vec<Error> {
+    pub(crate) async fn index_all(&self, query: &str, patience: Duration) -> Vec<Error> {
         let catalog = self.catalog().await;
         let mut wanted: Vec<_> = catalog.for_model().filter(|entry| !entry.is_current()).collect();
         let query = query.to_lowercase();
         wanted.sort_by_key(|entry| !query.contains(entry.provider_name()));
 
-        let deadline = Instant::now() + SEARCH_PATIENCE;
+        let deadline = Instant::now() + patience;
         let failures = &self.state.indexing.failures;
         let attempts = wanted.into_iter().map(|entry| async move {
             let server = entry.provider_name().to_owned();
@@ -86,10 +99,9 @@ impl Hub {
             }
             let error = match timeout_at(deadline, self.index_in_background(entry, true)).await {
                 Ok(Ok(indexed)) => indexed.err()?,
-                _ => Error::Start {
-                    server: server.clone(),
-                    reason: "it is still starting; search again later, or activate it".to_owned(),
-                },
+                _ => {
+                    Error::Start { server: server.clone(), reason: "it is still starting; try again later".to_owned() }
+                }
             };
             lock(failures).insert(server, (Instant::now(), error.clone()));
             Some(error)

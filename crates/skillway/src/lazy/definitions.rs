@@ -132,7 +132,7 @@ pub(super) fn list(catalog: &Catalog, instructions: &str, settings: &Settings, l
     let spent = estimate_tokens(&json!(tools).to_string()) + estimate_tokens(instructions);
     if let Some(activate) = tools.iter_mut().find(|tool| tool.name == Fixed::Activate.name()) {
         let lead = activate.description.take().unwrap_or_default();
-        let overview = overview::of(
+        let (overview, _) = overview::of(
             catalog,
             &settings.known,
             (IDLE_TOKENS - MARGIN).saturating_sub(spent),

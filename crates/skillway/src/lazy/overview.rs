@@ -10,8 +10,9 @@ use crate::{Catalog, Entry, shorten};
 /// Characters of each description, the most generous first.
 const LENGTHS: [usize; 11] = [1024, 600, 400, 300, 240, 200, 160, 130, 100, 80, 60];
 
-/// The most telling overview within both limits, of the skills that are not `known` already.
-pub(super) fn of(catalog: &Catalog, known: &[String], tokens: usize, chars: usize) -> String {
+/// The most telling overview within both limits, of the skills that are not `known` already;
+/// and whether it describes them all.
+pub(super) fn of(catalog: &Catalog, known: &[String], tokens: usize, chars: usize) -> (String, bool) {
     // It travels as a JSON string, whose escapes count too.
     let fits = |text: &String| {
         !is_longer(text, chars) && estimate_tokens(&serde_json::Value::from(text.as_str()).to_string()) <= tokens
@@ -24,12 +25,14 @@ pub(super) fn of(catalog: &Catalog, known: &[String], tokens: usize, chars: usiz
 
     // No name takes less than a token, so a long list need not be written to be ruled out.
     if all.len() <= tokens {
-        let everything = LENGTHS.iter().map(|length| described(&all, *length));
+        if let Some(text) = LENGTHS.iter().map(|length| described(&all, *length)).find(fits) {
+            return (text, true);
+        }
         let only_servers = LENGTHS.iter().filter(|_| !servers.is_empty() && !skills.is_empty());
         let only_servers =
             only_servers.map(|length| format!("{}\nMore skills: {}", described(&servers, *length), names(&skills)));
-        if let Some(text) = everything.chain(only_servers).chain([names(&all)]).find(fits) {
-            return text;
+        if let Some(text) = only_servers.chain([names(&all)]).find(fits) {
+            return (text, false);
         }
     }
     // Servers come first, as nothing else tells the model that they exist.
@@ -44,7 +47,7 @@ pub(super) fn of(catalog: &Catalog, known: &[String], tokens: usize, chars: usiz
     };
     let sizes: Vec<usize> = (1..=all.len().min(tokens)).collect();
     let most = sizes.partition_point(|shown| fits(&partly(*shown)));
-    partly(most)
+    (partly(most), false)
 }
 
 fn label(entry: &Entry) -> String {

@@ -1,11 +1,12 @@
 //! Requests to one running server, in whichever era and over whichever transport it speaks.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rmcp::model::{
-    CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam, ClientRequest, GetExtensions,
-    InputResponses, RequestId, ServerPeerInfo, ServerResult, SubscriptionFilter,
+    CallToolRequest, CallToolRequestParams, CallToolResult, CancelledNotificationParam, ClientRequest, CustomRequest,
+    GetExtensions, InputResponses, RequestId, ServerPeerInfo, ServerResult, SubscriptionFilter,
 };
 use rmcp::service::{PeerRequestOptions, Subscription};
 use rmcp::{ErrorData, Peer, RoleClient, ServiceError};
@@ -30,6 +31,8 @@ pub(super) struct Connection {
     link: Link,
     /// Cancelled when only a new connection could do better, as after a new login.
     spent: CancellationToken,
+    /// Whether a legacy server has been asked for all its log messages.
+    is_verbose: AtomicBool,
 }
 
 /// What a modern server needs to go on with a request: answers, and its own state.
@@ -45,6 +48,7 @@ impl Connection {
             service: Mutex::new(Some(service)),
             link,
             spent: CancellationToken::new(),
+            is_verbose: AtomicBool::new(false),
         }
     }
 
@@ -84,6 +88,14 @@ impl Connection {
         call: &ToolCall,
         request: impl Fn(Resumption) -> ClientRequest,
     ) -> Result<Value, Error> {
+        let has_levels =
+            |info: Arc<ServerPeerInfo>| info.protocol_version.has_initialize() && info.capabilities.logging.is_some();
+        // Each caller drops what it does not want.
+        if call.plain && self.info().is_ok_and(has_levels) && !self.is_verbose.swap(true, Ordering::Relaxed) {
+            let request = CustomRequest::new("logging/setLevel", Some(json!({"level": "debug"})));
+            _ = tokio::time::timeout(Duration::from_secs(1), self.request(ClientRequest::CustomRequest(request), None))
+                .await;
+        }
         let mut resumption = (None, None);
         for _ in 0..MAX_INPUT_ROUNDS {
             let mut result = self.request(request(resumption), Some(call)).await?;

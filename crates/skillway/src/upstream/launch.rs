@@ -65,7 +65,7 @@ const BASIC: [&str; 44] = [
     "WINDIR",
 ];
 
-fn is_basic(name: &str) -> bool {
+pub(super) fn is_basic(name: &str) -> bool {
     static PATTERNS: LazyLock<[WildMatch; BASIC.len()]> = LazyLock::new(|| BASIC.map(WildMatch::new));
     let name = name.to_ascii_uppercase();
     PATTERNS.iter().any(|pattern| pattern.matches(&name))

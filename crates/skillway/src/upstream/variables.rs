@@ -46,6 +46,11 @@ impl Environment {
         self.0.get(&canonical(name.into())).map(OsString::as_os_str)
     }
 
+    /// The variables that any child is given: path, home, locale, proxy, certificates and Windows' own.
+    pub fn basic(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.iter().filter(|(name, _)| super::launch::is_basic(&name.to_string_lossy()))
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.0.iter()
     }

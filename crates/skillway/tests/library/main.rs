@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a failed test may panic")]
 
 mod building;
+mod conversation;
 mod hub;
 mod rendering;
 mod serving;

@@ -1,0 +1,236 @@
+//! An agent on a [`Conversation`]: one turn, from the user's message to the model's answer.
+
+pub mod endpoint;
+pub mod model;
+pub mod screen;
+mod script;
+mod stream;
+mod transcript;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+use skillway::{
+    CallToolResult, Caller, ContentBlock, Conversation, Hub, JsonObject, Progress, Question, ToolCall, async_trait,
+    shorten,
+};
+use wildmatch::WildMatch;
+
+use crate::context::Context;
+use crate::terminal::{self, Terminal};
+use model::{Failure, Model};
+use screen::{Event, Screen};
+use stream::Request;
+use transcript::Transcript;
+
+const INTRODUCTION: &str = "You are an assistant in a terminal. Answer plainly and briefly.";
+/// Calls that `/log` remembers.
+const MAX_LOG: usize = 200;
+/// Characters of one argument that a person is shown before they decide.
+const SHOWN: usize = 2000;
+
+pub struct Agent {
+    pub context: Context,
+    pub hub: Hub,
+    pub conversation: Conversation,
+    pub model: Model,
+    pub screen: Screen,
+    pub max_rounds: usize,
+    pub script_timeout: Duration,
+    /// Patterns of `SKILL.TOOL` that need no yes.
+    pub allowed: Vec<String>,
+    pub memory: Memory,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    pub transcript: Transcript,
+    /// A line for each call, the oldest first.
+    pub log: VecDeque<String>,
+    /// The tools, as `SKILL.TOOL`, for which the user has said "always".
+    always: Vec<String>,
+    pub requests: u64,
+    /// Of prompts and of answers, as the endpoint reports them.
+    pub tokens: Option<[u64; 2]>,
+}
+
+/// The person, as a server's caller.
+struct Person(Terminal);
+
+#[async_trait]
+impl Caller for Person {
+    fn name(&self) -> &str {
+        "chat"
+    }
+
+    fn session(&self) -> u64 {
+        self.0.session()
+    }
+
+    fn progress(&self, report: Progress) {
+        self.0.progress(report);
+    }
+
+    async fn ask(&self, question: Question) -> Option<Value> {
+        self.0.ask(question).await
+    }
+}
+
+/// What a model that reads only text is told of a result.
+fn as_text(result: &CallToolResult) -> String {
+    let shown = result.content.iter().map(|block| match (block.as_text(), json!(block)) {
+        (Some(text), _) => text.text.clone(),
+        (None, ref block) if let Some(text) = block["resource"]["text"].as_str() => text.to_owned(),
+        (None, block) if block["type"] == "resource_link" => block.to_string(),
+        (None, block) => format!("[A block of the type {}, which is not shown.]", block["type"]),
+    });
+    let text = Some(shown.collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty());
+    text.or(result.structured_content.as_ref().map(Value::to_string))
+        .unwrap_or_else(|| "[The result is empty.]".to_owned())
+}
+
+impl Agent {
+    /// The system prompt and the tools, as the model is sent them now.
+    pub async fn prompt(&mut self) -> (String, Vec<Value>) {
+        let mut tools = self.conversation.tools().await;
+        tools.extend(script::definition(&*self.hub.catalog().await, self.conversation.active()));
+        let tools = tools.iter().map(|tool| {
+            let description = tool.description.as_deref().unwrap_or_default();
+            json!({"type": "function", "function": {"name": tool.name, "description": description, "parameters": tool.input_schema}})
+        });
+        (
+            format!("{INTRODUCTION}\n\n{}", self.conversation.system_prompt().await).trim_end().to_owned(),
+            tools.collect(),
+        )
+    }
+
+    /// If it fails or is dropped, the transcript must be settled before the next.
+    pub async fn turn(&mut self, message: &str) -> Result<()> {
+        self.memory.transcript.begin(message);
+        for _ in 0..self.max_rounds {
+            let (system, tools) = self.prompt().await;
+            let reply = loop {
+                match self.model.ask(&self.memory.transcript.with(&system), &tools, &mut self.screen).await {
+                    Err(Failure::Full(_)) if let Some(loss) = self.memory.transcript.shrink() => {
+                        self.screen.show(Event::Note(&format!("The model's context is full, so {loss}.")))?;
+                    }
+                    reply => break reply?,
+                }
+            };
+            self.memory.requests += 1;
+            if let Some([prompt, answer]) = reply.tokens {
+                let [prompts, answers] = self.memory.tokens.unwrap_or_default();
+                self.memory.tokens = Some([prompts.saturating_add(prompt), answers.saturating_add(answer)]);
+            }
+            self.memory.transcript.said(&reply);
+            if reply.is_cut {
+                self.screen.show(Event::Note("The model's answer was cut off at its limit of length."))?;
+            }
+            if reply.calls.is_empty() {
+                return Ok(self.screen.show(Event::Answer { text: &reply.text, tokens: self.memory.tokens })?);
+            }
+            for request in &reply.calls {
+                let text = self.answer(request).await?;
+                self.memory.transcript.result(&request.id, text);
+            }
+        }
+        bail!(
+            "the model was still calling tools after the limit of {} rounds; --max-rounds allows more",
+            self.max_rounds
+        )
+    }
+
+    async fn answer(&mut self, request: &Request) -> Result<String> {
+        let (began, name) = (Instant::now(), request.name.as_str());
+        let shown = request.parsed().map_or_else(|_| json!(request.arguments), Value::Object);
+        self.screen.show(Event::Call { id: &request.id, name, arguments: &shown })?;
+        let result = match request.parsed() {
+            Ok(arguments) => self.run(name, arguments).await,
+            Err(fault) => {
+                Err(format!("The arguments are not a JSON object ({fault}), so nothing was run. Send the call again."))
+            }
+        };
+        let result = result.unwrap_or_else(|refusal| CallToolResult::error(vec![ContentBlock::text(refusal)]));
+        let (text, is_error) = (as_text(&result), result.is_error == Some(true));
+        self.screen.show(Event::Result { id: &request.id, name, text: &text, is_error })?;
+
+        let (outcome, log) = (if is_error { "failed" } else { "ok" }, &mut self.memory.log);
+        log.push_back(format!(
+            "{outcome:6} {:>6} ms  {} {}",
+            began.elapsed().as_millis(),
+            shorten(name, 100),
+            shorten(&shown.to_string(), 200)
+        ));
+        log.drain(..log.len().saturating_sub(MAX_LOG));
+        Ok(if is_error { format!("Error: {text}") } else { text })
+    }
+
+    async fn run(&mut self, name: &str, arguments: JsonObject) -> Result<CallToolResult, String> {
+        let mounted = self.conversation.mounted(name).map(|(skill, tool)| {
+            let is_read_only = tool.annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true));
+            (skill.to_owned(), format!("{skill}.{}", tool.name), is_read_only)
+        });
+        if name == script::TOOL && mounted.is_none() {
+            let script = script::Script::find(&self.hub, self.conversation.active(), &arguments).await?;
+            self.approve(&format!("{}.{name}", script.skill), &arguments).await?;
+            return script.run(&self.context, self.script_timeout).await;
+        }
+        let mut call = ToolCall::new(name, arguments);
+        let (skill, full_name, is_read_only) = mounted.unwrap_or(("skillway".to_owned(), String::new(), true));
+        if !is_read_only {
+            self.approve(&full_name, &call.arguments).await?;
+        }
+        // The hub refuses it if the tool has lost its mark since.
+        call.read_only = is_read_only;
+        call.caller = Some(Arc::new(Person(Terminal { skill })));
+        Ok(self.conversation.call(call).await)
+    }
+
+    async fn approve(&mut self, tool: &str, arguments: &JsonObject) -> Result<(), String> {
+        if self.allowed.iter().any(|pattern| WildMatch::new(pattern).matches(tool))
+            || self.memory.always.iter().any(|it| it == tool)
+        {
+            return Ok(());
+        } else if !terminal::is_attended() {
+            return Err(format!(
+                "`{tool}` needs the user's yes, and there is no terminal to ask on, so nothing was run. They can allow it with --allow {tool}"
+            ));
+        }
+        // Each is JSON on one line, so that none can pass for another or push it out of sight.
+        for (name, value) in arguments {
+            let value = value.to_string();
+            let hidden = value.chars().count().saturating_sub(SHOWN);
+            let more = if hidden > 0 { format!(" [and {hidden} more characters]") } else { String::new() };
+            crate::output::note(format_args!(
+                "    {}: {}{more}",
+                shorten(name, 100),
+                value.chars().take(SHOWN).collect::<String>()
+            ));
+        }
+        let question = format!("  Allow {}? [y]es, [N]o, [a]lways ", shorten(tool, 200));
+        match tokio::task::spawn_blocking(move || terminal::prompt(&question))
+            .await
+            .ok()
+            .flatten()
+            .map(|word| word.to_lowercase())
+            .as_deref()
+        {
+            Some("y" | "yes") => Ok(()),
+            Some("a" | "always") => {
+                self.memory.always.push(tool.to_owned());
+                Ok(())
+            }
+            Some(_) => {
+                Err(format!("The user did not allow `{tool}`, so nothing was run. Do not try it again unasked."))
+            }
+            // Ctrl-C at a prompt is no signal, and still ends the turn.
+            None => {
+                self.screen.interrupted.notify_waiters();
+                std::future::pending().await
+            }
+        }
+    }
+}

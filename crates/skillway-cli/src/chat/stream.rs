@@ -1,0 +1,208 @@
+//! Reading a Chat Completions answer as compatible servers really send it: streamed or whole,
+//! with tool calls in fragments, numbered or not.
+
+use serde_json::{Value, json};
+use skillway::JsonObject;
+
+/// Tool calls in one answer.
+const MAX_CALLS: usize = 128;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Reply {
+    pub text: String,
+    pub calls: Vec<Request>,
+    /// Of the prompt and of the answer.
+    pub tokens: Option<[u64; 2]>,
+    pub is_cut: bool,
+}
+
+/// A model's call of a tool.
+#[derive(Debug, Default, PartialEq)]
+pub struct Request {
+    pub id: String,
+    pub name: String,
+    pub arguments: String,
+    index: Option<u64>,
+}
+
+impl Request {
+    pub fn parsed(&self) -> Result<JsonObject, String> {
+        match serde_json::from_str(Some(self.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}")) {
+            Ok(Value::Object(arguments)) => Ok(arguments),
+            Ok(Value::Null) => Ok(JsonObject::new()),
+            // Some servers encode them twice.
+            Ok(Value::String(inner)) => serde_json::from_str(&inner).map_err(|error| error.to_string()),
+            Ok(_) => Err("it is another kind of value".to_owned()),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Reader {
+    reply: Reply,
+    /// The line that has not ended yet.
+    pending: Vec<u8>,
+    /// What is no event: all of the answer, if the server ignored `stream`.
+    other: Vec<u8>,
+    is_complete: bool,
+    /// Whether the server has said that nothing more comes.
+    pub is_done: bool,
+}
+
+/// The message of the `error` in an answer, if it has one.
+pub fn complaint(answer: &Value) -> Option<String> {
+    let error = answer
+        .get("error")
+        .or(answer.pointer("/choices/0/error"))
+        .or(answer.pointer("/0/error"))
+        .filter(|it| !it.is_null())?;
+    let said =
+        [&error["message"], &error["metadata"]["raw"], error].into_iter().filter_map(Value::as_str).collect::<Vec<_>>();
+    Some(if said.is_empty() { error.to_string() } else { said.join(": ") })
+}
+
+impl Reader {
+    /// Takes the next bytes, and gives the text that they add. An error is the server's own.
+    pub fn feed(&mut self, bytes: &[u8]) -> Result<&str, String> {
+        let before = self.reply.text.len();
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
+            self.pending.extend(piece);
+            if piece.ends_with(b"\n") {
+                self.line()?;
+            }
+        }
+        Ok(&self.reply.text[before..])
+    }
+
+    /// The answer, and the text that `feed` has not given.
+    pub fn finish(mut self) -> Result<(Reply, String), String> {
+        let before = self.reply.text.len();
+        self.line()?;
+        if let Ok(whole) = serde_json::from_slice::<Value>(&self.other) {
+            self.take(&whole)?;
+            self.is_complete |= whole["choices"][0]["message"].is_object();
+        }
+        if !self.is_complete && !self.is_done {
+            return Err("its answer broke off, or is not one of Chat Completions".to_owned());
+        }
+        let mut reply = self.reply;
+        // Each result is matched to its call by the id.
+        for at in 0..reply.calls.len() {
+            if reply.calls[at].id.is_empty() || reply.calls[..at].iter().any(|other| other.id == reply.calls[at].id) {
+                reply.calls[at].id = uuid::Uuid::new_v4().simple().to_string()[..9].to_owned();
+            }
+        }
+        let rest = reply.text[before..].to_owned();
+        Ok((reply, rest))
+    }
+
+    fn line(&mut self) -> Result<(), String> {
+        let line = std::mem::take(&mut self.pending);
+        let line = String::from_utf8_lossy(&line);
+        match line.trim_start_matches('\u{feff}').trim().split_once(':') {
+            Some(("data", data)) if ["[DONE]", ""].contains(&data.trim()) => self.is_done |= !data.trim().is_empty(),
+            Some((field @ ("data" | "error"), data)) => {
+                let event: Value = serde_json::from_str(data)
+                    .map_err(|error| format!("a part of its answer is not JSON ({error})"))?;
+                self.take(&if field == "error" { json!({"error": event}) } else { event })?;
+            }
+            _ => self.other.extend(line.bytes()),
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, event: &Value) -> Result<(), String> {
+        let choice = &event["choices"][0];
+        if let Some(said) =
+            complaint(event).or((choice["finish_reason"] == "error").then(|| "it gave no reason".to_owned()))
+        {
+            return Err(said);
+        }
+        let usage = event["usage"]["prompt_tokens"].as_u64().zip(event["usage"]["completion_tokens"].as_u64());
+        self.reply.tokens = usage.map(Into::into).or(self.reply.tokens);
+        self.is_complete |= choice["finish_reason"].as_str().is_some_and(|reason| !reason.is_empty());
+        self.reply.is_cut |= choice["finish_reason"] == "length";
+
+        let part = choice.get("delta").unwrap_or(&choice["message"]);
+        let pieces = part["content"].as_array().into_iter().flatten().map(|piece| &piece["text"]);
+        self.reply.text.extend(pieces.chain([&part["content"], &part["refusal"]]).filter_map(Value::as_str));
+        part["tool_calls"].as_array().into_iter().flatten().try_for_each(|fragment| self.fragment(fragment))
+    }
+
+    fn fragment(&mut self, fragment: &Value) -> Result<(), String> {
+        let text = |pointer| fragment.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        let (id, name, index, calls) =
+            (text("/id"), text("/function/name"), fragment["index"].as_u64(), &mut self.reply.calls);
+        let arguments = match &fragment["function"]["arguments"] {
+            Value::Null => String::new(),
+            Value::String(piece) => piece.clone(),
+            whole => whole.to_string(),
+        };
+        // A server may number every call 0, or none. A name then begins a new one, if the
+        // id is new or the last call's arguments are whole.
+        let is_another = |call: &Request| {
+            let has_new_id = !id.is_empty() && !call.id.is_empty() && id != call.id;
+            !name.is_empty()
+                && !call.name.is_empty()
+                && (has_new_id || (arguments.starts_with('{') && !call.arguments.is_empty() && call.parsed().is_ok()))
+        };
+        let by_id = || calls.iter().rposition(|call| index.is_none() && !id.is_empty() && call.id == id);
+        let known = by_id().or_else(|| calls.iter().rposition(|call| index.is_none() || call.index == index));
+        let at = match known.filter(|at| !is_another(&calls[*at])) {
+            Some(at) => at,
+            None if calls.len() == MAX_CALLS => {
+                return Err(format!("the model makes more than the limit of {MAX_CALLS} calls at once"));
+            }
+            None => {
+                calls.push(Request { index, ..Request::default() });
+                calls.len() - 1
+            }
+        };
+        let call = &mut calls[at];
+        if call.id.is_empty() {
+            id.clone_into(&mut call.id);
+        }
+        // Some repeat the name with each fragment.
+        if call.name != name {
+            call.name.push_str(name);
+        }
+        call.arguments.push_str(&arguments);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn calls_come_out_whole_however_they_are_numbered_and_cut(
+            values in prop::collection::vec("[é{}:a\\n]{0,5}", 1..4),
+            (numbering, has_ids, repeats_name, piece, chunk) in (0..3, any::<bool>(), any::<bool>(), 1..9_usize, 1..40_usize),
+        ) {
+            let mut events = vec![json!({"content": "Sé"})];
+            for (at, value) in values.iter().enumerate() {
+                let arguments: Vec<char> = json!({"v": value}).to_string().chars().collect();
+                for (number, part) in arguments.chunks(piece).enumerate() {
+                    let function = json!({"name": (number == 0 || repeats_name).then_some("t"), "arguments": String::from_iter(part)});
+                    let (index, id) = ([Some(at), Some(0), None][numbering as usize], (has_ids && number == 0).then(|| format!("c{at}")));
+                    events.push(json!({"tool_calls": [{"index": index, "id": id, "function": function}]}));
+                }
+            }
+            let wire: String = events.iter().map(|delta| format!(": waiting\r\ndata: {}\r\n\r\n", json!({"choices": [{"delta": delta}]}))).collect();
+            let mut reader = Reader::default();
+            let shown: String = (wire + "data:[DONE]").as_bytes().chunks(chunk).map(|bytes| reader.feed(bytes).unwrap().to_owned()).collect();
+            let (reply, rest) = reader.finish().unwrap();
+            prop_assert_eq!(shown + &rest, "Sé");
+            let calls: Vec<_> = reply.calls.iter().map(|call| (&*call.name, call.parsed().unwrap()["v"].clone())).collect();
+            prop_assert_eq!(calls, values.iter().map(|value| ("t", json!(value))).collect::<Vec<_>>());
+        }
+    }
+}

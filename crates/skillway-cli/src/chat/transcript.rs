@@ -1,0 +1,79 @@
+//! The messages so far, kept in a form that an endpoint accepts whatever went wrong.
+
+use serde_json::{Value, json};
+
+use super::stream::Reply;
+
+/// Characters below which cutting a result gains nothing.
+const SHORT: usize = 600;
+
+#[derive(Default)]
+pub struct Transcript {
+    /// Each begins with the user's message.
+    turns: Vec<Vec<Value>>,
+    /// What the user has done since the last message, which goes before the next.
+    pub notes: Vec<String>,
+}
+
+impl Transcript {
+    pub fn begin(&mut self, message: &str) {
+        let parts: Vec<&str> = self.notes.iter().map(String::as_str).chain([message]).collect();
+        self.turns.push(vec![json!({"role": "user", "content": parts.join("\n\n")})]);
+    }
+
+    fn push(&mut self, message: Value) {
+        self.turns.last_mut().into_iter().for_each(|turn| turn.push(message.clone()));
+    }
+
+    pub fn said(&mut self, reply: &Reply) {
+        self.notes.clear();
+        let mut message = json!({"role": "assistant", "content": reply.text});
+        // Some servers refuse a history with arguments that are not JSON.
+        let calls = reply.calls.iter().map(|call| {
+            let arguments = Value::Object(call.parsed().unwrap_or_default()).to_string();
+            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}})
+        });
+        if !reply.calls.is_empty() {
+            message["tool_calls"] = calls.collect();
+        }
+        self.push(message);
+    }
+
+    pub fn result(&mut self, id: &str, text: String) {
+        self.push(json!({"role": "tool", "tool_call_id": id, "content": text}));
+    }
+
+    /// Closes a turn that did not end with an answer. One that the model never saw is forgotten.
+    pub fn settle(&mut self) {
+        self.turns.pop_if(|turn| turn.len() == 1);
+        let turn = self.turns.last().map_or(&[][..], Vec::as_slice);
+        let Some(at) = turn.iter().rposition(|message| message["role"] == "assistant") else { return };
+        let Some(calls) = turn[at]["tool_calls"].as_array() else { return };
+        let open: Vec<Value> = calls.iter().skip(turn.len() - at - 1).map(|call| call["id"].clone()).collect();
+        for id in open {
+            self.result(
+                id.as_str().unwrap_or_default(),
+                "The user cancelled this. It may or may not have taken effect.".to_owned(),
+            );
+        }
+        self.push(json!({"role": "assistant", "content": "[This turn was cut short.]"}));
+    }
+
+    pub fn with(&self, system: &str) -> Vec<Value> {
+        [json!({"role": "system", "content": system})].into_iter().chain(self.turns.iter().flatten().cloned()).collect()
+    }
+
+    /// Makes it shorter, and says how; `None` if it cannot be.
+    pub fn shrink(&mut self) -> Option<String> {
+        if self.turns.len() > 1 {
+            let dropped = self.turns.drain(..self.turns.len() / 2).count();
+            return Some(format!("it forgets the oldest {}", crate::output::count(dropped, "turn")));
+        }
+        let length = |message: &Value| message["content"].as_str().map_or(0, |text| text.chars().count());
+        let results = self.turns.iter_mut().flatten().filter(|message| message["role"] == "tool");
+        let longest = results.filter(|message| length(message) > SHORT).max_by_key(|message| length(message))?;
+        let kept: String = longest["content"].as_str()?.chars().take(length(longest) / 4).collect();
+        longest["content"] = format!("{kept}\n[The rest is cut, as the context is full.]").into();
+        Some("its longest result is cut".to_owned())
+    }
+}
