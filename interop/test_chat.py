@@ -4,7 +4,7 @@ import json
 import os
 import pty
 import select
-import signal
+import subprocess
 
 from harness import NODE_PROGRAMS, PATIENCE, SKILLWAY
 from scripted_model import Call, scripted
@@ -15,10 +15,13 @@ SLOW = Call("s_trigger-long-running-operation", {"duration": 300, "steps": 3000}
 
 class Terminal:
     def __init__(self, home, *words):
-        self.pid, self.screen = pty.fork()
-        if self.pid == 0:
-            os.chdir(home.path)
-            os.execve(SKILLWAY, [SKILLWAY, *words], home.environment | {"TERM": "xterm"})
+        self.screen, theirs = pty.openpty()
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
+        environment = home.environment | {"TERM": "xterm"}
+        self.process = subprocess.Popen(
+            ["setsid", "--ctty", SKILLWAY, *words], cwd=home.path, env=environment, **streams
+        )
+        os.close(theirs)
         self.unread = ""
 
     def see(self, *texts):
@@ -47,12 +50,11 @@ def test_a_person_approves_refuses_and_cancels(home):
             terminal.type("\x03", "Cancelled.", "> ")
             terminal.type("\x1b[A\r", "Finished.", "> ")
             terminal.type("/deactivate s\r", "no longer active", "> ")
-            terminal.type("/log\r", "failed", "ok", "> ")
+            terminal.type("/log\r", "failed", "ok", "cancelled", "> ")
             terminal.type("\x04")
-        except BaseException:
-            os.kill(terminal.pid, signal.SIGKILL)
-            raise
-        assert os.waitpid(terminal.pid, 0)[1] == 0
+            assert terminal.process.wait(PATIENCE) == 0
+        finally:
+            terminal.process.kill()
     messages = json.loads(model.turns[-1])["messages"]
     assert [message["content"] for message in messages if message["role"] == "user"] == ["Go.", "Again.", "Again."]
     assert sum(len(message.get("tool_calls", [])) for message in messages) == 5

@@ -147,6 +147,9 @@ impl Agent {
         let (began, name) = (Instant::now(), request.name.as_str());
         let shown = request.parsed().map_or_else(|_| json!(request.arguments), Value::Object);
         self.screen.show(Event::Call { id: &request.id, name, arguments: &shown })?;
+        // The line stays as it is if the call is dropped.
+        let called = format!("{} {}", shorten(name, 100), shorten(&shown.to_string(), 200));
+        self.memory.log.push_back(format!("{:17} {called}", "cancelled"));
         let result = match request.parsed() {
             Ok(arguments) => self.run(name, arguments).await,
             Err(fault) => {
@@ -158,12 +161,8 @@ impl Agent {
         self.screen.show(Event::Result { id: &request.id, name, text: &text, is_error })?;
 
         let (outcome, log) = (if is_error { "failed" } else { "ok" }, &mut self.memory.log);
-        log.push_back(format!(
-            "{outcome:6} {:>6} ms  {} {}",
-            began.elapsed().as_millis(),
-            shorten(name, 100),
-            shorten(&shown.to_string(), 200)
-        ));
+        log.pop_back();
+        log.push_back(format!("{outcome:6} {:>6} ms  {called}", began.elapsed().as_millis()));
         log.drain(..log.len().saturating_sub(MAX_LOG));
         Ok(if is_error { format!("Error: {text}") } else { text })
     }

@@ -26,7 +26,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 type Handler<I, O> = Box<dyn Fn(I) -> BoxFuture<'static, Result<O, BoxError>> + Send + Sync>;
 
-/// Makes a [`Skill`] from tools, instructions and files, or any of them.
+/// Makes a [`Skill`](crate::Skill) from tools, instructions and files, or any of them.
 ///
 /// ```
 /// use skillway::{SkillBuilder, schemars};
@@ -248,7 +248,7 @@ impl SkillBuilder {
         self
     }
 
-    /// Runs when the skill is unregistered or its hub closes, if it was used.
+    /// Runs when the skill is unregistered or its hub closes, whether or not it was used.
     pub fn on_close<F>(mut self, close: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,

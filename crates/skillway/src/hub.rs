@@ -238,7 +238,7 @@ impl Hub {
         self.state.events.subscribe()
     }
 
-    /// Closes every skill that was used and stops every server. One failure stops no other.
+    /// Closes every skill and stops every server. One failure stops no other.
     pub async fn close(&self) {
         self.state.close().await;
     }

@@ -127,7 +127,7 @@ pub trait Skill: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Runs at shutdown, or when the source drops the skill, if `init` has succeeded.
+    /// Runs at shutdown, or when the source drops the skill, whether or not `init` has run.
     async fn close(&self) -> Result<(), Error> {
         Ok(())
     }

@@ -77,3 +77,22 @@ impl Transcript {
         Some("its longest result is cut".to_owned())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_context_loses_whole_turns_from_the_oldest_on_and_never_the_latest() {
+        let mut transcript = Transcript::default();
+        for message in ["1", "2", "3", "4", "5"] {
+            transcript.begin(message);
+            transcript.said(&Reply::default());
+        }
+        let mut firsts = Vec::new();
+        while transcript.shrink().is_some() {
+            firsts.push(transcript.with("")[1]["content"].clone());
+        }
+        assert_eq!(firsts, ["3", "4", "5"]);
+    }
+}

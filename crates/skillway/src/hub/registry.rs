@@ -109,7 +109,7 @@ impl Hub {
         self.enrol(Arc::new(skill), Naming::Prefixed).await
     }
 
-    /// Removes a registered skill, and closes it if it was used. Returns whether there was one.
+    /// Removes a registered skill, and closes it. Returns whether there was one.
     pub async fn unregister(&self, name: &str) -> bool {
         let removed = lock(&self.state.registry.0).extract_if(.., |(skill, _)| skill.name() == name).count() > 0;
         self.state.reload(PLACE, Change::External).await;

@@ -159,7 +159,7 @@ impl State {
     pub async fn close(&self) {
         self.closed.cancel();
         let shelves = std::mem::take(&mut *self.shelves.lock().await);
-        let members = shelves.into_iter().flat_map(|shelf| shelf.members).filter(|member| member.ready.initialized());
+        let members = shelves.into_iter().flat_map(|shelf| shelf.members);
         tokio::join!(join_all(members.map(close)), join_all(self.sources().map(|source| source.close())));
     }
 }
@@ -182,9 +182,7 @@ pub(crate) async fn init(member: &Member) -> Result<(), Error> {
 }
 
 async fn close(member: Arc<Member>) {
-    if member.ready.initialized()
-        && let Err(error) = guarded(member.skill.name(), member.skill.close()).await
-    {
+    if let Err(error) = guarded(member.skill.name(), member.skill.close()).await {
         tracing::warn!("{error}");
     }
 }

@@ -15,14 +15,14 @@ fn call(tool: &str) -> ToolCall {
 }
 
 #[tokio::test]
-async fn init_runs_once_before_use_and_close_runs_for_all_that_were_used() {
+async fn init_runs_once_before_use_and_close_runs_for_all_though_each_fails() {
     let log = Arc::default();
     let hub = hub_of(["a", "b", "unused"].map(|name| Recorder { log: Arc::clone(&log), ..recorder(name) }));
     hub.search("work", 5).await;
     let (first, second) = tokio::join!(hub.call("a", call("work")), hub.call("a", call("work")));
     assert!(first.is_ok() && second.is_ok() && hub.activate("b").await.is_ok());
     hub.close().await;
-    assert_eq!(*log.lock().unwrap(), ["a init", "a work", "a work", "b init", "a close", "b close"]);
+    assert_eq!(*log.lock().unwrap(), ["a init", "a work", "a work", "b init", "a close", "b close", "unused close"]);
 }
 
 #[tokio::test]
