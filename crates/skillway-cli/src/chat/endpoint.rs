@@ -79,7 +79,7 @@ impl Endpoint {
         let first = |prefixes: &[&str], kind: &str, look: &dyn Fn(&str) -> Option<String>| {
             prefixes.iter().map(|prefix| format!("{prefix}_{kind}")).find_map(|name| Some((name.clone(), look(&name)?)))
         };
-        let anywhere = |prefixes: &[&str], kind| first(prefixes, kind, &real).or_else(|| first(prefixes, kind, &filed));
+        let anywhere = |prefixes: &[&str], kind| first(prefixes, kind, &|name| real(name).or_else(|| filed(name)));
 
         let named = url.map(str::to_owned).or_else(|| Some(first(&PREFIXES, "BASE_URL", &real)?.1));
         let with_key = |look: &dyn Fn(&str) -> Option<String>| {
@@ -140,6 +140,7 @@ mod tests {
         let cases = [
             (None, &[][..], file.to_owned(), router, Some("filed")),
             (None, real, file.to_owned(), "https://api.openai.com", Some("real")),
+            (Some(elsewhere), real, "SKILLWAY_API_KEY=own".to_owned(), elsewhere, Some("own")),
             (Some(elsewhere), &[], file.to_owned(), elsewhere, Some("filed")),
             (None, &[("OPENAI_BASE_URL", elsewhere)], "SKILLWAY_API_KEY=own".to_owned(), elsewhere, Some("own")),
             (Some("https://openrouter.ai/api/v1/"), real, String::new(), router, None),

@@ -53,7 +53,7 @@ impl std::fmt::Display for Failure {
         match self {
             Self::Full(said) => write!(
                 f,
-                "even this turn alone does not fit the model's context ({said}); ask for less, or lower --tool-budget"
+                "even this turn alone does not fit the model's context ({said}); ask for less, /deactivate a skill, or lower --tool-budget"
             ),
             Self::Unavailable(reason) => f.write_str(reason),
             Self::Output(error) => error.fmt(f),

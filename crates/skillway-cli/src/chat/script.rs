@@ -104,15 +104,16 @@ impl Script {
 
         let first = String::from_utf8_lossy(bytes.split(|byte| *byte == b'\n').next().unwrap_or_default());
         let words = first.trim_start_matches('\u{feff}').strip_prefix("#!").unwrap_or_default().split_whitespace();
-        let mut words = words.skip_while(|word| word.ends_with("/env") || *word == "-S");
+        let mut words = words.skip_while(|word| word.ends_with("/env") || *word == "-S" || word.contains('='));
         // The named program may be elsewhere on this machine than on the author's.
         let named =
             words.next().into_iter().flat_map(|program| [program, program.rsplit('/').next().unwrap_or(program)]);
-        let programs: Vec<String> =
-            named.chain(interpreters(path.as_str()).iter().copied()).map(str::to_owned).collect();
+        let options: Vec<String> = words.map(str::to_owned).collect();
+        // Another program would take these words for something else, such as a file to run.
+        let usual = interpreters(path.as_str()).iter().copied().filter(|_| options.is_empty());
+        let programs: Vec<String> = named.chain(usual).map(str::to_owned).collect();
         let args = args.into_iter().flatten().map(|word| word.as_str().map_or_else(|| word.to_string(), str::to_owned));
-        let (skill, file, options) =
-            (entry.name().to_owned(), folder.join(path.as_str()), words.map(str::to_owned).collect());
+        let (skill, file) = (entry.name().to_owned(), folder.join(path.as_str()));
         if programs.is_empty() {
             Err(unfit())
         } else {

@@ -56,6 +56,7 @@ pub fn complaint(answer: &Value) -> Option<String> {
         .get("error")
         .or(answer.pointer("/choices/0/error"))
         .or(answer.pointer("/0/error"))
+        .or((answer["object"] == "error").then_some(answer))
         .filter(|it| !it.is_null())?;
     let said =
         [&error["message"], &error["metadata"]["raw"], error].into_iter().filter_map(Value::as_str).collect::<Vec<_>>();
@@ -127,10 +128,11 @@ impl Reader {
         let part = choice.get("delta").unwrap_or(&choice["message"]);
         let pieces = part["content"].as_array().into_iter().flatten().map(|piece| &piece["text"]);
         self.reply.text.extend(pieces.chain([&part["content"], &part["refusal"]]).filter_map(Value::as_str));
-        part["tool_calls"].as_array().into_iter().flatten().try_for_each(|fragment| self.fragment(fragment))
+        let is_whole = choice.get("delta").is_none();
+        part["tool_calls"].as_array().into_iter().flatten().try_for_each(|fragment| self.fragment(fragment, is_whole))
     }
 
-    fn fragment(&mut self, fragment: &Value) -> Result<(), String> {
+    fn fragment(&mut self, fragment: &Value, is_whole: bool) -> Result<(), String> {
         let text = |pointer| fragment.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
         let (id, name, index, calls) =
             (text("/id"), text("/function/name"), fragment["index"].as_u64(), &mut self.reply.calls);
@@ -140,16 +142,19 @@ impl Reader {
             whole => whole.to_string(),
         };
         // A server may number every call 0, or none. A name then begins a new one, if the
-        // id is new or the last call's arguments are whole.
+        // id is new, if it cannot be the rest of the last name, or if the last call's arguments are whole.
         let is_another = |call: &Request| {
             let has_new_id = !id.is_empty() && !call.id.is_empty() && id != call.id;
+            let has_new_name = name != call.name && (index.is_none() || !call.arguments.is_empty());
             !name.is_empty()
                 && !call.name.is_empty()
-                && (has_new_id || (arguments.starts_with('{') && !call.arguments.is_empty() && call.parsed().is_ok()))
+                && (has_new_id
+                    || has_new_name
+                    || (arguments.starts_with('{') && !call.arguments.is_empty() && call.parsed().is_ok()))
         };
         let by_id = || calls.iter().rposition(|call| index.is_none() && !id.is_empty() && call.id == id);
         let known = by_id().or_else(|| calls.iter().rposition(|call| index.is_none() || call.index == index));
-        let at = match known.filter(|at| !is_another(&calls[*at])) {
+        let at = match known.filter(|at| !is_whole && !is_another(&calls[*at])) {
             Some(at) => at,
             None if calls.len() == MAX_CALLS => {
                 return Err(format!("the model makes more than the limit of {MAX_CALLS} calls at once"));

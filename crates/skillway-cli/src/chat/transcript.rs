@@ -6,19 +6,32 @@ use super::stream::Reply;
 
 /// Characters below which cutting a result gains nothing.
 const SHORT: usize = 600;
+const FORGOTTEN: &str =
+    "Earlier turns have been dropped. If you lack an active skill's instructions, activate it again.";
 
 #[derive(Default)]
 pub struct Transcript {
     /// Each begins with the user's message.
     turns: Vec<Vec<Value>>,
-    /// What the user has done since the last message, which goes before the next.
-    pub notes: Vec<String>,
+    /// What the user has done since the last message, which goes before the next: each skill, and the text.
+    notes: Vec<(String, String)>,
+    has_forgotten: bool,
 }
 
 impl Transcript {
     pub fn begin(&mut self, message: &str) {
-        let parts: Vec<&str> = self.notes.iter().map(String::as_str).chain([message]).collect();
+        let parts: Vec<&str> = self.notes.iter().map(|(_, note)| note.as_str()).chain([message]).collect();
         self.turns.push(vec![json!({"role": "user", "content": parts.join("\n\n")})]);
+    }
+
+    /// Tells the model, with the next message, what the user has done with `skill`.
+    pub fn note(&mut self, skill: &str, text: String) {
+        self.notes.push((skill.to_owned(), text));
+    }
+
+    /// Drops the notes on any skill that is no longer `active`, for one may be too long to send.
+    pub fn keep_notes_on(&mut self, active: &[String]) {
+        self.notes.retain(|(skill, _)| active.contains(skill));
     }
 
     fn push(&mut self, message: Value) {
@@ -60,6 +73,7 @@ impl Transcript {
     }
 
     pub fn with(&self, system: &str) -> Vec<Value> {
+        let system = if self.has_forgotten { format!("{system}\n\n{FORGOTTEN}") } else { system.to_owned() };
         [json!({"role": "system", "content": system})].into_iter().chain(self.turns.iter().flatten().cloned()).collect()
     }
 
@@ -67,7 +81,11 @@ impl Transcript {
     pub fn shrink(&mut self) -> Option<String> {
         if self.turns.len() > 1 {
             let dropped = self.turns.drain(..self.turns.len() / 2).count();
-            return Some(format!("it forgets the oldest {}", crate::output::count(dropped, "turn")));
+            self.has_forgotten = true;
+            return Some(format!(
+                "it forgets the oldest {}, with any skill's instructions in them",
+                crate::output::count(dropped, "turn")
+            ));
         }
         let length = |message: &Value| message["content"].as_str().map_or(0, |text| text.chars().count());
         let results = self.turns.iter_mut().flatten().filter(|message| message["role"] == "tool");
@@ -94,5 +112,17 @@ mod tests {
             firsts.push(transcript.with("")[1]["content"].clone());
         }
         assert_eq!(firsts, ["3", "4", "5"]);
+        assert!(transcript.with("")[0].to_string().contains("activate it again"));
+    }
+
+    #[test]
+    fn instructions_that_were_never_sent_go_with_their_skill() {
+        let mut transcript = Transcript::default();
+        for skill in ["big", "small"] {
+            transcript.note(skill, skill.to_uppercase());
+        }
+        transcript.keep_notes_on(&["small".to_owned()]);
+        transcript.begin("Hi.");
+        assert_eq!(transcript.with("")[1]["content"], "SMALL\n\nHi.");
     }
 }

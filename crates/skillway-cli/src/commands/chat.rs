@@ -215,13 +215,18 @@ async fn command(agent: &mut Agent, args: &Args, name: &str, words: &[&str]) -> 
         ("/activate", [skill, tools @ ..]) => {
             let before = agent.conversation.active().len();
             let text = agent.conversation.activate(skill, tools).await?;
-            agent.memory.transcript.notes.push(format!("[The user has activated the skill `{skill}`.]\n{text}"));
+            let entry = agent.hub.find(skill).await?;
+            agent
+                .memory
+                .transcript
+                .note(entry.name(), format!("[The user has activated the skill `{skill}`.]\n{text}"));
             if agent.conversation.active().len() == before {
                 output::line(format_args!("{skill} is active."))?;
             }
         }
         ("/deactivate", [skill]) if agent.conversation.deactivate(skill).await => {
-            agent.memory.transcript.notes.push(format!("[The user has deactivated the skill `{skill}`.]"));
+            agent.memory.transcript.keep_notes_on(agent.conversation.active());
+            agent.memory.transcript.note(skill, format!("[The user has deactivated the skill `{skill}`.]"));
         }
         ("/deactivate", [skill]) => bail!("`{skill}` is not active; /skills shows which are"),
         ("/activate" | "/deactivate", _) => bail!("name one skill; /skills lists them"),

@@ -176,6 +176,8 @@ fn a_turn_survives_or_explains_what_endpoints_do() {
         |rest: &str| page(200, format!("data: {}\n\n{rest}", json!({"choices": [{"delta": {"content": "Half"}}]})));
     let (long, full) =
         (calls([("s_echo", json!({"message": "x".repeat(5000)}))]), error(400, "The maximum context length is 9."));
+    let unnumbered = [("one", ""), ("two", "{bad"), ("activate_skill", r#"{"name": "s"}"#)];
+    let unnumbered = json!({"tool_calls": unnumbered.map(|(name, arguments)| json!({"function": {"name": name, "arguments": arguments}}))});
     let cases = [
         (vec![whole], 0, "Whole.", 1),
         (
@@ -192,6 +194,9 @@ fn a_turn_survives_or_explains_what_endpoints_do() {
             "failed while it answered: Overloaded",
             1,
         ),
+        (vec![broken("data: {\"object\": \"error\", \"message\": \"Oops\"}\n\ndata: [DONE]\n")], 3, "Oops", 1),
+        (vec![page(200, json!({"choices": [{"message": unnumbered}]})), says("Ok.")], 0, "+ s is active", 2),
+        (vec![streamed([unnumbered.clone()]), says("Ok.")], 0, "+ s is active", 2),
         (vec![broken("")], 3, "broke off", 1),
         (vec![page(200, "<html>")], 3, "not one of Chat Completions", 1),
         (vec![activates("s"), long, full.clone(), says("Fits.")], 0, "its longest result is cut", 4),
@@ -236,6 +241,7 @@ fn an_active_skills_script_runs_with_a_yes_and_within_bounds() {
         "#!/usr/bin/env sh\nprintf '<%s>' \"$@\" \"$SKILLWAY_API_KEY\"; sleep 60 & exit 3",
     );
     home.write("skills/tool/flood.sh", "yes").write("skills/tool/notes.md", "touch ran");
+    home.write("skills/tool/odd.sh", "#!/usr/bin/env -S A=1 absent run").write("run", "touch ran");
     let run = |skill, path| ("run_script", json!({"skill": skill, "path": path, "args": ["a b", "$(touch ran)", 7]}));
     let script = || {
         let several = [
@@ -244,6 +250,7 @@ fn an_active_skills_script_runs_with_a_yes_and_within_bounds() {
             run("tool", "../other/a.sh"),
             run("other", "a.sh"),
             run("tool", "notes.md"),
+            run("tool", "odd.sh"),
         ];
         vec![activates("tool"), calls(several), says("Done.")]
     };
@@ -258,13 +265,14 @@ fn an_active_skills_script_runs_with_a_yes_and_within_bounds() {
         "..",
         "not an active skill",
         "not a script",
+        "needs `absent`",
     ];
     let results = results(&requests);
     assert!(
         results[1..].iter().zip(expected).all(|(result, said)| result.contains(said) && result.len() < 20_000),
         "{results:?}"
     );
-    assert!(results.len() == 6 && !home.path("ran").exists());
+    assert!(results.len() == 7 && !home.path("ran").exists());
 }
 
 #[test]
