@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     add, approve, audit, call, chat, check, completions, cost, doctor, export, import, install, list, log, login,
-    model, new, refresh, search, serve, setup, show, status, token, trust, ui, workspace,
+    model, new, refresh, search, serve, setup, show, status, token, trust, ui, workspace, wrap,
 };
 
 /// One MCP endpoint for all your Agent Skills and MCP servers.
@@ -34,7 +34,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Move your agents' servers behind Skillway, or take that back
+    /// Put Skillway before your agents' servers, or take that back
     #[command(
         after_help = "Examples:\n  skillway setup --dry-run\n  skillway setup --agent codex --keep browser\n  skillway setup --undo"
     )]
@@ -42,6 +42,9 @@ pub enum Command {
     /// Serve skills and servers over MCP
     #[command(after_help = "Examples:\n  skillway serve\n  skillway serve --http ~/work/skills")]
     Serve(serve::Args),
+    /// Stand in for one stdio server, and start it only when it is needed
+    #[command(after_help = "Example:\n  skillway wrap memory -- npx -y @modelcontextprotocol/server-memory")]
+    Wrap(wrap::Args),
     /// See and manage it all in a browser
     #[command(after_help = "Examples:\n  skillway ui\n  skillway ui --listen 7434 --no-browser")]
     Ui(ui::Args),
@@ -120,7 +123,7 @@ pub enum Command {
         after_help = "Examples:\n  skillway audit server --profile openai -- skillway serve skills\n  skillway audit agent new codex"
     )]
     Audit(audit::Args),
-    /// Count each skill's tokens, against connecting the servers directly
+    /// Count the tokens that each agent sends for its servers, and each skill's
     #[command(after_help = "Examples:\n  skillway cost\n  skillway cost --workspace review --json")]
     Cost(cost::Args),
     /// Fetch or delete the model with which search compares meaning

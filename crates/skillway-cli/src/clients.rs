@@ -2,9 +2,11 @@
 
 mod entry;
 pub mod own_entry;
+pub mod prompt;
 mod read;
 pub mod rules;
 mod variables;
+pub mod wrapping;
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +14,7 @@ use serde_json::Value;
 use skillway::Environment;
 
 pub use entry::{Found, extend_list};
-pub use read::{ClientFile, Section};
+pub use read::{ClientFile, ReadOptions, Section};
 pub use variables::literal;
 
 use crate::document::members;
@@ -81,6 +83,11 @@ impl Client {
             Self::Cline => "cline",
             Self::Other => "other",
         }
+    }
+
+    /// The client that `id` names, in any letter case.
+    pub fn named(id: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|client| client.id().eq_ignore_ascii_case(id))
     }
 
     fn user_files(self, roots: &Roots) -> Vec<PathBuf> {

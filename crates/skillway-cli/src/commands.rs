@@ -27,3 +27,4 @@ pub mod token;
 pub mod trust;
 pub mod ui;
 pub mod workspace;
+pub mod wrap;

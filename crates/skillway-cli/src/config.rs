@@ -1,5 +1,6 @@
 //! Which skills, servers and workspaces there are. One bad entry costs only itself.
 
+pub mod agents;
 pub mod edit;
 pub mod entries;
 mod foreign;
@@ -7,27 +8,36 @@ pub mod http;
 mod layers;
 pub mod secrets;
 mod server;
+mod server_rules;
 mod serving;
 mod skills;
 mod table;
 pub mod trust;
 mod workspace;
+mod wrap_rules;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use skillway::format::{Digest, Problem};
-use skillway::{Environment, UpstreamConfig, Workspace, nearest};
+use skillway::{Endpoint, Environment, UpstreamConfig, Workspace, nearest};
 
 pub use layers::{PROJECT_FILE, Sources};
+pub use server::ENDPOINT_KEYS;
+pub use server_rules::in_both;
 pub use serving::{KEYS as SERVING_KEYS, Serving, Surface};
 pub use skills::Skills;
 pub use table::Source;
 pub use workspace::KEYS as WORKSPACE_KEYS;
+pub use wrap_rules::WrapRulesReader;
 
 use crate::agents::Agent;
+use crate::clients::{Client, Found};
+use crate::document::{Object, toml};
 use crate::exit::Usage;
 use crate::history;
+use server::RulesOnly;
+use server_rules::AgentSettings;
 use table::Table;
 
 /// The version of the file's format, which a file may state as `version`.
@@ -48,8 +58,17 @@ pub struct Config {
     /// Present if the file is agentskills' `server.json`.
     pub agentskills: Option<crate::agentskills::Manner>,
     pub problems: Vec<Problem>,
-    /// Whether it names any source or server, even one that is broken or switched off.
+    /// Whether the user has put any source or server in it, even one that is broken or switched off.
+    /// The servers that `setup` has moved here do not count.
     pub has_entries: bool,
+    /// The entries for wrapped servers.
+    pub rules_only: Vec<RulesOnly>,
+    /// The names of all wrapped servers, also those that are switched off here.
+    pub wrapped_names: Vec<String>,
+    /// The agents' files that have gone into it.
+    pub watched: Vec<PathBuf>,
+    /// Whether the agent that is served calls tools from code.
+    pub agent_calls_from_code: bool,
     /// Each file that it comes from, with the `written` of all that file's servers, hidden or not.
     pub files: Vec<(PathBuf, Vec<Digest>)>,
     /// The names of the servers that are switched off or have a fault.
@@ -64,12 +83,50 @@ pub struct Server {
     pub shared: bool,
     /// If given, `serve --agent` offers it to these alone.
     pub agents: Option<Vec<String>>,
+    pub per_agent: Vec<AgentSettings>,
+    /// The agents that wrap it, each with its file, if it is not from our config.
+    pub wrapped_in: Vec<(Client, PathBuf)>,
     pub file: PathBuf,
     /// A hash of all that the config says about it, comments and layout aside.
     pub written: Digest,
 }
 
 impl Server {
+    pub fn settings_for(&self, agent: &str) -> Option<&AgentSettings> {
+        self.per_agent.iter().find(|settings| settings.agent.eq_ignore_ascii_case(agent))
+    }
+
+    /// What `client` calls it, if it is one of that agent's own servers.
+    pub fn name_for(&self, client: Client) -> Option<&str> {
+        let is_listed = self.agents.iter().flatten().any(|agent| agent.eq_ignore_ascii_case(client.id()));
+        let by_settings = self.settings_for(client.id()).map(|settings| settings.name.as_str());
+        by_settings.or(is_listed.then_some(&self.upstream.name))
+    }
+
+    /// Whether it has the command line or the address of `found`.
+    pub fn is_started_by(&self, found: &Found) -> bool {
+        match &self.upstream.endpoint {
+            Endpoint::Command(launch) => {
+                let env = crate::document::members(found.fields.get("env").unwrap_or_default());
+                let env = env.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())));
+                found.list("command") == [launch.command.as_str()]
+                    && found.list("args") == launch.args
+                    && launch.env == env.collect()
+            }
+            Endpoint::Url(remote) => found.list("url") == [remote.url.as_str()],
+            _ => false,
+        }
+    }
+
+    /// All that makes one running copy of it differ from another, but for the caller's variables and folder.
+    pub fn variant(&self) -> Digest {
+        let variables = match &self.upstream.endpoint {
+            Endpoint::Command(launch) => Some((&launch.inherited_env, &launch.withheld_env)),
+            _ => None,
+        };
+        Digest::of(format!("{} {:?} {variables:?}", self.written, self.upstream.policy))
+    }
+
     /// The end of what it last wrote to standard error, with known secrets masked.
     pub fn stderr(&self) -> String {
         self.upstream.log.as_ref().and_then(|file| std::fs::read_to_string(file).ok()).unwrap_or_default()
@@ -106,34 +163,22 @@ impl Config {
         })
     }
 
+    /// The config of these `[servers]`, which are in no file of ours. Relative paths start from the folder of `path`.
+    pub fn of_entries(servers: Object, path: &Path, environment: &Environment) -> Result<Self, Problem> {
+        let text = toml::write(&serde_json::json!({"servers": servers}));
+        let mut config = Self::parse(Source { text: &text, path }, environment, None)?;
+        // Those would be places in a text that nobody has seen.
+        config.problems.iter_mut().for_each(|problem| (problem.line, problem.column) = (None, None));
+        Ok(config)
+    }
+
     /// One file by itself. A project's is given the user's `history`, and has no say in that.
     ///
     /// # Errors
     /// If the file as a whole has no meaning.
     fn parse(source: Source, environment: &Environment, history: Option<history::Settings>) -> Result<Self, Problem> {
-        // The parser's own rendering quotes the line, which may hold a secret.
-        let document = toml_edit::Document::parse(source.text).map_err(|error| {
-            let offset = error.span().map_or(0, |span| span.start);
-            let advice = match source.text.get(..offset).and_then(|before| before.lines().last()) {
-                _ if source.text.trim_start().starts_with('{') => {
-                    "it looks like JSON; write each server as [servers.NAME] with `command` and `args`, or `skillway import` it"
-                }
-                _ if source.text.get(offset..).is_some_and(|rest| rest.starts_with('\u{a0}')) => {
-                    "it has a no-break space, as text copied from a web page does; type it anew"
-                }
-                Some(line) if line.contains('\\') => "a path with backslashes goes in single quotes",
-                _ => "correct this line",
-            };
-            Problem::error("config-invalid", format!("this is not valid TOML: {}; {advice}", error.message()))
-                .in_file(source.path).at(source.text, offset)
-        })?;
+        let document = parse_toml(source)?;
         let top = Table::top(source, document.as_table());
-        if let Some(version) = top.integer("version")?.filter(|version| *version > FORMAT) {
-            return Err(
-                top.fault("version", format!("is {version}, and this Skillway reads only {FORMAT}; upgrade Skillway"))
-            );
-        }
-
         let base = source.path.parent().unwrap_or(source.path);
         let mut config =
             Self { problems: top.unknown_keys(&TOP_KEYS), history: history.unwrap_or_default(), ..Self::default() };
@@ -162,11 +207,21 @@ impl Config {
         let history = config.history;
         for entry in top.entries("servers") {
             let name = entry.as_ref().ok().map(|table| table.name().to_owned());
+            if let Some(table) = entry.as_ref().ok().filter(|table| RulesOnly::is_in(table)) {
+                let rules =
+                    RulesOnly::read(table).map_err(|problem| config.problems.push(problem.skipping(table.name())));
+                config.unusable.extend(name.filter(|_| !rules.as_ref().is_ok_and(|rules| !rules.is_off)));
+                config.rules_only.extend(rules);
+                continue;
+            }
+            config.has_entries |= !entry.as_ref().is_ok_and(|table| table.has("per_agent") && table.has("agents"));
             let server = config.entry(entry, &server::KEYS, |table, problems| {
                 Ok(Server {
                     upstream: server::upstream(table, base, problems)?,
                     shared: table.boolean("shared")? == Some(true),
                     agents: server::agents(table, problems)?,
+                    per_agent: server_rules::per_agent(table)?,
+                    wrapped_in: Vec::new(),
                     file: source.path.to_owned(),
                     written: Digest::of(format!("{} {} {history:?}", table.name(), table.normalised())),
                 })
@@ -176,6 +231,7 @@ impl Config {
         }
         config.files.push((source.path.to_owned(), config.servers.iter().map(|server| server.written).collect()));
         for entry in top.entries("skills") {
+            config.has_entries = true;
             let folder = config.entry(entry, &skills::KEYS, |table, _| {
                 Ok((table.name().to_owned(), skills::read(table, base, environment)?))
             });
@@ -217,7 +273,6 @@ impl Config {
         keys: &[&str],
         read: impl FnOnce(&Table, &mut Vec<Problem>) -> Result<T, Problem>,
     ) -> Option<T> {
-        self.has_entries = true;
         let table = table.map_err(|problem| self.problems.push(problem)).ok()?;
         self.problems.extend(table.unknown_keys(keys));
         let entry = table
@@ -225,6 +280,33 @@ impl Config {
             .and_then(|enabled| enabled.unwrap_or(true).then(|| read(&table, &mut self.problems)).transpose());
         entry.map_err(|problem| self.problems.push(problem.skipping(table.name()))).ok()?
     }
+}
+
+/// The TOML of one of our config files, unless it is invalid or of a later format.
+fn parse_toml<'a>(source: Source<'a>) -> Result<toml_edit::Document<&'a str>, Problem> {
+    // The parser's own rendering quotes the line, which may hold a secret.
+    let document = toml_edit::Document::parse(source.text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            let advice = match source.text.get(..offset).and_then(|before| before.lines().last()) {
+                _ if source.text.trim_start().starts_with('{') => {
+                    "it looks like JSON; write each server as [servers.NAME] with `command` and `args`, or `skillway import` it"
+                }
+                _ if source.text.get(offset..).is_some_and(|rest| rest.starts_with('\u{a0}')) => {
+                    "it has a no-break space, as text copied from a web page does; type it anew"
+                }
+                Some(line) if line.contains('\\') => "a path with backslashes goes in single quotes",
+                _ => "correct this line",
+            };
+            Problem::error("config-invalid", format!("this is not valid TOML: {}; {advice}", error.message()))
+                .in_file(source.path).at(source.text, offset)
+        })?;
+    let top = Table::top(source, document.as_table());
+    if let Some(version) = top.integer("version")?.filter(|version| *version > FORMAT) {
+        return Err(
+            top.fault("version", format!("is {version}, and this Skillway reads only {FORMAT}; upgrade Skillway"))
+        );
+    }
+    Ok(document)
 }
 
 fn path(table: &Table, key: &str, base: &Path, environment: &Environment) -> Result<Option<PathBuf>, Problem> {

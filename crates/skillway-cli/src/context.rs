@@ -10,6 +10,9 @@ use skillway::format::Problem;
 use skillway::{CallToolResult, Catalog, Environment, Hub, ToolCall, Upstream, Workspace};
 
 use crate::agents::Agents;
+use crate::clients::ReadOptions;
+use crate::clients::rules::Projects;
+use crate::config::agents::Wrapped;
 use crate::config::{Config, Sources};
 use crate::daemon::{Job, Setting, Work};
 use crate::exit::Usage;
@@ -35,6 +38,8 @@ pub struct Context {
     pub serves_http: bool,
     /// Whether those who call the servers are not the user.
     pub serves_others: bool,
+    /// Which of the servers that agents wrap are in the config.
+    pub wrapped: Wrapped,
     /// Given in the daemon, whose own variables say nothing about them.
     pub places: Option<Places>,
 }
@@ -56,6 +61,7 @@ impl Context {
             uses_daemon: false,
             serves_http: false,
             serves_others: false,
+            wrapped: Wrapped::All,
             places: None,
         }
     }
@@ -83,9 +89,29 @@ impl Context {
         Ok(Sources { file: self.config_file()?, is_named, here: self.here.clone(), agent: self.agent.clone() })
     }
 
-    /// The config; an empty one if the user has none.
+    /// The config with what the agents' files add to it; an empty one if the user has none.
     pub fn config(&self) -> Result<Config> {
-        Ok(Config::load(&self.sources()?, &self.environment, self.places().ok().as_ref())?)
+        self.config_if(|_| true)
+    }
+
+    /// The same for a call of `server`, which seldom needs the agents' files.
+    pub fn config_for_call(&self, server: &str) -> Result<Config> {
+        self.config_if(|config| config.needs_agents_for(server))
+    }
+
+    fn config_if(&self, needs_agents: impl FnOnce(&Config) -> bool) -> Result<Config> {
+        let sources = self.sources()?;
+        let places = self.places().ok();
+        let mut config = Config::load(&sources, &self.environment, places.as_ref())?;
+        if needs_agents(&config) {
+            config.join_agents(&sources, &self.environment, places.as_ref(), self.wrapped);
+        }
+        Ok(config)
+    }
+
+    /// How to read an agent's file in the working folder. Paths inside `kept_in` are written from there.
+    pub fn read_options<'a>(&'a self, kept_in: Option<&'a Path>) -> ReadOptions<'a> {
+        ReadOptions { here: &self.here, environment: &self.environment, kept_in, projects: Projects::AllKnown }
     }
 
     /// The workspace that `--workspace` names.

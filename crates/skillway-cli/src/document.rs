@@ -1,5 +1,6 @@
 //! A config file, ours or an agent's: read as one value, and changed without touching the rest.
 
+mod folding;
 mod json;
 mod rebase;
 pub mod toml;
@@ -7,10 +8,13 @@ mod yaml;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use skillway::format::{Problem, decode};
 use skillway::write_atomically;
+
+use folding::Folded;
 
 /// Bytes of an agent's config. Claude Code keeps its history in the same file.
 pub const MAX_BYTES: u64 = 64 * 1024 * 1024;
@@ -34,9 +38,11 @@ enum Syntax {
 pub struct Document {
     pub path: PathBuf,
     /// What the file held when it was read; `None` if there was none.
-    pub original: Option<Vec<u8>>,
+    pub original: Option<Arc<[u8]>>,
     syntax: Syntax,
+    /// With a placeholder for each value in `folded`.
     text: String,
+    folded: Folded,
     value: Value,
 }
 
@@ -96,11 +102,20 @@ impl Document {
 
     /// The file at `path`, as it is with these bytes.
     pub fn of(path: &Path, original: Option<Vec<u8>>) -> Result<Self, Problem> {
-        let text =
-            decode(original.as_deref().unwrap_or_default()).map_err(|problem| problem.in_file(path))?.into_owned();
+        Self::of_shared(path, original.map(Arc::from))
+    }
+
+    fn of_shared(path: &Path, original: Option<Arc<[u8]>>) -> Result<Self, Problem> {
+        let whole = decode(original.as_deref().unwrap_or_default()).map_err(|problem| problem.in_file(path))?;
+        let (text, folded) = Folded::of(path, &whole);
         let syntax = Syntax::of(path, &text);
         let value = syntax.parse(&text).map_err(|problem| problem.in_file(path))?;
-        Ok(Self { path: path.to_owned(), original, syntax, text, value })
+        Ok(Self { path: path.to_owned(), original, syntax, text, folded, value })
+    }
+
+    /// The document as it was read, without any change since.
+    pub fn unchanged(&self) -> Result<Self, Problem> {
+        Self::of_shared(&self.path, self.original.clone())
     }
 
     /// Whether a file with this text is TOML.
@@ -158,13 +173,13 @@ impl Document {
     }
 
     pub fn is_changed(&self) -> bool {
-        decode(self.original.as_deref().unwrap_or_default()).is_ok_and(|text| text != self.text)
+        decode(self.original.as_deref().unwrap_or_default()).is_ok_and(|text| text != self.folded.unfold(&self.text))
     }
 
     /// What the file is to hold.
     pub fn bytes(&self) -> Vec<u8> {
         let has_mark = self.original.as_ref().is_some_and(|bytes| bytes.starts_with(BYTE_ORDER_MARK.as_bytes()));
-        format!("{}{}", if has_mark { BYTE_ORDER_MARK } else { "" }, self.text).into_bytes()
+        self.folded.unfold(&format!("{}{}", if has_mark { BYTE_ORDER_MARK } else { "" }, self.text)).into_bytes()
     }
 
     /// This change on top of whatever has been written to the file since it was read.
@@ -173,7 +188,7 @@ impl Document {
         if current.original == self.original {
             return Ok(self.clone());
         }
-        match &current.rebase(&Self::of(&self.path, self.original.clone())?, self)?[..] {
+        match &current.rebase(&self.unchanged()?, self)?[..] {
             [] => Ok(current),
             [key, ..] => {
                 let message = format!("something else changed `{key}` meanwhile, so nothing was written; try again");

@@ -44,9 +44,14 @@ pub struct Gateway {
 
 pub fn server(live: &Live, serving: Serving) -> Server {
     let config = live.loaded().config;
-    let known = install::known_to_agent(&live.context, &config);
-    let server = serving.apply(Server::new(live.hub.clone()).known_to_client(known));
+    let server = serving.apply(for_agent(Server::new(live.hub.clone()), &live.context, &config));
     config.agentskills.iter().fold(server, |server, manner| manner.apply(server))
+}
+
+/// `server` as it is for the agent that `--agent` names, if it names one.
+pub fn for_agent(server: Server, context: &Context, config: &Config) -> Server {
+    let server = server.known_to_client(install::known_to_agent(context, config));
+    if context.agent.is_some() { server.in_place_of_servers(config.agent_calls_from_code) } else { server }
 }
 
 /// What an MCP client's config needs to reach the endpoint at `url`.

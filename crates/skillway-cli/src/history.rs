@@ -111,12 +111,16 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn start(hub: &Hub, recording: Recording) -> Self {
+        Self::of_events(hub.events(), recording)
+    }
+
+    pub fn of_events(events: Receiver<CallEvent>, recording: Recording) -> Self {
         let recorder = Self {
             recording: watch::Sender::new(recording),
             closed: CancellationToken::new(),
             task: TaskTracker::new(),
         };
-        recorder.task.spawn(record(hub.events(), recorder.recording.subscribe(), recorder.closed.clone()));
+        recorder.task.spawn(record(events, recorder.recording.subscribe(), recorder.closed.clone()));
         recorder
     }
 

@@ -9,9 +9,9 @@ use anyhow::Result;
 use skillway::format::Problem;
 
 pub use adopt::{Adopted, Imported, adopt};
-pub use merge::{Merger, Outcome};
+pub use merge::{Merger, Outcome, identity_of, is_same_server};
 
-use crate::clients::{ClientFile, Location, Section};
+use crate::clients::{ClientFile, Found, Location};
 use crate::config::secrets::describe;
 use crate::context::Context;
 use crate::document::Document;
@@ -35,13 +35,10 @@ pub fn read(
         }
         let file = Document::open(&location.path).and_then(|document| match document.original {
             None => Err(Problem::error("config-unreadable", "there is no such file").in_file(&location.path)),
-            Some(_) => ClientFile::read(
-                &location,
-                document,
-                &context.here,
-                &context.environment,
-                kept_in(&location).as_deref(),
-            ),
+            Some(_) => {
+                let kept_in = kept_in(&location);
+                ClientFile::read(&location, document, context.read_options(kept_in.as_deref()))
+            }
         });
         files.extend(file.map_err(|problem| problems.push(problem)));
     }
@@ -53,15 +50,12 @@ fn is_same_file(a: &Path, b: &Path) -> bool {
 }
 
 /// A project's file may have come with a download, so its servers need the user's yes.
-pub fn has_consent(section: &Section, yes: bool) -> bool {
-    if yes || section.location.named || section.location.project.is_none() || section.servers.is_empty() {
+pub fn has_consent<'a>(location: &Location, servers: impl ExactSizeIterator<Item = &'a Found>, yes: bool) -> bool {
+    if yes || location.named || location.project.is_none() || servers.len() == 0 {
         return true;
     } else if terminal::is_attended() {
-        output::note(format_args!("{} came with this project, and has:", section.location.path.display()));
-        section
-            .servers
-            .iter()
-            .for_each(|server| output::note(format_args!("  {}: {}", server.name, describe(&server.fields))));
+        output::note(format_args!("{} came with this project, and has:", location.path.display()));
+        servers.for_each(|server| output::note(format_args!("  {}: {}", server.name, describe(&server.fields))));
     }
     terminal::agrees("Allow these servers?")
 }

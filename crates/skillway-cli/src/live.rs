@@ -54,12 +54,22 @@ pub enum OnFault {
     Skip,
 }
 
-fn stamp(context: &Context) -> Stamp {
+fn stamp(context: &Context, agents_files: &[PathBuf]) -> Stamp {
     let Ok(sources) = context.sources() else { return Stamp::new() };
     let project = sources.project_file(&context.environment);
     let trust = project.as_ref().zip(context.places().ok()).map(|(file, places)| trust::record_of(&places.state, file));
     let of = |file: &PathBuf| file.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
-    [Some(sources.file), project, trust].into_iter().flatten().map(|file| (file.clone(), of(&file))).collect()
+    let files = [Some(sources.file), project, trust].into_iter().flatten().chain(agents_files.iter().cloned());
+    files.map(|file| (file.clone(), of(&file))).collect()
+}
+
+/// A stamp from before `config` was read, with the agents' files that reading it has shown to matter.
+fn with_agents_files(earlier: Stamp, context: &Context, config: &Config) -> Stamp {
+    let mut now = stamp(context, &config.watched);
+    for (file, state) in &mut now {
+        *state = earlier.iter().find(|(known, _)| known == file).map_or(*state, |(_, state)| *state);
+    }
+    now
 }
 
 /// Has the vectors for search made before they are asked for. It never returns.
@@ -75,7 +85,9 @@ async fn keep_searchable(hub: Hub) {
 impl Live {
     /// Of the skills under `paths` or, without any, of the config.
     pub fn start(context: Context, paths: &[PathBuf]) -> Result<Self> {
-        let (stamp, config) = (stamp(&context), context.config_of(paths)?);
+        let own_files = stamp(&context, &[]);
+        let config = context.config_of(paths)?;
+        let stamp = with_agents_files(own_files, &context, &config);
         let hub = context.narrowed(&config, true)?;
         let recorder = Recorder::start(&hub, context.recording(&config));
         let loaded = watch::Sender::new(Loaded { config: Arc::new(config), fault: None });
@@ -119,16 +131,20 @@ impl Live {
     /// Brings the hub up to date with the files.
     pub async fn sync(&self, on_fault: OnFault) -> Loaded {
         let mut seen = self.seen.lock().await;
-        let now = stamp(&self.context);
+        let now = self.stamp();
         if *seen != now {
-            *seen = now;
             let old = self.loaded().config;
             self.loaded.send_replace(match self.reload(&old, on_fault).await {
                 Ok(config) => Loaded { config: Arc::new(config), fault: None },
                 Err(error) => Loaded { config: old, fault: Some(format!("{error:#}")) },
             });
+            *seen = with_agents_files(now, &self.context, &self.loaded().config);
         }
         self.loaded()
+    }
+
+    fn stamp(&self) -> Stamp {
+        stamp(&self.context, &self.loaded().config.watched)
     }
 
     async fn reload(&self, old: &Config, on_fault: OnFault) -> Result<Config> {
@@ -142,7 +158,10 @@ impl Live {
         if on_fault == OnFault::Keep {
             if let Some(problem) = config.problems.iter().find(is_new) {
                 bail!(problem.clone());
-            } else if old.has_entries && !config.has_entries && !file.metadata().is_ok_and(|file| file.len() > 0) {
+            } else if (old.has_entries || old.servers.iter().any(|server| server.wrapped_in.is_empty()))
+                && !config.has_entries
+                && !file.metadata().is_ok_and(|file| file.len() > 0)
+            {
                 bail!("{} is gone or empty", file.display());
             }
         }
@@ -161,10 +180,10 @@ impl Live {
         if !self.paths.is_empty() && !self.context.serves_http {
             return std::future::pending().await;
         }
-        let mut last = stamp(&self.context);
+        let mut last = self.stamp();
         loop {
             tokio::time::sleep(POLL).await;
-            let now = stamp(&self.context);
+            let now = self.stamp();
             if std::mem::replace(&mut last, now) == last && *self.seen.lock().await != last {
                 match self.sync(OnFault::Keep).await.fault {
                     Some(fault) => output::note(format_args!("warning: the last good config stays in force: {fault}")),

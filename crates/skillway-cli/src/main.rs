@@ -65,6 +65,10 @@ fn run(cli: Cli) -> Result<Exit> {
             Err(exit::Usage("--workspace is given more than once; give one".to_owned()).into())
         }
         Command::Serve(args) => block_on(args.is_http(), commands::serve::run(&context, args)),
+        Command::Wrap(_) if context.workspace.is_some() => {
+            Err(exit::Usage("wrap takes no --workspace; put `allow` or `deny` under [servers.NAME]".to_owned()).into())
+        }
+        Command::Wrap(args) => block_on(false, commands::wrap::run(context.named_config, args)),
         Command::List(args) => block_on(false, commands::list::run(&context, args)),
         Command::Search(args) => block_on(false, commands::search::run(&context, args)),
         Command::Show(args) => block_on(false, commands::show::run(&context, args)),

@@ -51,6 +51,10 @@ impl Places {
         self.cache.join("manifests")
     }
 
+    pub fn wrapped_servers(&self) -> PathBuf {
+        self.cache.join("wrapped")
+    }
+
     pub fn history(&self) -> PathBuf {
         self.state.join("history").join("calls.sqlite")
     }
@@ -91,6 +95,10 @@ impl Roots {
 
     pub fn variable(&self, name: &str) -> Option<PathBuf> {
         folder_in(&self.environment, name)
+    }
+
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.variable(name).map(|value| value.to_string_lossy().into_owned())
     }
 
     pub fn codex(&self) -> PathBuf {

@@ -1,37 +1,69 @@
-//! Moving agents' servers behind Skillway: a plan, carrying it out, and taking it back.
+//! Putting Skillway before the agents' servers: a plan, carrying it out, and taking it back.
+//!
+//! A plan is made in steps, and writes nothing but the cache:
+//!
+//! 1. `recall` puts back, in memory, the servers that an earlier run moved and should not have.
+//! 2. `trial` starts each server once, to learn its tools and its memory.
+//! 3. `choice` picks a way for each server of each agent.
+//! 4. `moving` edits our config, `skills` generates skills, and `rewrite` edits the agents' files.
+//! 5. `figures` counts what each agent sends before and after.
 
+mod allow_rules;
+mod choice;
 pub mod drift;
 pub mod explain;
+pub mod figures;
+#[cfg_attr(target_os = "linux", path = "setup/footprint/linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "setup/footprint/other.rs")]
+mod footprint;
+mod gateway_obstacles;
 pub mod journal;
-mod obstacles;
+mod moving;
+mod recall;
 mod rewrite;
+mod skills;
+mod tracked;
 mod trial;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use serde_json::Value;
 use skillway::format::Problem;
-use skillway::{Server, nearest};
+use skillway::{ServerOverview, nearest};
 
-use crate::clients::{Client, ClientFile, Found, Location, Section, extend_list};
+use crate::clients::rules::{Projects, Rules};
+use crate::clients::{Client, ClientFile, Found, Location, Section};
 use crate::config::edit::Editor;
-use crate::config::{Config, Source, Sources};
 use crate::context::Context;
-use crate::document::{Document, object_at, spelling};
+use crate::document::Document;
 use crate::exit::Usage;
-use crate::import::{self, Merger, Outcome};
-use crate::install::{self, Generated};
+use crate::import;
+use crate::install::Generated;
 use crate::places::Places;
-use crate::tokens;
+use figures::{AgentFigures, Footprint};
+use recall::Recalled;
 
-/// How an agent gets its servers back.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+/// What the user asks for.
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Via {
-    /// One MCP entry that starts Skillway
+    /// The gateway where it saves an agent tokens and changes nothing else; otherwise wrap
+    #[default]
+    Auto,
+    /// Each server keeps its entry, and starts only when it is called
+    Wrap,
+    /// The gateway: one entry in place of the servers
     Mcp,
     /// A generated skill for each server, in the agent's own folder
     Skills,
+}
+
+/// How an agent reaches one server.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Direct,
+    Wrapped,
+    Gateway,
+    Skill,
 }
 
 pub struct Options {
@@ -40,51 +72,97 @@ pub struct Options {
     /// All, if there are none.
     pub clients: Vec<Client>,
     pub keep: Vec<String>,
-    pub via: Option<Via>,
+    pub via: Via,
     pub yes: bool,
     pub dry_run: bool,
 }
 
-pub enum Fate {
-    /// To the entry `key`. Its tools cost `tokens` where it is now.
-    Moves { key: String, tools: usize, tokens: usize },
-    /// For this reason.
-    Stays(String),
+/// What starting a server has shown.
+#[derive(Clone)]
+pub struct Tried {
+    pub overview: ServerOverview,
+    /// `None` for a remote server, and where the platform does not tell.
+    pub footprint: Option<Footprint>,
+    pub may_ask_for_login: bool,
+}
+
+/// One server of one agent, and what becomes of it.
+pub struct Placement {
+    pub found: Found,
+    pub was: Way,
+    pub way: Way,
+    /// Why it does not take the way that was asked for, or that would save the most.
+    pub reason: Option<String>,
+    /// Its key in our config, if it moves there.
+    pub key: Option<String>,
+    pub tried: Option<Tried>,
+    /// Whether the way is decided. A server that has to stay is not even started.
+    is_settled: bool,
 }
 
 /// One table of servers in a client's file, and what becomes of it.
 pub struct Part {
+    /// Without its servers, which are in `servers`.
     pub section: Section,
-    /// One for each of the section's servers.
-    pub fates: Vec<Fate>,
-    pub via: Via,
-    /// The name of our entry, if that is new or changed.
-    pub entry: Option<String>,
-    /// The servers of our config that a new entry also gives it.
-    pub gains: Vec<String>,
-    pub late_guards: Vec<rewrite::LateGuard>,
-    /// The place of its file among the plan's.
+    pub servers: Vec<Placement>,
+    pub entry: EntryChange,
+    /// What the user should know about the agent's file as a whole.
+    pub remarks: Vec<String>,
+    /// The position of its file among the plan's documents.
     document: usize,
+    /// Why the file is not to be written, if it is not.
+    file_obstacle: Option<String>,
     is_tracked: bool,
-    is_named: bool,
 }
 
-/// What a client sends on every turn for the servers that move.
-pub struct Saving {
-    pub client: Client,
-    pub before: usize,
-    pub after: usize,
+/// What happens to the entry that starts our gateway.
+#[derive(Clone, Default, PartialEq)]
+pub enum EntryChange {
+    #[default]
+    None,
+    /// With the servers and sources of skills in our config that the agent gains by it.
+    Added {
+        name: String,
+        gains: Vec<String>,
+    },
+    Mended {
+        name: String,
+    },
+    Removed {
+        name: String,
+    },
 }
 
 pub struct Plan {
+    pub via: Via,
     pub parts: Vec<Part>,
     /// The clients' files, as they are to be.
     documents: Vec<Document>,
     /// The user's config and the project's, likewise.
     editors: [Editor; 2],
     pub installs: Vec<(Generated, PathBuf)>,
-    pub savings: Vec<Saving>,
+    /// Skills that an earlier run installed in place of servers that are now back.
+    pub uninstalls: Vec<PathBuf>,
+    pub figures: Vec<AgentFigures>,
     pub problems: Vec<Problem>,
+}
+
+impl Placement {
+    fn settle(&mut self, way: Way, reason: impl Into<String>) {
+        self.way = way;
+        self.reason = Some(reason.into());
+        self.is_settled = true;
+    }
+
+    /// The way of the entry that is in the agent's file now, or that `recall` has put back.
+    fn as_written(&self) -> Way {
+        if self.found.wrapped_as.is_some() { Way::Wrapped } else { Way::Direct }
+    }
+
+    /// Whether its entry goes from the agent's file into our config.
+    pub fn moves(&self) -> bool {
+        matches!(self.way, Way::Gateway | Way::Skill)
+    }
 }
 
 impl Part {
@@ -92,193 +170,57 @@ impl Part {
         self.section.location.project.is_some()
     }
 
-    /// Each server that moves, with its key in our config.
-    pub fn moving(&self) -> impl Iterator<Item = (&Found, &str)> {
-        self.section.servers.iter().zip(&self.fates).filter_map(|(found, fate)| match fate {
-            Fate::Moves { key, .. } => Some((found, key.as_str())),
-            Fate::Stays(_) => None,
-        })
+    /// The position among a plan's editors of the config that its servers would go into.
+    fn scope(&self) -> usize {
+        usize::from(self.is_projects())
+    }
+
+    pub fn behind_gateway(&self) -> impl Iterator<Item = &Placement> {
+        self.servers.iter().filter(|server| server.way == Way::Gateway)
     }
 }
 
 impl Plan {
-    /// It starts each server that might move, and writes nothing but the cache.
     pub async fn make(context: &Context, options: &Options) -> Result<Self> {
-        let editors = [Editor::open(context, false)?, Editor::open_or_untrusted(context)?];
-        let mut plan = Self {
-            parts: Vec::new(),
-            documents: Vec::new(),
-            editors: editors.clone(),
-            installs: Vec::new(),
-            savings: Vec::new(),
-            problems: Vec::new(),
-        };
-        plan.survey(context, options)?;
+        let on_disk = [Editor::open(context, false)?, Editor::open_or_untrusted(context)?];
+        let (mut files, mut problems) = read_files(context, options)?;
+        let recalled = recall::put_back(&mut files, &on_disk, context, options).await?;
+        refuse_unknown_keep(&files, &on_disk, options)?;
+        let mut editors = on_disk.clone();
+        recall::release(&recalled, &mut editors, context)?;
 
+        let (mut parts, mut documents) = split(files, &recalled, context, options);
+        for section in parts.iter().map(|part| &part.section) {
+            let new =
+                section.problems.iter().chain(&section.rules.problems).filter(|problem| !problems.contains(problem));
+            problems.extend(new.cloned().collect::<Vec<_>>());
+        }
         let scratch = options.dry_run.then(tempfile::tempdir).transpose()?;
-        let mut places = context.places()?;
-        places.cache = scratch.as_ref().map_or(places.cache, |scratch| scratch.path().to_owned());
-        // A server that drops out takes its guards and its name with it, so the rest is merged anew.
-        let mut is_first = true;
-        loop {
-            plan.editors = editors.clone();
-            plan.merge();
-            if trial::run(&mut plan, context, &places, options, std::mem::take(&mut is_first)).await? {
-                break;
-            }
-        }
-        rewrite::clients(&mut plan, context)?;
-        plan.savings = plan.measure(context, &places).await?;
-        Ok(plan)
-    }
+        let context = &Context { places: Some(places_for_trial(context, scratch.as_ref())?), ..context.clone() };
+        parts.iter_mut().for_each(|part| choice::settle_those_that_stay(part, context, options));
+        trial::run(&mut parts, &editors, context, options).await?;
+        choice::choose(&mut parts, &documents, &editors, context, options)?;
 
-    /// Reads the clients' files, and sorts out the servers that need no trial to stay.
-    fn survey(&mut self, context: &Context, options: &Options) -> Result<()> {
-        let is_chosen = |client: &Client| options.clients.is_empty() || options.clients.contains(client);
-        let (mut files, problems) =
-            import::read(context, &options.files, |location| location.client.map(|_| context.here.clone()))?;
-        if let Some(problem) = problems.first().filter(|_| !options.files.is_empty()) {
-            return Err(problem.clone().into());
-        }
-        self.problems = problems;
-        if options.files.is_empty() {
-            add_empty_sections(&mut files, &context.roots()?);
-        }
-        let names = || {
-            files
-                .iter()
-                .flat_map(|file| &file.sections)
-                .flat_map(|section| &section.servers)
-                .map(|server| server.name.as_str())
+        // A server whose skill cannot be installed stays, and takes its name and its filters back out of our config.
+        let (mut editors, installs) = loop {
+            let mut edited = editors.clone();
+            moving::add_servers(&mut parts, &mut edited);
+            if let Some(installs) = skills::generate(&mut parts, &edited, context).await? {
+                break (edited, installs);
+            }
         };
-        if let Some(name) = options.keep.iter().find(|kept| names().all(|name| name != *kept)) {
-            let hint = nearest(name, names()).map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
-            bail!(Usage(format!("--keep names `{name}`, and no agent has such a server{hint}")));
-        }
+        moving::drop_copies_of_wrapped(&parts, &recalled, &mut editors);
+        rewrite::clients(&mut parts, &mut documents, &editors, &recalled, context, options.via)?;
+        allow_rules::offer(&mut parts, &mut documents, context)?;
+        let uninstalls = recalled.into_iter().filter_map(|recalled| recalled.installed_skill);
+        let uninstalls = uninstalls.filter(|folder| installs.iter().all(|(_, new)| new != folder)).collect();
 
-        let agents = context.agents(&Config::default())?;
-        for ClientFile { document, sections } in files {
-            let is_tracked = obstacles::is_tracked(&document.path);
-            for section in sections.into_iter().filter(|section| is_chosen(&section.client)) {
-                // pi keeps MCP tools out of its prompt unless told otherwise, and always lists skills.
-                let suited = if section.client == Client::Pi && context.is_on_path() { Via::Skills } else { Via::Mcp };
-                let via = options.via.filter(|_| agents.get(section.client.id()).is_some()).unwrap_or(suited);
-                self.problems.extend(section.problems.iter().chain(&section.unread_rules).cloned());
-                let mut part = Part {
-                    section,
-                    fates: Vec::new(),
-                    via,
-                    entry: None,
-                    gains: Vec::new(),
-                    late_guards: Vec::new(),
-                    document: self.documents.len(),
-                    is_tracked,
-                    is_named: !options.files.is_empty(),
-                };
-                part.fates = obstacles::fates(&part, &self.editors, context, options);
-                self.parts.push(part);
-            }
-            self.documents.push(document);
-        }
-        Ok(())
-    }
-
-    /// Puts each server that moves into our config, for its own agent alone.
-    fn merge(&mut self) {
-        let mut mergers = [Merger::default(), Merger::default()];
-        for part in &mut self.parts {
-            let (scope, client) = (usize::from(part.is_projects()), part.section.client);
-            for (found, fate) in part.section.servers.iter().zip(&mut part.fates) {
-                let Fate::Moves { key, .. } = fate else { continue };
-                let mut found = found.clone();
-                if client.passes_its_variables() && found.fields.contains_key("command") {
-                    extend_list(&mut found.fields, "pass_env", ["*".to_owned()]);
-                }
-                let servers = self.editors[scope].section("servers");
-                let outcome;
-                (*key, outcome) = mergers[scope].merge(servers, &found, &part.section);
-                let [enabled, agents] = ["enabled", "agents"].map(|field| spelling(&servers[&*key], field));
-                let entry = object_at(&mut servers[&*key], &[""; 0]);
-                let was_off =
-                    entry.get(&enabled) == Some(&Value::Bool(false)) && entry.shift_remove(&enabled).is_some();
-                if outcome == Outcome::Added || was_off || entry.contains_key(&agents) {
-                    extend_list(entry, &agents, [client.id().to_owned()]);
-                }
-            }
-            part.late_guards.clear();
-            for editor in
-                self.editors.iter_mut().filter(|editor| !editor.is_project || !obstacles::is_tracked(editor.path()))
-            {
-                for guard in rewrite::late_guards(editor, &part.section) {
-                    let entry = &mut editor.section("servers")[&guard.server];
-                    let key = spelling(entry, guard.key);
-                    extend_list(object_at(entry, &[""; 0]), &key, guard.tools.clone());
-                    part.late_guards.push(guard);
-                }
-            }
-        }
-    }
-
-    /// The config as it is to be, for `client` or for a shell; with the project's, or without.
-    fn config(&self, context: &Context, places: &Places, client: Option<Client>, in_project: bool) -> Result<Config> {
-        let [user, project] = &self.editors;
-        let (user, project) =
-            (user.edited()?, (in_project && project.is_trusted()).then(|| project.edited()).transpose()?);
-        let sources = Sources { agent: client.map(|client| client.id().to_owned()), ..context.sources()? };
-        fn source(document: &Document) -> Source<'_> {
-            Source { text: document.text(), path: &document.path }
-        }
-        let mut config =
-            Config::layered(source(&user), project.as_ref().map(source), &sources, &context.environment, Some(places))?;
-        for server in &mut config.servers {
-            // The daemon knows only what has been written.
-            server.shared = false;
-            server.upstream.log = None;
-        }
-        Ok(config)
-    }
-
-    async fn measure(&self, context: &Context, places: &Places) -> Result<Vec<Saving>> {
-        let mut clients: Vec<Client> =
-            self.parts.iter().filter(|part| part.moving().next().is_some()).map(|part| part.section.client).collect();
-        clients.sort();
-        clients.dedup();
-        let mut savings = Vec::new();
-        for client in clients {
-            let context = &Context { agent: Some(client.id().to_owned()), ..context.clone() };
-            let idle = async |config: Config| {
-                let known = install::known_to_agent(context, &config);
-                anyhow::Ok(tokens::idle(&Server::new(context.hub_of(&config, false)?).known_to_client(known)).await)
-            };
-            let parts: Vec<&Part> = self.parts.iter().filter(|part| part.section.client == client).collect();
-            let had_entry = parts.iter().any(|part| !part.section.ours.is_empty());
-            let direct = parts
-                .iter()
-                .flat_map(|part| &part.fates)
-                .map(|fate| if let Fate::Moves { tokens, .. } = fate { *tokens } else { 0 });
-            let before = direct.sum::<usize>() + if had_entry { idle(context.config()?).await? } else { 0 };
-
-            let config = self.config(context, places, Some(client), true)?;
-            let listed = parts.iter().filter(|part| part.via == Via::Skills).flat_map(|part| part.moving());
-            let listed = listed
-                .filter_map(|(_, key)| config.server(key))
-                .map(|server| server.upstream.skill_name())
-                .collect::<Vec<_>>();
-            let catalog = context.hub_of(&config, false)?.catalog().await;
-            let lines = listed
-                .iter()
-                .filter_map(|name| catalog.get(name))
-                .map(|entry| format!("- {}: {}", entry.name(), entry.description()));
-            let has_entry = had_entry || parts.iter().any(|part| part.entry.is_some());
-            let after =
-                lines.map(|line| tokens::of(&line)).sum::<usize>() + if has_entry { idle(config).await? } else { 0 };
-            savings.push(Saving { client, before, after });
-        }
-        Ok(savings)
+        let figures = figures::of_plan(&parts, &documents, [&on_disk, &editors], &installs, context).await?;
+        Ok(Self { via: options.via, parts, documents, editors, installs, uninstalls, figures, problems })
     }
 
     pub fn has_work(&self) -> Result<bool> {
-        Ok(!self.changed_files()?.is_empty() || !self.installs.is_empty())
+        Ok(!self.changed_files()?.is_empty() || !self.installs.is_empty() || !self.uninstalls.is_empty())
     }
 
     /// Returns the folder of the backups, unless there was nothing to change.
@@ -294,31 +236,110 @@ impl Plan {
     /// The files that would be written, ours first.
     pub fn changed_files(&self) -> Result<Vec<PathBuf>> {
         let ours = self.editors.iter().map(Editor::edited).collect::<Result<Vec<_>, _>>()?;
-        Ok(ours
-            .iter()
-            .chain(&self.documents)
-            .filter(|document| document.is_changed())
-            .map(|document| document.path.clone())
-            .collect())
+        let changed = ours.iter().chain(&self.documents).filter(|document| document.is_changed());
+        Ok(changed.map(|document| document.path.clone()).collect())
     }
 }
 
-/// An agent with no table of servers yet is to get what our config has for everyone.
-fn add_empty_sections(files: &mut Vec<ClientFile>, roots: &crate::places::Roots) {
+/// Paths in a project's file are written from the project's folder, where its servers would move to.
+fn kept_in<'a>(location: &Location, context: &'a Context) -> Option<&'a Path> {
+    location.client.map(|_| &*context.here)
+}
+
+/// The chosen agents' files, and why some cannot be read.
+fn read_files(context: &Context, options: &Options) -> Result<(Vec<ClientFile>, Vec<Problem>)> {
+    let (mut files, problems) =
+        import::read(context, &options.files, |location| kept_in(location, context).map(Path::to_owned))?;
+    if options.files.is_empty() {
+        add_empty_sections(&mut files, context)?;
+    } else if let Some(problem) = problems.first() {
+        return Err(problem.clone().into());
+    }
+    for file in &mut files {
+        file.sections.retain(|section| options.clients.is_empty() || options.clients.contains(&section.client));
+    }
+    Ok((files, problems))
+}
+
+/// An agent with no table of servers yet may still be connected to what our config has.
+fn add_empty_sections(files: &mut Vec<ClientFile>, context: &Context) -> Result<()> {
+    let roots = context.roots()?;
     for client in Client::ALL {
-        let has_table = files
-            .iter()
-            .flat_map(|file| &file.sections)
-            .any(|section| section.client == client && section.location.project.is_none());
-        let Some(document) = client.main_file(roots).filter(|_| !has_table).and_then(|path| Document::open(&path).ok())
+        let mut sections = files.iter().flat_map(|file| &file.sections);
+        let has_table = sections.any(|section| section.client == client && section.location.project.is_none());
+        let Some(document) =
+            client.main_file(&roots).filter(|_| !has_table).and_then(|path| Document::open(&path).ok())
         else {
             continue;
         };
         let location = Location { path: document.path.clone(), client: Some(client), project: None, named: false };
-        let section = Section::new(client, location, client.tables()[0].iter().map(|key| (*key).to_owned()).collect());
+        let rules = Rules::load(client, &roots, &context.here, Projects::AllKnown, Some(&document));
+        let keys = client.tables()[0].iter().map(|key| (*key).to_owned()).collect();
+        let section = Section::new(client, rules, location, keys);
         match files.iter_mut().find(|file| file.document.path == document.path) {
             Some(file) => file.sections.insert(0, section),
             None => files.push(ClientFile { document, sections: vec![section] }),
         }
     }
+    Ok(())
+}
+
+fn refuse_unknown_keep(files: &[ClientFile], editors: &[Editor], options: &Options) -> Result<()> {
+    let in_files = files.iter().flat_map(|file| &file.sections).flat_map(|section| &section.servers);
+    let in_config = editors.iter().flat_map(|editor| editor.entries("servers")).map(|(key, _)| key.as_str());
+    let names: Vec<&str> = in_files.map(|server| server.name.as_str()).chain(in_config).collect();
+    if let Some(name) = options.keep.iter().find(|kept| !names.contains(&kept.as_str())) {
+        let hint = nearest(name, names).map(|meant| format!("; did you mean `{meant}`?")).unwrap_or_default();
+        bail!(Usage(format!("--keep names `{name}`, and no agent has such a server{hint}")));
+    }
+    Ok(())
+}
+
+/// One part for each table of servers, and the files that they are in.
+fn split(
+    files: Vec<ClientFile>,
+    recalled: &[Recalled],
+    context: &Context,
+    options: &Options,
+) -> (Vec<Part>, Vec<Document>) {
+    let mut parts = Vec::new();
+    let mut documents = Vec::new();
+    for ClientFile { document, sections } in files {
+        let is_tracked = tracked::is_tracked(&document.path);
+        for mut section in sections {
+            let place = |found: Found| {
+                let earlier = recalled.iter().find(|recalled| recalled.is(&section, &found.name));
+                let way = if found.wrapped_as.is_some() { Way::Wrapped } else { Way::Direct };
+                let was = earlier.map_or(way, |recalled| recalled.was);
+                Placement { found, was, way, reason: None, key: None, tried: None, is_settled: false }
+            };
+            let servers = section.servers.iter().cloned().map(place).collect();
+            section.servers.clear();
+            parts.push(Part {
+                section,
+                servers,
+                entry: EntryChange::None,
+                remarks: Vec::new(),
+                document: documents.len(),
+                file_obstacle: tracked::why_not_writable(&document.path, is_tracked, context, options),
+                is_tracked,
+            });
+        }
+        documents.push(document);
+    }
+    (parts, documents)
+}
+
+/// Our folders; for a dry run, with a copy of the cached tool lists in `scratch`.
+fn places_for_trial(context: &Context, scratch: Option<&tempfile::TempDir>) -> Result<Places> {
+    let mut places = context.places()?;
+    if let Some(scratch) = scratch {
+        let lists = std::mem::replace(&mut places.cache, scratch.path().to_owned()).join("servers");
+        let copies = places.cache.join("servers");
+        std::fs::create_dir(&copies)?;
+        for file in lists.read_dir().into_iter().flatten().flatten() {
+            _ = std::fs::copy(file.path(), copies.join(file.file_name()));
+        }
+    }
+    Ok(places)
 }

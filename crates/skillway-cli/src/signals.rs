@@ -44,3 +44,18 @@ pub fn termination_requested() -> io::Result<impl Future<Output = ()>> {
 pub fn termination_requested() -> io::Result<impl Future<Output = ()>> {
     Ok(std::future::pending())
 }
+
+/// If a signal ended the process of `status`, ends this one by the same signal.
+#[cfg(unix)]
+pub fn die_of_same_signal(status: std::process::ExitStatus) {
+    use rustix::process::{Resource, Rlimit, setrlimit};
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        // It is not we who crashed, so there is no core worth dumping.
+        _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
+        _ = signal_hook::low_level::emulate_default_handler(signal);
+    }
+}
+
+/// Windows has no signals.
+#[cfg(windows)]
+pub fn die_of_same_signal(_: std::process::ExitStatus) {}

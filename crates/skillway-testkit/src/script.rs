@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 ///
 /// Without `tools` it offers its own, whose names say what they do: `echo`, `count`, `reply`,
 /// `raw`, `crash`, `hang`, `noisy`, `env`, `grow` and `spawn`. A script may also list `flood`, and `write`,
-/// which records its `id` and goes on as the tool that `then` names.
+/// which records its `id` and goes on as the tool that `then` names. `request` answers with the line
+/// that called it, and `slow` reports progress `steps` times, `pause` milliseconds apart.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Script {
@@ -21,6 +22,8 @@ pub struct Script {
     pub instructions: Option<String>,
     /// The tools to list. Any that is not one of its own answers as `echo` does.
     pub tools: Option<Vec<Value>>,
+    /// What it declares under `capabilities.experimental`.
+    pub experimental: Option<Value>,
     /// How it takes `server/discover`.
     pub probe: Probe,
     /// Tools on each page of the list; all by default.

@@ -21,10 +21,20 @@ const PATIENCE: Duration = Duration::from_secs(8);
 /// Resources that results have linked to, which are remembered with their skill.
 const MAX_LINKS: usize = 1000;
 
+/// Whose items are offered under their own names.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    /// Those of registered skills.
+    Registered,
+    /// Every skill's, with nothing else beside them.
+    Gateway,
+    /// The prompts and resources of servers, beside the fixed tools; and their tools too, if `with_tools`.
+    BesideFixedTools { with_tools: bool },
+}
+
 pub(crate) struct Direct {
     hub: Hub,
-    /// Whether it has every skill's items, or only those of registered skills.
-    is_gateway: bool,
+    scope: Scope,
     latest: Mutex<Option<(Arc<Catalog>, Arc<Table>)>>,
     links: Mutex<VecDeque<Route>>,
 }
@@ -39,19 +49,24 @@ fn uri_of(contents: &mut ResourceContents) -> Option<&mut String> {
 }
 
 impl Direct {
-    pub fn new(hub: Hub, is_gateway: bool) -> Self {
-        Self { hub, is_gateway, latest: Mutex::default(), links: Mutex::default() }
+    pub fn new(hub: Hub, scope: Scope) -> Self {
+        Self { hub, scope, latest: Mutex::default(), links: Mutex::default() }
+    }
+
+    /// Whether it lists servers' tools, which it then has to know.
+    fn has_servers_tools(&self) -> bool {
+        matches!(self.scope, Scope::Gateway | Scope::BesideFixedTools { with_tools: true })
     }
 
     pub fn table_of(&self, catalog: &Arc<Catalog>) -> Arc<Table> {
         let mut latest = lock(&self.latest);
         latest.take_if(|(known, _)| !Arc::ptr_eq(known, catalog));
-        latest.get_or_insert_with(|| (catalog.clone(), Arc::new(Table::of(catalog, self.is_gateway)))).1.clone()
+        latest.get_or_insert_with(|| (catalog.clone(), Arc::new(Table::of(catalog, self.scope)))).1.clone()
     }
 
     /// A gateway first asks the servers that were never indexed. One that fails costs only itself.
     pub async fn table(&self) -> Arc<Table> {
-        if self.is_gateway {
+        if self.has_servers_tools() {
             let has_tools = !self.table_of(&self.hub.catalog().await).tools.items.is_empty();
             let patience = if has_tools { PATIENCE } else { SEARCH_PATIENCE };
             self.hub.index_all("", patience).await.iter().for_each(|error| tracing::warn!("{error}"));
@@ -62,7 +77,7 @@ impl Direct {
     /// What is known already is found without waiting for any server.
     async fn find(&self, look: impl Fn(&Table) -> Option<Route>) -> Option<Route> {
         match look(&self.table_of(&self.hub.catalog().await)) {
-            None if self.is_gateway => look(&*self.table().await),
+            None if self.scope == Scope::Gateway => look(&*self.table().await),
             found => found,
         }
     }
@@ -77,15 +92,16 @@ impl Direct {
 
     pub async fn resource(&self, uri: &str) -> Option<Route> {
         let linked = lock(&self.links).iter().rfind(|link| link.own == uri).cloned();
-        self.find(|table| table.reader_of(uri, linked.clone(), self.is_gateway)).await
+        self.find(|table| table.reader_of(uri, linked.clone(), self.scope)).await
     }
 
     fn request(&self, route: &Route, call: ToolCall) -> ToolCall {
-        ToolCall { tool: route.own.clone(), plain: self.is_gateway, ..call }
+        ToolCall { tool: route.own.clone(), plain: self.scope == Scope::Gateway, ..call }
     }
 
     pub async fn call(&self, route: Route, call: ToolCall) -> Result<CallToolResult, Error> {
-        let mut result = self.hub.call(&route.skill, self.request(&route, call)).await?;
+        let call = ToolCall { plain: self.has_servers_tools(), ..self.request(&route, call) };
+        let mut result = self.hub.call(&route.skill, call).await?;
         self.trace_links(&route, result.content.iter_mut()).await;
         Ok(result)
     }
@@ -98,7 +114,7 @@ impl Direct {
             ContentBlock::Resource(embedded) => uri_of(&mut embedded.resource),
             _ => None,
         });
-        for uri in uris.filter(|uri| self.is_gateway && uri.len() < 4096) {
+        for uri in uris.filter(|uri| self.scope != Scope::Registered && uri.len() < 4096) {
             match self.table_of(&catalog).prefix_for(&route.skill, uri) {
                 Some(prefix) => uri.insert_str(0, &prefix),
                 None => {
@@ -152,7 +168,7 @@ impl Direct {
                 self.hub.complete(&route.skill, request).await
             }
             // Skills are prompts too, and have nothing to complete.
-            None if !self.is_gateway => Ok(CompletionInfo::default()),
+            None if self.scope != Scope::Gateway => Ok(CompletionInfo::default()),
             None => Err(Error::Relayed {
                 kind: crate::ErrorKind::Usage,
                 message: format!("There is no prompt or template `{}`.", shorten(name, 200)),

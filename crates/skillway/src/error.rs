@@ -57,7 +57,7 @@ pub enum Error {
 
     /// The tool needs a person's yes, and nobody could be asked.
     #[error(
-        "`{tool}` is listed under `confirm` and needs a person's yes, which cannot be asked for here. Nothing was run."
+        "`{tool}` needs a person's yes, which cannot be asked for here. Nothing was run. That is set by `confirm` in Skillway's config, by the tool itself, or by a rule of the agent's that `skillway doctor` names."
     )]
     #[non_exhaustive]
     Unconfirmed { tool: String },
@@ -206,6 +206,16 @@ impl Error {
                 ErrorKind::Failed
             }
             Self::Relayed { kind, .. } => *kind,
+        }
+    }
+
+    /// The refusal of a tool that a filter hides.
+    pub(crate) fn hidden_tool(skill: &str, tool: &str) -> Self {
+        Self::UnknownTool {
+            skill: skill.to_owned(),
+            tool: crate::shorten(tool, 200),
+            hint: String::new(),
+            filtered: true,
         }
     }
 

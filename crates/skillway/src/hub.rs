@@ -2,6 +2,7 @@
 
 mod arguments;
 mod call;
+mod deadline;
 mod flags;
 mod indexing;
 mod offer;
@@ -19,6 +20,7 @@ use tokio::sync::{broadcast, watch};
 use tokio_util::sync::DropGuard;
 
 pub(crate) use arguments::Checker;
+pub(crate) use call::EXCERPT_CHARS;
 pub use call::{CallEvent, Outcome};
 pub(crate) use flags::parse as parse_flags;
 pub(crate) use registry::Naming;

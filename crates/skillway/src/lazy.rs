@@ -40,6 +40,8 @@ pub(crate) struct Settings {
     pub is_remote: bool,
     /// Whether registered skills' tools are offered beside these, and so need none of them.
     pub beside_registered: bool,
+    /// Whether results go to a program, which needs them whole.
+    pub for_code: bool,
     /// Skills that the client knows from elsewhere, and so is not told of.
     pub known: Vec<String>,
     pub presentation: Presentation,
@@ -184,7 +186,8 @@ impl Lazy {
     }
 
     pub async fn relay(&self, skill: &str, call: ToolCall) -> Result<CallToolResult, Error> {
-        Ok(self.results.bound(skill, self.hub.call(skill, call).await?))
+        let result = self.hub.call(skill, call).await?;
+        Ok(if self.settings.for_code { result } else { self.results.bound(skill, result) })
     }
 
     async fn read(&self, request: Request<'_>, caller: Option<&Arc<dyn Caller>>) -> Result<CallToolResult, Error> {

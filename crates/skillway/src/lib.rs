@@ -172,13 +172,14 @@ pub use render::{signature, summary};
 pub use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 pub use rmcp::schemars;
 pub use search::{Encoder, Hit};
+pub use server::wrap::{Wrap, WrapRules};
 pub use server::{Server, Surface};
 pub use skill::{Origin, Skill, ToolCall, Updates};
 pub use skillway_format as format;
 pub use source::{Change, Source, Supply};
 pub use upstream::{
-    Endpoint, Environment, Launch, Login, RawClient, Remote, Running, Transport, Upstream, UpstreamConfig,
-    VariableError,
+    Endpoint, Environment, Launch, Login, RawClient, Remote, Running, ServerOverview, Transport, Upstream,
+    UpstreamConfig, VariableError,
 };
 pub use workspace::Workspace;
 

@@ -64,6 +64,8 @@ pub(crate) const MAX_RENDERED_TOKENS: usize = 5000;
 
 /// Bytes of one protocol message: a 16 MiB file in base64, with room to spare.
 pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;
+/// Bytes of one message through `wrap`. Node.js, which most clients run on, cannot hold a longer text.
+pub(crate) const MAX_WRAPPED_MESSAGE_BYTES: usize = 512 * 1024 * 1024;
 /// Pages of one list that are fetched from a server.
 pub const MAX_LIST_PAGES: usize = 200;
 /// Tools of one server.
@@ -89,6 +91,10 @@ pub const DEFAULT_START_TIMEOUT: Duration = Duration::from_secs(120);
 pub const DEFAULT_CALL_TIMEOUT: Duration = Duration::from_secs(300);
 /// How long a server runs after its last call.
 pub const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+/// How long the first call to a newly started server waits for it to get the client's roots.
+pub(crate) const ROOTS_PATIENCE: Duration = Duration::from_secs(3);
+/// How long that server is given to apply them. MCP has no way for it to say that it has.
+pub(crate) const ROOTS_SETTLING: Duration = Duration::from_millis(250);
 /// How long a legacy client whose stream broke can come back for the answer.
 pub(crate) const RESUMABLE_FOR: Duration = Duration::from_secs(60);
 /// How long a search waits for servers that are being indexed. Agents give up after a minute.

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use crate::limits::DEFAULT_CALL_TIMEOUT;
+use crate::{Error, shorten};
 
 /// Rules for one skill's tools. Each list holds tool names, with `*` and `?` as wildcards.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,7 +20,7 @@ pub struct ToolPolicy {
     pub pin: Vec<String>,
     /// These need a person's yes for each call.
     pub confirm: Vec<String>,
-    /// How long a call may take.
+    /// How long a call may go without an answer or a progress report.
     pub call_timeout: Duration,
 }
 
@@ -31,7 +33,16 @@ impl ToolPolicy {
         call_timeout: DEFAULT_CALL_TIMEOUT,
     };
 
-    pub(crate) fn allows(&self, tool: &str) -> bool {
+    pub(crate) fn filters_tools(&self) -> bool {
+        self.allow.is_some() || !self.deny.is_empty()
+    }
+
+    pub(crate) fn needs_confirmation(&self, tool: &str) -> bool {
+        any_matches(&self.confirm, tool)
+    }
+
+    /// Whether `allow` and `deny` leave the tool of this name.
+    pub fn allows(&self, tool: &str) -> bool {
         self.allow.as_ref().is_none_or(|allow| any_matches(allow, tool)) && !any_matches(&self.deny, tool)
     }
 }
@@ -44,4 +55,21 @@ impl Default for ToolPolicy {
 
 pub(crate) fn any_matches(patterns: &[String], name: &str) -> bool {
     patterns.iter().any(|pattern| WildMatch::new(pattern).matches(name))
+}
+
+/// The form that asks a person whether `tool` may run with these arguments, each given as JSON text.
+pub(crate) fn confirmation_form<'a>(tool: &str, arguments: impl Iterator<Item = (&'a str, String)>) -> Value {
+    // Each argument is cut by itself, so that a long one cannot push another out of sight.
+    let arguments: String =
+        arguments.map(|(name, value)| format!("\n  {}: {}", shorten(name, 100), shorten(&value, 500))).collect();
+    json!({"mode": "form", "message": format!("Allow {tool}?{arguments}"), "requestedSchema": {"type": "object", "properties": {}}})
+}
+
+/// Lets `tool` run only if the person accepted that form. `answer` is `None` if nobody could be asked.
+pub(crate) fn check_confirmation(tool: String, answer: Option<&Value>) -> Result<(), Error> {
+    match answer {
+        Some(answer) if answer["action"] == "accept" => Ok(()),
+        Some(_) => Err(Error::Declined { tool }),
+        None => Err(Error::Unconfirmed { tool }),
+    }
 }

@@ -17,6 +17,7 @@ mod site;
 mod sse;
 mod stdio;
 pub(crate) mod uri;
+pub(crate) mod wrap;
 
 use std::io;
 use std::sync::Arc;
@@ -73,6 +74,7 @@ pub struct Server {
     info: Implementation,
     instructions: Option<String>,
     settings: lazy::Settings,
+    replaces_servers: bool,
     layout: Layout,
     allowed: guard::Allowed,
     public_url: Option<String>,
@@ -90,8 +92,8 @@ impl Server {
             info: Implementation::new("skillway", env!("CARGO_PKG_VERSION")),
             instructions: None,
             settings: lazy::Settings::default(),
+            replaces_servers: false,
             layout: Layout::default(),
-
             allowed: guard::Allowed::default(),
             public_url: None,
             max_sessions: [MAX_SESSIONS, MAX_SESSIONS_PER_CALLER],
@@ -199,6 +201,14 @@ impl Server {
     /// already. They can still be found, activated and called.
     pub fn known_to_client(mut self, skills: impl IntoIterator<Item: Into<String>>) -> Self {
         self.settings.known.extend(skills.into_iter().map(Into::into));
+        self
+    }
+
+    /// For an agent whose own servers are now behind [`Surface::Lazy`]: their prompts and resources are
+    /// listed as before. If the agent `calls_tools_from_code`, so are their tools, and no result is shortened.
+    pub fn in_place_of_servers(mut self, calls_tools_from_code: bool) -> Self {
+        self.replaces_servers = true;
+        self.settings.for_code = calls_tools_from_code;
         self
     }
 

@@ -184,11 +184,13 @@ pub struct ToolCall {
     pub read_only: bool,
     /// Who is told of progress and asked questions.
     pub caller: Option<Arc<dyn Caller>>,
-    /// `traceparent` and its companions, which are passed on to a server.
+    /// The caller's own `_meta`, such as `traceparent`, which is passed on to a server.
     pub trace: JsonObject,
     /// Whether it comes through a plain gateway. A server then sees the caller's own
     /// capabilities, and the files of its published skills are ordinary resources.
     pub plain: bool,
+    /// Whether a person has said yes to this call already, so that they are not asked again.
+    pub confirmed: bool,
 }
 
 impl ToolCall {
@@ -235,6 +237,17 @@ impl std::fmt::Debug for ToolCall {
 /// Whether a tool's server says that it changes nothing.
 pub(crate) fn is_read_only(tool: &Tool) -> bool {
     tool.annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true))
+}
+
+/// Whether a tool is only for its server's own app to call (MCP Apps, `_meta.ui.visibility`), and not for a model.
+pub(crate) fn is_for_apps_only(tool: &Tool) -> bool {
+    let audiences = tool.meta.as_ref().and_then(|meta| meta.get("ui")?.get("visibility")?.as_array());
+    audiences.is_some_and(|audiences| audiences.iter().all(|audience| audience != "model"))
+}
+
+/// Whether a tool's server says that each call needs the user's yes, whatever the agent has been allowed.
+pub(crate) fn needs_the_user(tool: &Tool) -> bool {
+    tool.meta.as_ref().and_then(|meta| meta.get("anthropic/requiresUserInteraction")) == Some(&Value::Bool(true))
 }
 
 /// The key in a tool's `_meta` that lists further names for it.

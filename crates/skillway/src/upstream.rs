@@ -8,9 +8,10 @@ mod listing;
 mod oauth;
 mod offer;
 mod opening;
+mod overview;
 mod pace;
 mod pipe;
-mod process;
+pub(crate) mod process;
 mod published;
 mod raw;
 mod relay;
@@ -36,12 +37,14 @@ use skillway_format::{Digest, Problem, is_valid_name, slug};
 
 pub use launch::Launch;
 pub use oauth::Login;
+pub use overview::ServerOverview;
 pub use raw::RawClient;
 pub use remote::{Remote, Transport};
 pub use variables::{Environment, VariableError};
 
 use crate::blocking::{blocking, lock};
 use crate::limits::{DEFAULT_IDLE_TIMEOUT, DEFAULT_MAX_CALLERS, DEFAULT_MAX_CALLS, DEFAULT_START_TIMEOUT};
+use crate::skill::is_for_apps_only;
 use crate::{Change, Error, Skill, Source, Supply, ToolPolicy};
 use copies::Copies;
 use listing::Listing;
@@ -195,12 +198,13 @@ impl UpstreamConfig {
 
     /// The name of its skill.
     pub fn skill_name(&self) -> String {
-        if is_valid_name(&self.name) {
-            self.name.clone()
-        } else {
-            slug(&self.name).unwrap_or_else(|| "server".to_owned())
-        }
+        skill_name_of(&self.name)
     }
+}
+
+/// The name of the skill of the server that the user calls `server`.
+pub(crate) fn skill_name_of(server: &str) -> String {
+    if is_valid_name(server) { server.to_owned() } else { slug(server).unwrap_or_else(|| "server".to_owned()) }
 }
 
 /// A source of one skill whose tools are those of an MCP server, and of the skills that it publishes.
@@ -230,6 +234,27 @@ impl Upstream {
     /// How the server is doing, unless it is stopped.
     pub fn running(&self) -> Option<Running> {
         self.runner.running()
+    }
+
+    /// What the server said when it last ran, according to the cache. It starts nothing.
+    pub async fn cached_overview(&self) -> Option<ServerOverview> {
+        self.runner.listings.read_cache().await;
+        self.runner.listings.current().map(|listing| ServerOverview::of(&listing))
+    }
+
+    /// Starts the server, caches its lists, and stops it again. `inspect` gets the id of its process while it runs.
+    pub async fn examine(&self, inspect: impl FnOnce(u32)) -> Result<ServerOverview, Error> {
+        self.runner.index_and(inspect).await?;
+        Ok(ServerOverview::of(&self.runner.listings.current().unwrap_or_default()))
+    }
+
+    /// Whether the server is one that says where to log in, and we have no login for it. Such a
+    /// server may list its tools to anyone, and ask for the login only at the first call.
+    pub async fn may_ask_for_login(&self) -> bool {
+        let Ok((remote, tokens)) = self.tokens() else { return false };
+        let Ok(target) = remote.prepare(&self.runner.environment) else { return false };
+        let has_login = tokens.authorise(remote, &self.runner.environment).await.is_ok_and(|login| login.is_some());
+        !has_login && target.publishes_login_metadata().await
     }
 
     /// `text` without the secrets that the server's latest run was given.
@@ -300,7 +325,8 @@ impl Source for Upstream {
                 (self.published.clone(), self.runner.clone(), listing.clone().unwrap_or_default());
             blocking(move || lock(&shelf).fill(&listed.skills, &runner)).await;
             let listed = listing.iter().flat_map(|listing| &listing.tools);
-            let tools: Vec<&Tool> = listed.filter(|tool| config.policy.allows(&tool.name)).collect();
+            let tools: Vec<&Tool> =
+                listed.filter(|tool| config.policy.allows(&tool.name) && !is_for_apps_only(tool)).collect();
             let description = skill::description(config, listing.as_deref(), &tools);
             *lock(&self.latest) = Some(Arc::new(ServerSkill {
                 name: self.skill_name.clone(),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::Client;
 use super::rules::Rule;
 use super::variables::{Translator, literal};
+use super::wrapping::{is_our_program, unwrapped};
 use crate::document::{Object, members, scalar, texts};
 
 /// What surrounds an entry.
@@ -22,11 +23,19 @@ pub(super) struct Setting<'a> {
 }
 
 /// A client's server.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Found {
     pub name: String,
-    /// Its keys in our config.
+    /// The entry in the client's own form, without `skillway wrap` if it has that.
+    pub written: Value,
+    /// The name that it gives `skillway wrap`, if it is wrapped.
+    pub wrapped_as: Option<String>,
+    /// What the entry itself says, as keys of our config.
+    pub own_fields: Object,
+    /// The same, with what the client's rules add.
     pub fields: Object,
+    /// Whether the client runs it in a sandbox or on another machine, so that we must never start it here.
+    pub is_confined: bool,
     /// Variables that stand for a value which the client kept elsewhere, with its words for that.
     pub stand_ins: BTreeMap<String, String>,
     /// What the user should know; each follows "the server NAME".
@@ -49,8 +58,22 @@ pub fn extend_list(fields: &mut Object, key: &str, items: impl IntoIterator<Item
 }
 
 impl Found {
+    /// A server of which nothing is known but the name that the agent's rules use.
+    pub fn only_named(name: &str) -> Self {
+        Self { name: name.to_owned(), ..Self::default() }
+    }
+
     pub fn is_off(&self) -> bool {
         self.fields.get("enabled") == Some(&Value::Bool(false))
+    }
+
+    /// Whether the entry's own switch is off, as opposed to a rule's.
+    pub fn is_off_in_entry(&self) -> bool {
+        self.own_fields.get("enabled") == Some(&Value::Bool(false))
+    }
+
+    pub fn is_local(&self) -> bool {
+        self.fields.contains_key("command")
     }
 
     pub fn switch_off(&mut self) {
@@ -62,14 +85,13 @@ impl Found {
     }
 
     pub(super) fn is_skillway(&self) -> bool {
-        let is_ours = |word: &String| {
-            let name = word.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase();
-            name.split(['.', '@', '=']).next() == Some("skillway")
-        };
         let words = [self.list("command"), self.list("args")].concat();
         let listens_here =
             |url: &String| ["://127.0.0.1:7433/", "://localhost:7433/"].iter().any(|ours| url.contains(ours));
-        words.iter().position(is_ours).is_some_and(|at| words[at..].iter().any(|word| word == "serve"))
+        words
+            .iter()
+            .position(|word| is_our_program(word))
+            .is_some_and(|at| words[at..].iter().any(|word| word == "serve"))
             || self.list("url").iter().any(listens_here)
     }
 }
@@ -109,6 +131,8 @@ pub(super) fn plain_kind(written: &str) -> String {
 
 /// Or why the entry cannot be used.
 pub(super) fn translate(name: &str, written: &Value, setting: &Setting) -> Result<Found, String> {
+    let (written, wrapped_as) = unwrapped(written).map_or((written.clone(), None), |(entry, name)| (entry, Some(name)));
+    let written = &written;
     let given = Fields(vec![written, &written["transport"], &written["command"]]);
     let mut translator = Translator::new(setting, written);
     let has_command = !given.get(&["command", "cmd"]).is_null() && given.get(&["command", "cmd"]) != "";
@@ -138,29 +162,41 @@ pub(super) fn translate(name: &str, written: &Value, setting: &Setting) -> Resul
             .iter()
             .map(|name| format!("may take {name} from Goose's secret store; set that variable")),
     );
+    let is_remote = ["environment_id", "experimental_environment"]
+        .iter()
+        .any(|key| given.text(&[key]).is_some_and(|id| id != "local"));
+    let is_sandboxed = given.switch("sandboxEnabled") == Some(true);
     let loss = match translator.unknown.first() {
+        _ if is_remote => Some("runs in a remote environment of the agent's, and not on this machine".to_owned()),
+        _ if is_sandboxed => Some("runs in a sandbox, and would run outside it".to_owned()),
         Some(unknown) => Some(format!("has a reference, `{unknown}…`, that only its client can resolve")),
         // Cursor starts the user's servers in the home folder, so `.` would be all of that.
         None if setting.client == Client::Cursor && setting.anchor.is_none() && translator.is_anchored => {
             Some("names whichever project is open, which Cursor does not tell Skillway".to_owned())
         }
-        None if given.switch("sandboxEnabled") == Some(true) => {
-            Some("runs in a sandbox, and would run outside it".to_owned())
-        }
         None if setting.client == Client::Pi && ["env", "headers"].iter().any(|key| runs_a_command(&written[key])) => {
             Some("gets a value by running a `!command`, which Skillway has nothing for".to_owned())
         }
-        None => ["headersHelper", "authProviderType", "experimental_environment"]
+        None => ["headersHelper", "authProviderType"]
             .iter()
             .find(|key| !given.get(&[key]).is_null())
             .map(|key| format!("relies on `{key}`, which Skillway has nothing for")),
     };
-    let mut found =
-        Found { name: name.to_owned(), fields, stand_ins: translator.stand_ins, notes, loss, rules: Vec::new() };
     if given.switch("disabled") == Some(true) || given.switch("enabled") == Some(false) {
-        found.switch_off();
+        fields.insert("enabled".to_owned(), false.into());
     }
-    Ok(found)
+    Ok(Found {
+        name: name.to_owned(),
+        written: written.clone(),
+        wrapped_as,
+        own_fields: fields.clone(),
+        fields,
+        is_confined: is_remote || is_sandboxed,
+        stand_ins: translator.stand_ins,
+        notes,
+        loss,
+        rules: Vec::new(),
+    })
 }
 
 fn runs_a_command(values: &Value) -> bool {
@@ -308,14 +344,15 @@ fn timeouts(given: &Fields, client: Client, fields: &mut Object) {
         Client::Gemini | Client::OpenCode => false,
         _ => number(timeout).is_some_and(|number| number < 1000.0),
     };
-    let general = if client == Client::OpenCode { "start_timeout" } else { "call_timeout" };
     let candidates = [
         ("start_timeout", given.get(&["startup_timeout_sec"]), true),
         ("start_timeout", given.get(&["startup_timeout_ms"]), false),
         ("start_timeout", &timeout["startup"], false),
         ("call_timeout", given.get(&["tool_timeout_sec"]), true),
         ("call_timeout", &timeout["execution"], false),
-        (general, timeout, in_seconds),
+        ("call_timeout", timeout, in_seconds),
+        // OpenCode has one limit for both.
+        ("start_timeout", if client == Client::OpenCode { timeout } else { &Value::Null }, false),
     ];
     for (key, value, in_seconds) in candidates {
         if let Some(number) = number(value).filter(|number| (1e-3..1e12).contains(number)) {

@@ -7,7 +7,7 @@ use skillway::format::Problem;
 use skillway::{Environment, shorten};
 
 use super::entry::{self, Found, Setting, plain_kind};
-use super::rules::{Rules, is_override};
+use super::rules::{Projects, Rules, is_override};
 use super::{Client, Location};
 use crate::document::{Document, at, members, texts};
 use crate::places::{Roots, real};
@@ -25,10 +25,18 @@ pub struct Section {
     /// The names of the entries that start Skillway itself.
     pub ours: Vec<String>,
     pub problems: Vec<Problem>,
-    /// Files of the client's rules that could not be read.
-    pub unread_rules: Vec<Problem>,
-    /// The rules that could.
-    pub rules: Option<Rules>,
+    pub rules: Rules,
+}
+
+/// The circumstances in which a client's file is read.
+#[derive(Clone, Copy)]
+pub struct ReadOptions<'a> {
+    /// The project that the agent works in.
+    pub here: &'a Path,
+    pub environment: &'a Environment,
+    /// Paths inside this project are written from its folder.
+    pub kept_in: Option<&'a Path>,
+    pub projects: Projects,
 }
 
 /// A client's config, with that client's rules carried into each server.
@@ -39,30 +47,24 @@ pub struct ClientFile {
 }
 
 impl ClientFile {
-    /// What applies in the project `here`. Paths in the project `kept_in` are written from its folder.
-    pub fn read(
-        location: &Location,
-        document: Document,
-        here: &Path,
-        environment: &Environment,
-        kept_in: Option<&Path>,
-    ) -> Result<Self, Problem> {
+    pub fn read(location: &Location, document: Document, options: ReadOptions) -> Result<Self, Problem> {
+        let ReadOptions { here, environment, kept_in, projects } = options;
         let anchor = |folder: &Path| match kept_in
             .and_then(|project| Some(real(folder).strip_prefix(real(project)).ok()?.to_owned()))
         {
             Some(inner) if inner.as_os_str().is_empty() => PathBuf::from("."),
             inner => inner.unwrap_or_else(|| folder.to_owned()),
         };
-        let mut sections = sections(location, &document, here, anchor)?;
-        let roots = Roots::find(environment).ok();
+        let roots = Roots::find(environment).ok().filter(|_| location.client.is_some());
+        let rules = |client: Client, location: &Location| match (&roots, &location.project) {
+            (Some(roots), Some(project)) => Rules::load(client, roots, project, Projects::ThisOne, Some(&document)),
+            (Some(roots), None) => Rules::load(client, roots, here, projects, Some(&document)),
+            (None, _) => Rules::within(client, &document, here),
+        };
+        let mut sections = sections(location, &document, here, anchor, rules)?;
         for section in &mut sections {
-            let mut rules = match &roots {
-                Some(roots) => Rules::around(section.client, &section.location, &document, roots, here),
-                None => Rules::within(section.client, &document),
-            };
-            section.servers.iter_mut().for_each(|server| server.rules = rules.carry(server));
-            section.unread_rules = std::mem::take(&mut rules.problems);
-            section.rules = Some(rules);
+            let is_projects = section.location.project.is_some();
+            section.servers.iter_mut().for_each(|server| section.rules.carry(server, is_projects));
         }
         Ok(Self { document, sections })
     }
@@ -73,6 +75,7 @@ fn sections(
     document: &Document,
     here: &Path,
     anchor: impl Fn(&Path) -> PathBuf,
+    rules: impl Fn(Client, &Location) -> Rules,
 ) -> Result<Vec<Section>, Problem> {
     let config = document.value();
     let client = location.client.unwrap_or_else(|| Client::guess(&location.path, config));
@@ -101,9 +104,7 @@ fn sections(
         return Err(Problem::error("config-unknown", message).in_file(&location.path));
     }
 
-    let mut off = private.map(|(_, project)| texts(&project["disabledMcpServers"])).unwrap_or_default();
-    off.extend(texts(&config["mcp"]["excluded"]));
-    let only = config["mcp"].get("allowed").filter(|_| client == Client::Gemini).map(texts);
+    let off = private.map(|(_, project)| texts(&project["disabledMcpServers"])).unwrap_or_default();
     let sections = places.into_iter().map(|(keys, location)| {
         let keys: Vec<String> = keys.into_iter().map(str::to_owned).collect();
         let table = at(config, &keys);
@@ -111,7 +112,7 @@ fn sections(
             location.project.clone().or_else(|| location.client.is_none().then(|| location.path.parent().map(real))?);
         let anchor = folder.as_deref().map(&anchor);
         let setting = Setting { client, config, folder: folder.as_deref(), anchor: anchor.as_deref() };
-        let mut section = Section::new(client, location, keys);
+        let mut section = Section::new(client, rules(client, &location), location, keys);
         if !table.is_object() && !table.is_null() {
             section.complain(Problem::error(
                 "config-invalid",
@@ -126,9 +127,8 @@ fn sections(
                 );
                 section.complain(Problem::error("config-too-large", message));
                 break;
-            } else if !is_setting(client, &section.keys, name, written) {
-                let is_off = off.contains(name) || only.as_ref().is_some_and(|only| !only.contains(name));
-                section.add(name, written, &setting, is_off);
+            } else if !is_setting(&section, name, written) {
+                section.add(name, written, &setting, off.contains(name));
             }
         }
         section
@@ -167,11 +167,12 @@ fn tables(client: Client, config: &Value) -> Vec<Vec<&'static str>> {
 }
 
 /// Whether a key among the servers is a comment, a setting, or a part of the client itself.
-fn is_setting(client: Client, keys: &[String], name: &str, written: &Value) -> bool {
+fn is_setting(section: &Section, name: &str, written: &Value) -> bool {
     let kind = written["type"].as_str();
-    match client {
+    match section.client {
+        Client::Codex | Client::OpenCode if section.location.project.is_some() && is_override(written) => true,
         _ if name.starts_with(['/', '#', '_', '$']) && !written.is_object() => true,
-        Client::OpenCode => keys.len() == 1 && ["servers", "timeout"].contains(&name) && kind.is_none(),
+        Client::OpenCode => section.keys.len() == 1 && ["servers", "timeout"].contains(&name) && kind.is_none(),
         Client::Pi => is_override(written),
         Client::Goose => kind.is_some_and(|kind| !["stdio", "sse", "streamablehttp"].contains(&&*plain_kind(kind))),
         _ => false,
@@ -179,17 +180,18 @@ fn is_setting(client: Client, keys: &[String], name: &str, written: &Value) -> b
 }
 
 impl Section {
-    pub fn new(client: Client, location: Location, keys: Vec<String>) -> Self {
-        Self {
-            client,
-            location,
-            keys,
-            servers: Vec::new(),
-            ours: Vec::new(),
-            problems: Vec::new(),
-            unread_rules: Vec::new(),
-            rules: None,
-        }
+    pub fn new(client: Client, rules: Rules, location: Location, keys: Vec<String>) -> Self {
+        Self { client, location, keys, servers: Vec::new(), ours: Vec::new(), problems: Vec::new(), rules }
+    }
+
+    /// The location that its whole file was read from. Claude Code's user file also has sections of projects.
+    pub fn location_of_file(&self) -> Location {
+        let is_inside_users_file = self.keys.first().is_some_and(|key| key == "projects");
+        Location { project: self.location.project.clone().filter(|_| !is_inside_users_file), ..self.location.clone() }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.servers.iter().map(|server| server.name.clone()).collect()
     }
 
     fn complain(&mut self, problem: Problem) {
@@ -220,6 +222,6 @@ impl Section {
                     .in_file(&self.location.path)
             })
         });
-        self.problems.iter().chain(&self.unread_rules).cloned().chain(notes).collect()
+        self.problems.iter().chain(&self.rules.problems).cloned().chain(notes).collect()
     }
 }

@@ -1,312 +1,316 @@
-//! What an agent says about tools outside their server's entry. Such a rule names a tool as the
-//! agent does, and so stops matching behind us.
+//! What an agent says about a server outside that server's entry: permissions, hooks, switches and
+//! an administrator's lists.
+//!
+//! Such a rule names a server or a tool as the agent does. It keeps matching when the server is
+//! wrapped, and stops matching behind the gateway, which then has to apply it.
 
 mod files;
 mod glob;
+mod readers;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-use skillway::format::{Problem, body, decode};
-use skillway::shorten;
+use skillway::Tool;
+use skillway::format::Problem;
+use wildmatch::WildMatch;
 
-use super::{Client, Found, Location, extend_list};
-use crate::document::{Document, MAX_BYTES, members, read_bounded, spelling, texts};
+use super::{Client, Found, extend_list};
+use crate::document::Document;
 use crate::places::{Roots, real};
-use files::{named_policies, rule_files, subagent_files};
 use glob::after;
+pub use readers::is_override;
 
-/// Bytes of a pattern that is read as one.
-const MAX_PATTERN: usize = 512;
+/// The tools that our own entry has for any agent.
+const FIXED_TOOLS: [&str; 5] =
+    ["activate_skill", "search_skills", "read_skill_file", "call_tool", "call_read_only_tool"];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     Deny,
     Ask,
-    /// The pattern is a server's name.
+    Allow,
+    /// The whole server is switched off.
     Off,
-    /// It cannot be carried, for this reason.
-    Lost(&'static str),
+    /// The server has only these tools.
+    Only(Vec<String>),
+    /// A hook that runs before the call, and may block it.
+    Hook,
+    /// Something else that we cannot do in the agent's place, for this reason.
+    Opaque(&'static str),
+    /// It identifies the server by its command line, which wrapping would change.
+    ByCommand,
 }
 
-const ALLOWS: Effect = Effect::Lost("it allows, and the agent will ask about Skillway's tools instead");
-const HOOK: Effect = Effect::Lost("a hook will see `call_tool` in place of the tool's name");
-const CONDITIONAL: Effect = Effect::Lost("it depends on the arguments, or holds for one agent or profile only");
-const ONE_PROJECT: Effect = Effect::Lost("Skillway's config for the user holds in every project");
-/// Keys that narrow a rule of Gemini CLI's policy.
-const CONDITIONS: [&str; 5] = ["argsPattern", "toolAnnotations", "subagent", "modes", "interactive"];
+/// What a rule is about.
+#[derive(Clone, Debug)]
+enum Subject {
+    /// The tools whose names, as the agent spells them, match this glob.
+    Tools(String),
+    /// The server of this name.
+    Server(String),
+    /// Each server whose name is not among these.
+    ServersOtherThan(Vec<String>),
+    /// The server whose command line or URL matches these globs, word by word.
+    Endpoint(Vec<String>),
+    EveryServer,
+}
+
+/// Where a rule holds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scope {
+    Admin,
+    User,
+    ThisProject,
+    OtherProject,
+}
+
+/// Which projects' rules are read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Projects {
+    ThisOne,
+    /// Also those that the agent has been used in, since a server of the user's is in each.
+    AllKnown,
+}
 
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub file: PathBuf,
+    /// The rule as the user would recognise it.
     pub written: String,
     pub effect: Effect,
-    /// The same as a glob over the agent's names for tools.
-    pattern: String,
+    pub scope: Scope,
+    subject: Subject,
 }
 
-impl Rule {
-    /// Whether it held something back, and will not.
-    pub fn is_lost_guard(&self) -> bool {
-        matches!(self.effect, Effect::Lost(_)) && self.effect != ALLOWS
-    }
-}
-
-/// One client's rules.
+/// One client's rules, and the settings that decide what it sends to its model.
+#[derive(Clone)]
 pub struct Rules {
     client: Client,
     rules: Vec<Rule>,
-    /// A setting that says which servers may run at all, in terms that we cannot follow.
-    gate: Option<&'static str>,
+    /// Every file that was looked for in this project, present or not.
+    pub files: Vec<PathBuf>,
+    /// The real paths of the files that were read.
+    already_read: HashSet<PathBuf>,
+    /// The servers in Codex's own config, over which a project's entries are merged.
+    users_servers: Vec<String>,
     /// Files of rules that could not be read.
     pub problems: Vec<Problem>,
+    /// Codex's `model`, or Claude Code's `ENABLE_TOOL_SEARCH`, if it is set.
+    pub prompt_setting: Option<String>,
+}
+
+/// What the rules come to for one server, as lists of globs over its own tool names.
+#[derive(Default)]
+pub struct Guards {
+    pub is_off: bool,
+    /// A tool has to be in each of these.
+    pub allow_lists: Vec<Vec<String>>,
+    pub deny: Vec<String>,
+    pub confirm: Vec<String>,
+}
+
+impl Rule {
+    /// Why the gateway cannot do what this rule does; `None` if it can.
+    pub fn why_lost(&self) -> Option<&'static str> {
+        match self.effect {
+            Effect::Deny | Effect::Ask | Effect::Off | Effect::Only(_) => None,
+            Effect::Allow => Some("the agent would ask about Skillway's tools instead"),
+            Effect::Hook => Some("a hook would not see the tool's own name"),
+            Effect::Opaque(reason) => Some(reason),
+            Effect::ByCommand => Some("it identifies the server by its command or address"),
+        }
+    }
+
+    /// Whether it holds something back, and would not behind the gateway.
+    pub fn is_lost_guard(&self) -> bool {
+        self.why_lost().is_some() && self.effect != Effect::Allow
+    }
+
+    pub fn is_list_of_allowed_servers(&self) -> bool {
+        matches!(self.subject, Subject::ServersOtherThan(_))
+    }
+}
+
+impl std::fmt::Display for Rule {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "`{}` in {}", self.written, self.file.display())
+    }
 }
 
 impl Rules {
-    /// Those in the config at `location` itself.
-    pub fn within(client: Client, document: &Document) -> Self {
-        let mut rules = Self { client, rules: Vec::new(), gate: None, problems: Vec::new() };
-        rules.read(&document.path, document.value(), true);
-        rules
+    fn new(client: Client) -> Self {
+        Self {
+            client,
+            rules: Vec::new(),
+            files: Vec::new(),
+            already_read: HashSet::new(),
+            users_servers: Vec::new(),
+            problems: Vec::new(),
+            prompt_setting: None,
+        }
     }
 
-    /// Those too of every other file that the client reads beside it.
-    pub fn around(client: Client, location: &Location, document: &Document, roots: &Roots, here: &Path) -> Self {
-        let mut rules = Self::within(client, document);
-        let here = location.project.as_deref().unwrap_or(here);
-        // A server of the user's is in every project, and so is to keep the guards of each.
-        let projects = members(&document.value()["projects"])
-            .filter(|_| client == Client::ClaudeCode && location.project.is_none());
-        let elsewhere =
-            projects.flat_map(|(folder, _)| rule_files(client, roots, Path::new(folder))).map(|file| (file, false));
-        let mut seen = std::collections::HashSet::from([real(&document.path)]);
-        let files = [rule_files(client, roots, here), named_policies(document.value(), roots, here)].concat();
-        let usual = files.into_iter().map(|file| (file, true)).chain(elsewhere).filter(|_| location.client.is_some());
-        // Goose's are beside its config, wherever that is.
-        let beside = (client == Client::Goose).then(|| (document.path.with_file_name("permission.yaml"), true));
-        for (file, is_here) in usual.chain(beside).filter(|(file, _)| file.is_file() && seen.insert(real(file))) {
-            match Document::open(&file) {
-                Ok(document) => rules.read(
-                    &file,
-                    document.value(),
-                    is_here && (location.project.is_some() || client == Client::Gemini),
-                ),
-                Err(problem) => rules.problems.push(problem),
-            }
-        }
-        subagent_files(client, roots, here)
-            .iter()
-            .filter(|_| location.client.is_some())
-            .for_each(|file| rules.read_subagent(file));
-        for (folder, project) in
-            members(&document.value()["projects"]).filter(|(folder, _)| real(Path::new(folder)) != real(here))
-        {
-            for server in texts(&project["disabledMcpServers"]).iter().filter(|_| location.project.is_none()) {
-                let (written, pattern) =
-                    (format!("{server} is switched off in {folder}"), format!("mcp__{}__*", normalised(server)));
-                rules.rules.push(Rule { file: document.path.clone(), written, pattern, effect: ONE_PROJECT });
-            }
+    /// Those in a config that is in no place where `client` looks, and in the files beside it.
+    pub fn within(client: Client, document: &Document, project: &Path) -> Self {
+        let mut rules = Self::new(client);
+        rules.files.push(document.path.clone());
+        rules.read(&document.path, document.value(), Scope::User, project);
+        if client == Client::Goose {
+            rules.read_file(&document.path.with_file_name("permission.yaml"), Scope::User, project, None);
         }
         rules
     }
 
-    /// Adds what the rules say to `server`, and returns those that concern it.
-    pub fn carry(&self, server: &mut Found) -> Vec<Rule> {
-        let (prefixes, ours) = (prefixes(self.client, &server.name), prefixes(self.client, "skillway"));
-        if let Some(key) = self.gate {
-            server.loss.get_or_insert_with(|| format!("is subject to `{key}`, which would not hold behind Skillway"));
-        }
-        let mut concerning = Vec::new();
-        for rule in &self.rules {
-            let tools: BTreeSet<String> = prefixes.iter().flat_map(|prefix| after(&rule.pattern, prefix)).collect();
-            let still_holds = ours.iter().any(|prefix| after(&rule.pattern, prefix).contains("*"));
-            match rule.effect {
-                Effect::Off if rule.written.eq_ignore_ascii_case(&server.name) => server.switch_off(),
-                Effect::Off => continue,
-                HOOK if rule.written.contains("mcp") && rule.written.contains(&normalised(&server.name)) => {}
-                _ if tools.is_empty() => continue,
-                Effect::Deny => extend_list(&mut server.fields, "deny", tools),
-                HOOK => {}
-                _ if still_holds => continue,
-                Effect::Ask => extend_list(&mut server.fields, "confirm", tools),
-                Effect::Lost(_) => {}
-            }
-            concerning.push(rule.clone());
-        }
-        concerning
-    }
-
-    /// What rules that name `server`, which is behind us already, have beyond the lists of its
-    /// `entry`: each key, with the patterns that it lacks.
-    pub fn lacking(&self, server: &str, entry: &Value) -> Vec<(&'static str, Vec<String>)> {
-        let names_it = |rule: &&Rule| rule.pattern.contains(server) || rule.pattern.contains(&normalised(server));
-        let lacking = [("deny", Effect::Deny), ("confirm", Effect::Ask)].map(|(key, effect)| {
-            let rules = self.rules.iter().filter(names_it).filter(|rule| rule.effect == effect);
-            let tools = rules.flat_map(|rule| {
-                prefixes(self.client, server).into_iter().flat_map(|prefix| after(&rule.pattern, &prefix))
-            });
-            let has = texts(&entry[spelling(entry, key)]);
-            (key, tools.filter(|tool| !has.contains(tool)).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>())
-        });
-        lacking.into_iter().filter(|(_, tools)| !tools.is_empty()).collect()
-    }
-
-    /// Any tool that a subagent's frontmatter names, whatever it says about it.
-    fn read_subagent(&mut self, file: &Path) {
-        let bytes = read_bounded(file, MAX_BYTES).ok().flatten().unwrap_or_default();
-        let text = decode(&bytes).unwrap_or_default();
-        let frontmatter = &text[..text.trim_end().len() - body(&text).len()];
-        let words = frontmatter.split(|c: char| !c.is_alphanumeric() && !"_-.*".contains(c));
-        for word in words.filter(|word| word.contains('_') && word.len() <= MAX_PATTERN) {
-            let pattern = if word.matches("__").count() == 1 { format!("{word}__*") } else { word.to_owned() };
-            self.rules.push(Rule { file: file.to_owned(), written: word.to_owned(), pattern, effect: CONDITIONAL });
-        }
-    }
-
-    /// `switches` says whether this file's word on which servers are off counts.
-    fn read(&mut self, file: &Path, config: &Value, switches: bool) {
-        let client = self.client;
-        for denied in config["deniedMcpServers"].as_array().into_iter().flatten() {
-            match denied["serverName"].as_str() {
-                Some(name) => {
-                    let (file, written) = (file.to_owned(), shorten(name, 200));
-                    self.rules.push(Rule { file, written, pattern: String::new(), effect: Effect::Off });
+    /// All that `client` applies when it works in `project`. `open` is one of its files that has been read already.
+    pub fn load(client: Client, roots: &Roots, project: &Path, projects: Projects, open: Option<&Document>) -> Self {
+        let mut rules = Self::new(client);
+        rules.prompt_setting = roots.text("ENABLE_TOOL_SEARCH").filter(|_| client == Client::ClaudeCode);
+        let mut named = files::Named::default();
+        let mut read_all = |rules: &mut Self, files: Vec<PathBuf>, scope: Scope, folder: &Path| {
+            let mut queue = std::collections::VecDeque::from_iter(files.into_iter().map(|file| (file, scope)));
+            while let Some((file, scope)) = queue.pop_front() {
+                if let Some(document) = rules.read_file(&file, scope, project, open) {
+                    queue.extend(named.take_from(client, &document, scope, roots, folder));
                 }
-                None => self.gate = Some("deniedMcpServers"),
             }
-        }
-        self.gate = config["allowedMcpServers"].is_array().then_some("allowedMcpServers").or(self.gate);
-        let mut add = |written: &str, pattern: String, effect: Effect| {
-            let is_wanted = pattern.len() <= MAX_PATTERN && (switches || effect != Effect::Off);
-            self.rules.extend(is_wanted.then(|| Rule {
-                file: file.to_owned(),
-                written: shorten(written, 200),
-                pattern,
-                effect,
-            }));
+            std::mem::take(&mut named.projects)
         };
-        for (event, hooks) in members(&config["hooks"]) {
-            for matcher in hooks.as_array().into_iter().flatten().filter_map(|hook| hook["matcher"].as_str()) {
-                // A matcher is a regular expression, of which the usual ones read as globs.
-                let choices = matcher.split('|').filter(|choice| choice.contains("mcp"));
-                for choice in choices
-                    .map(|choice| choice.replace(".*", "*").replace(".+", "*").replace(['^', '$', '(', ')', '\\'], ""))
-                {
-                    add(&format!("{event} hook {matcher}"), format!("{choice}*"), HOOK);
-                }
+        read_all(&mut rules, files::of_admin(client, roots), Scope::Admin, project);
+        let known_projects = read_all(&mut rules, files::of_user(client, roots), Scope::User, project);
+        read_all(&mut rules, files::of_project(client, roots, project), Scope::ThisProject, project);
+        for other in known_projects.iter().filter(|_| projects == Projects::AllKnown) {
+            read_all(&mut rules, files::of_project(client, roots, other), Scope::OtherProject, other);
+        }
+        for (file, written) in named.unreadable_plugins {
+            rules.add(&file, Scope::User, &written, Subject::Tools("*".to_owned()), readers::PLUGIN);
+        }
+        if let Some(list) = roots.text("GOOSE_ALLOWLIST").filter(|_| client == Client::Goose) {
+            rules.add(Path::new(&list), Scope::Admin, "GOOSE_ALLOWLIST", Subject::EveryServer, Effect::ByCommand);
+        }
+        rules
+    }
+
+    /// Returns the file if it is there, is new to us, and holds keys and values.
+    fn read_file(&mut self, file: &Path, scope: Scope, project: &Path, open: Option<&Document>) -> Option<Document> {
+        self.files.extend((scope != Scope::OtherProject).then(|| file.to_owned()));
+        let open = open.filter(|open| open.path == file);
+        if (open.is_none() && !file.is_file()) || !self.already_read.insert(real(file)) {
+            return None;
+        }
+        let document = match open {
+            Some(open) => open.clone(),
+            None if self.read_prose_or_code(file, scope) => return None,
+            None => Document::open(file).map_err(|problem| self.problems.push(problem)).ok()?,
+        };
+        self.read(file, document.value(), scope, project);
+        Some(document)
+    }
+
+    /// The globs over the tool names of `server` that `rule` covers. It is empty if the rule is about another server.
+    fn tools_of(&self, rule: &Rule, server: &str, found: Option<&Found>) -> BTreeSet<String> {
+        let is_about_server = match &rule.subject {
+            Subject::Tools(glob) => {
+                return prefixes(self.client, server).iter().flat_map(|prefix| after(glob, prefix)).collect();
             }
-            if event.contains("MCPExecution") {
-                add(&format!("{event} hook"), "*".to_owned(), HOOK);
+            Subject::Server(name) => name.eq_ignore_ascii_case(server),
+            Subject::ServersOtherThan(names) => names.iter().all(|name| !name.eq_ignore_ascii_case(server)),
+            Subject::Endpoint(globs) => found.is_some_and(|found| matches_endpoint(globs, found)),
+            Subject::EveryServer => true,
+        };
+        BTreeSet::from_iter(is_about_server.then(|| "*".to_owned()))
+    }
+
+    /// Whether `rule` covers all of our own tools too, and so has the same effect behind the gateway.
+    fn still_holds(&self, rule: &Rule) -> bool {
+        matches!(rule.effect, Effect::Ask | Effect::Allow | readers::CONDITIONAL)
+            && matches!(rule.subject, Subject::Tools(_))
+            && self.covers_all_tools(rule, "skillway")
+    }
+
+    /// The rules that make a difference to `server`. Where its `tools` are known, a rule must match one of them.
+    pub fn concerning(&self, server: &Found, tools: Option<&[Tool]>) -> Vec<&Rule> {
+        let concerns = |rule: &&Rule| {
+            let globs = self.tools_of(rule, &server.name, Some(server));
+            let matches = |glob: &String| {
+                let glob = WildMatch::new(&loosened(glob));
+                tools.is_none_or(|tools| tools.is_empty() || tools.iter().any(|tool| glob.matches(&tool.name)))
+            };
+            globs.iter().any(matches) && !self.still_holds(rule)
+        };
+        self.rules.iter().filter(concerns).collect()
+    }
+
+    /// Adds to the fields of `server` what the rules deny or ask, for a copy of it in our config.
+    /// `is_projects` says whether it is a project's server, for which that project's switches count.
+    pub fn carry(&self, server: &mut Found, is_projects: bool) {
+        server.rules = self.concerning(server, None).into_iter().cloned().collect();
+        for rule in server.rules.clone() {
+            let tools = self.tools_of(&rule, &server.name, Some(server));
+            match (&rule.effect, rule.scope) {
+                (Effect::Deny, _) => extend_list(&mut server.fields, "deny", tools),
+                (Effect::Ask, _) => extend_list(&mut server.fields, "confirm", tools),
+                (Effect::Off, Scope::Admin | Scope::User) => server.switch_off(),
+                (Effect::Off, Scope::ThisProject) if is_projects || self.client == Client::Gemini => {
+                    server.switch_off()
+                }
+                _ => {}
             }
         }
-        match client {
-            Client::ClaudeCode | Client::Cursor | Client::Windsurf | Client::Other => {
-                for (key, effect) in [("deny", Effect::Deny), ("ask", Effect::Ask), ("allow", ALLOWS)] {
-                    for rule in texts(&config["permissions"][key]) {
-                        let of_cursor = rule.strip_prefix("Mcp(").and_then(|rest| rest.strip_suffix(')'));
-                        match (of_cursor, rule.strip_suffix("(*)").unwrap_or(&rule)) {
-                            (Some(pattern), _) => add(&rule, pattern.to_owned(), effect),
-                            (_, name) if name.contains('(') => add(
-                                &rule,
-                                name.split('(').take(1).collect(),
-                                if effect == ALLOWS { effect } else { CONDITIONAL },
-                            ),
-                            (_, name) if name.matches("__").count() == 1 && !name.ends_with('*') => {
-                                add(&rule, format!("{name}__*"), effect)
-                            }
-                            (_, name) => add(&rule, name.to_owned(), effect),
-                        }
-                    }
-                }
-                texts(&config["disabledMcpjsonServers"]).iter().for_each(|name| add(name, String::new(), Effect::Off));
+    }
+
+    /// What holds in this project for the server that the agent knows as `server`. A hook that may
+    /// block a call cannot be run for the agent, so with `hooks_need_a_yes` a person is asked in its place.
+    pub fn guards(&self, server: &str, hooks_need_a_yes: bool) -> Guards {
+        let mut guards = Guards::default();
+        for rule in self.rules.iter().filter(|rule| rule.scope != Scope::OtherProject && !self.still_holds(rule)) {
+            let tools: Vec<String> = self.tools_of(rule, server, None).iter().map(|glob| loosened(glob)).collect();
+            match &rule.effect {
+                _ if tools.is_empty() => {}
+                Effect::Deny => guards.deny.extend(tools),
+                Effect::Ask => guards.confirm.extend(tools),
+                Effect::Hook | &readers::CONDITIONAL if hooks_need_a_yes => guards.confirm.extend(tools),
+                // A list of allowed servers that lets our entry in is not about what the user added to our config.
+                Effect::Off => guards.is_off |= hooks_need_a_yes || !rule.is_list_of_allowed_servers(),
+                Effect::Only(tools) => guards.allow_lists.push(tools.clone()),
+                _ => {}
             }
-            Client::Gemini => {
-                let denied = [texts(&config["tools"]["exclude"]), texts(&config["excludeTools"])].concat();
-                for (names, effect) in
-                    [(denied, Effect::Deny), (texts(&config["tools"]["confirmationRequired"]), Effect::Ask)]
-                {
-                    for name in names {
-                        // A bare name holds for a tool of any server.
-                        let is_bare = !name.starts_with("mcp_") && !name.contains("__");
-                        add(&name, if is_bare { format!("mcp_*_{name}") } else { name.clone() }, effect);
-                    }
-                }
-                texts(&config["mcp"]["excluded"]).iter().for_each(|name| add(name, String::new(), Effect::Off));
-                members(config)
-                    .filter(|(_, server)| server["enabled"] == false && file.ends_with("mcp-server-enablement.json"))
-                    .for_each(|(name, _)| add(name, String::new(), Effect::Off));
-                for rule in config["rule"].as_array().into_iter().flatten() {
-                    let is_conditional = CONDITIONS.iter().any(|key| rule.get(key).is_some());
-                    let effect = if is_conditional { CONDITIONAL } else { verdict(&rule["decision"]) };
-                    for tool in rule.get("toolName").map_or_else(|| vec!["*".to_owned()], texts) {
-                        let name =
-                            rule["mcpName"].as_str().map_or(tool.clone(), |server| format!("mcp_{server}_{tool}"));
-                        add(&name, name.clone(), effect);
-                    }
-                }
-            }
-            Client::OpenCode => {
-                let of_agents =
-                    members(&config["agent"]).chain(members(&config["agents"])).map(|(_, agent)| (agent, true));
-                for (scope, is_conditional) in [(config, false)].into_iter().chain(of_agents) {
-                    let listed = scope["permissions"].as_array().into_iter().flatten();
-                    let listed = listed.filter_map(|rule| {
-                        let is_general = rule.get("resource").is_none_or(|resource| resource == "*");
-                        Some((
-                            rule["action"].as_str()?,
-                            if is_general { verdict(&rule["effect"]) } else { CONDITIONAL },
-                        ))
-                    });
-                    let keyed = members(&scope["tools"]).chain(members(&scope["permission"]));
-                    let keyed = keyed.map(|(name, said)| (name.as_str(), verdict(said.get("*").unwrap_or(said))));
-                    for (name, effect) in keyed.chain(listed) {
-                        add(name, name.to_owned(), if is_conditional { CONDITIONAL } else { effect });
-                    }
-                }
-            }
-            Client::Goose => {
-                for (key, effect) in [("never_allow", Effect::Deny), ("ask_before", Effect::Ask)] {
-                    texts(&config["user"][key]).iter().for_each(|name| add(name, name.clone(), effect));
-                }
-            }
-            Client::Zed => {
-                members(&config["agent"]["tool_permissions"]["tools"])
-                    .for_each(|(name, rule)| add(name, name.clone(), verdict(&rule["default"])));
-                for (profile, settings) in members(&config["agent"]["profiles"]) {
-                    members(&settings["context_servers"]).for_each(|(server, _)| {
-                        add(&format!("the profile {profile}"), format!("mcp:{server}:*"), CONDITIONAL)
-                    });
-                }
-            }
-            Client::VsCode => {
-                let asked =
-                    members(&config["chat.tools.eligibleForAutoApproval"]).filter(|(_, eligible)| **eligible == false);
-                asked.for_each(|(name, _)| add(name, name.clone(), Effect::Ask));
-            }
-            Client::Pi => {
-                for (name, _) in members(&config["mcpServers"]).filter(|(_, entry)| is_override(entry)) {
-                    add(&format!("this project's settings for {name}"), format!("mcp__{name}__*"), ONE_PROJECT);
-                }
-            }
-            Client::Codex | Client::ClaudeDesktop | Client::Cline => {}
         }
+        guards
+    }
+
+    /// A rule that would keep our entry, named `entry`, from starting or from being used.
+    pub fn against_our_entry(&self, entry: &str) -> Vec<&Rule> {
+        let is_against = |rule: &&Rule| {
+            let globs = self.tools_of(rule, entry, None);
+            let matches_ours =
+                globs.iter().any(|glob| FIXED_TOOLS.iter().any(|tool| WildMatch::new(glob).matches(tool)));
+            let is_elsewhere_by_choice = rule.scope == Scope::OtherProject && !rule.is_list_of_allowed_servers();
+            matches_ours
+                && !is_elsewhere_by_choice
+                && matches!(rule.effect, Effect::Deny | Effect::Off | Effect::ByCommand)
+        };
+        self.rules.iter().filter(is_against).collect()
+    }
+
+    pub fn covers_all_tools(&self, rule: &Rule, server: &str) -> bool {
+        self.tools_of(rule, server, None).contains("*")
     }
 }
 
-/// Whether an entry of pi's only changes the user's server of that name, for one project.
-pub fn is_override(entry: &Value) -> bool {
-    members(entry).next().is_some()
-        && members(entry).all(|(key, _)| ["enabled", "exposure", "toolExposure"].contains(&key.as_str()))
+/// Whether the command line or the URL of `server` may match `globs`. One with a variable in it may match anything.
+fn matches_endpoint(globs: &[String], server: &Found) -> bool {
+    let words = [server.list("command"), server.list("args"), server.list("url")].concat();
+    let has_variable = |words: &[String]| words.iter().any(|word| word.contains("${"));
+    words.len() == globs.len()
+        && (has_variable(&words)
+            || has_variable(globs)
+            || globs.iter().zip(&words).all(|(glob, word)| WildMatch::new(glob).matches(word)))
 }
 
-fn verdict(said: &Value) -> Effect {
-    match crate::document::scalar(said).unwrap_or_default().as_str() {
-        "deny" | "false" => Effect::Deny,
-        "ask" | "ask_user" | "confirm" => Effect::Ask,
-        "allow" | "true" => ALLOWS,
-        _ => CONDITIONAL,
-    }
+/// An agent's rule names the tool `a.b` as `a_b`, so an underscore in it may stand for any character.
+fn loosened(glob: &str) -> String {
+    glob.replace('_', "?")
 }
 
 /// `name` as most agents spell it within a tool's name.
@@ -315,7 +319,7 @@ pub fn normalised(name: &str) -> String {
 }
 
 /// What `client` puts before the name of a tool of `server`.
-fn prefixes(client: Client, server: &str) -> Vec<String> {
+pub fn prefixes(client: Client, server: &str) -> Vec<String> {
     let spellings = BTreeSet::from([server.to_owned(), normalised(server)]);
     let forms = spellings.into_iter().flat_map(|server| match client {
         Client::Codex => vec![format!("mcp__{}__", server.replace('-', "_"))],

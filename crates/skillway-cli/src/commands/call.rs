@@ -7,7 +7,7 @@ mod gateway;
 mod present;
 mod target;
 
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -32,9 +32,12 @@ pub struct Args {
     /// Call the Skillway that serves at this URL, with SKILLWAY_TOKEN as a bearer token if that is set
     #[arg(long, value_name = "URL", conflicts_with = "instance")]
     endpoint: Option<String>,
-    /// Print all of a long text
+    /// Print all of a long text, also on a terminal
     #[arg(long)]
     full: bool,
+    /// Print the beginning of a long text and the path of the whole, also into a pipe or a file
+    #[arg(long, conflicts_with_all = ["full", "json"])]
+    preview: bool,
     /// Print the raw result
     #[arg(long, conflicts_with = "full")]
     json: bool,
@@ -87,7 +90,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     if args.json {
         output::json(&json!(result))?
     } else {
-        present::result(context, &result.content, result.structured_content.as_ref(), args.full)?
+        // A program needs all of it, and an agent shortens its shell's output by itself.
+        let is_whole = args.full || !(args.preview || io::stdout().is_terminal());
+        present::result(context, &result.content, result.structured_content.as_ref(), is_whole)?
     }
     Ok(if result.is_error == Some(true) { Exit::Failed } else { Exit::Done })
 }
@@ -134,7 +139,7 @@ async fn execute(
     mut call: ToolCall,
     instance: Option<String>,
 ) -> Result<CallToolResult> {
-    let config = context.config()?;
+    let config = context.config_for_call(skill)?;
     let found = target::find(context, &config, skill, &mut call).await;
     // A misspelt `confirm` or `deny` guards nothing, and a misspelt `command` is why there is no server.
     let own_key = format!("`servers.{}.", found.as_ref().map_or(skill, |(server, _)| server));

@@ -5,10 +5,12 @@ use futures::future::join_all;
 use serde_json::json;
 use skillway::Hub;
 
+use super::setup::report::{figures_json, print_figures};
 use crate::context::Context;
 use crate::exit::Exit;
 use crate::output::{self, count, grouped};
 use crate::pins::{self, DAYS, Pin};
+use crate::setup::figures;
 use crate::tokens::{self, COUNTER, Cost};
 
 #[derive(clap::Args)]
@@ -31,13 +33,18 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         Vec::new()
     });
     let direct: usize = skills.iter().filter_map(|skill| skill.direct).sum();
+    let agents = figures::current(context).await?;
     if args.json {
         let errors: Vec<String> = errors.iter().map(ToString::to_string).collect();
         output::json(
-            &json!({"counter": COUNTER, "direct": direct, "idle": idle, "skills": skills, "pins": pins, "errors": errors}),
+            &json!({"counter": COUNTER, "direct": direct, "idle": idle, "agents": figures_json(&agents), "skills": skills, "pins": pins, "errors": errors}),
         )?;
     } else {
         print(direct, idle, &skills)?;
+        if !agents.is_empty() {
+            output::line("")?;
+        }
+        print_figures(&agents, ["direct", "now"])?;
         print_pins(&pins)?;
         errors.iter().for_each(|error| output::note(format_args!("error: {error}")));
     }
@@ -62,12 +69,12 @@ fn print(direct: usize, idle: usize, skills: &[Cost]) -> std::io::Result<()> {
     let row = |name: &str, [tools, direct, idle, activated]: [String; 4]| {
         output::line(format_args!("{name:width$}  {tools:>5}  {direct:>8}  {idle:>6}  {activated:>9}"))
     };
-    row("skill", ["tools", "direct", "idle", "activated"].map(str::to_owned))?;
+    row("skill", ["tools", "schemas", "idle", "activated"].map(str::to_owned))?;
     skills.iter().try_for_each(|skill| {
         row(&skill.name, [skill.tools, skill.direct, Some(skill.idle), skill.activated].map(figure))
     })?;
     output::line(format_args!(
-        "\nOn every turn: {} tokens with the servers connected directly, and {} behind Skillway, its own tools included.\n\
+        "\nThe schemas come to {} tokens, which only some agents send in every request. The gateway sends {} in their place.\n\
          Activating a skill adds its figure from then on. Counted with {COUNTER}; other models count differently.",
         grouped(direct),
         grouped(idle)

@@ -55,7 +55,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     };
     // A config that cannot be read has been reported.
     if context.named_config.is_none() && context.config().is_ok() {
-        findings.extend(agents(context));
+        findings.extend(agents(context).await);
     }
     let model = Model::of(&places);
     let search = model.verify().map(|is_present| super::model::standing(&model, is_present));
@@ -119,13 +119,13 @@ async fn examine(hub: &Hub) -> Vec<Finding> {
     findings
 }
 
-fn agents(context: &Context) -> Vec<Finding> {
+async fn agents(context: &Context) -> Vec<Finding> {
     let warning = |(client, message): (Option<Client>, String)| Finding {
         subject: client.map_or_else(|| "agents".to_owned(), |client| format!("agent {}", client.id())),
         severity: Some(Severity::Warning),
         message,
     };
-    match drift::findings(context) {
+    match drift::findings(context).await {
         Ok(drifted) => drifted.into_iter().map(warning).collect(),
         Err(error) => vec![finding("agents", Err(format!("{error:#}")))],
     }

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::list::no_skills;
 use crate::agentskills::{self, Manner};
+use crate::config::agents::Wrapped;
 use crate::config::{Serving, Surface};
 use crate::context::Context;
 use crate::exit::{Exit, Usage};
@@ -44,7 +45,7 @@ pub struct Args {
     transport: Option<Transport>,
     #[command(flatten)]
     serving: Serving,
-    /// Serve this agent: leave out other agents' servers, and do not list skills that it loads by itself
+    /// Serve this agent: apply its own rules, and leave out other agents' servers and what it has by itself
     #[arg(long, value_name = "ID")]
     agent: Option<String>,
     /// Load everything, report problems and exit; 1 if anything was skipped
@@ -82,7 +83,12 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     if args.log_format == LogFormat::Json && !args.check {
         output::log_json();
     }
-    let context = Context { agent: args.agent.clone(), serves_http: args.is_http(), ..context.clone() };
+    let context = Context {
+        agent: args.agent.clone(),
+        serves_http: args.is_http(),
+        wrapped: Wrapped::NamedByAWorkspace,
+        ..context.clone()
+    };
     let (address, is_guarded) = args.is_http().then(|| address(&context, &args)).transpose()?.unzip();
     let serves_others = is_guarded == Some(true) || args.allow_anyone_without_authentication;
     let context = &Context { serves_others, ..context };

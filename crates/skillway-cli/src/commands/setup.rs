@@ -1,6 +1,6 @@
 //! `skillway setup`
 
-mod report;
+pub mod report;
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use crate::clients::Client;
 use crate::context::Context;
 use crate::exit::{Exit, Usage};
 use crate::model::{MEGABYTES, Model};
-use crate::setup::{Options, Plan, Via, journal};
+use crate::setup::{EntryChange, Options, Part, Plan, Via, journal};
 use crate::{output, terminal};
 
 #[derive(clap::Args)]
@@ -26,9 +26,9 @@ pub struct Args {
     /// Leave this server where it is
     #[arg(long, value_name = "SERVER", value_delimiter = ',')]
     keep: Vec<String>,
-    /// What an agent gets in place of its servers [default: skills for pi, else mcp]
-    #[arg(long, value_enum)]
-    via: Option<Via>,
+    /// How an agent reaches its servers
+    #[arg(long, value_enum, default_value_t)]
+    via: Via,
     /// Show the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -44,8 +44,7 @@ pub struct Args {
 }
 
 fn client(id: &str) -> Result<Client, String> {
-    let found = Client::ALL.into_iter().find(|client| client.id().eq_ignore_ascii_case(id));
-    found.ok_or_else(|| format!("the agents are {}", Client::ALL.map(Client::id).join(", ")))
+    Client::named(id).ok_or_else(|| format!("the agents are {}", Client::ALL.map(Client::id).join(", ")))
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
@@ -80,7 +79,11 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
             output::note("Nothing was changed, for there is nobody to ask. `skillway setup --yes` carries this out.")
         }
     }
-    if goes_ahead && !json && !plan.parts.is_empty() {
+    // Only the gateway searches.
+    let has_gateway = |part: &Part| {
+        !part.section.ours.is_empty() || matches!(part.entry, EntryChange::Added { .. } | EntryChange::Mended { .. })
+    };
+    if goes_ahead && !json && plan.parts.iter().any(has_gateway) {
         offer_model(context, yes).await?;
     }
     Ok(if plan.parts.is_empty() && !plan.problems.is_empty() {

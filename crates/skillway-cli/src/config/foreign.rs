@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use serde_json::json;
 use skillway::Environment;
 use skillway::format::Problem;
 
-use super::{Config, Source, Sources};
+use super::{Config, Sources};
 use crate::agentskills;
-use crate::clients::{ClientFile, Location};
-use crate::document::{Document, Object, toml};
+use crate::clients::rules::Projects;
+use crate::clients::{ClientFile, Location, ReadOptions};
+use crate::document::{Document, Object};
 
 pub(super) fn is_foreign(path: &Path, text: &str) -> bool {
     let is_codex = || text.parse::<toml_edit::DocumentMut>().is_ok_and(|document| document.contains_key("mcp_servers"));
@@ -22,13 +22,11 @@ pub(super) fn read(sources: &Sources, bytes: Vec<u8>, environment: &Environment)
     if agentskills::is_its_config(document.value()) {
         return agentskills::read(document.value().clone(), path, &sources.here, environment);
     }
-    let file = ClientFile::read(&location, document, &sources.here, environment, None)?;
+    let options = ReadOptions { here: &sources.here, environment, kept_in: None, projects: Projects::AllKnown };
+    let file = ClientFile::read(&location, document, options)?;
     let servers = file.sections.iter().flat_map(|section| &section.servers);
     let servers: Object = servers.map(|server| (server.name.clone(), server.fields.clone().into())).collect();
-    let text = toml::write(&json!({"servers": servers}));
-    let mut config = Config::parse(Source { text: &text, path }, environment, None)?;
-    // Those would be places in a text that nobody has seen.
-    config.problems.iter_mut().for_each(|problem| (problem.line, problem.column) = (None, None));
+    let mut config = Config::of_entries(servers, path, environment)?;
     config.problems.extend(file.sections.iter().flat_map(|section| section.all_problems()));
     Ok(config)
 }

@@ -1,12 +1,17 @@
 //! From files to one config: the user's with a trusted project's on top, or one file alone.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use skillway::format::{Digest, Problem, decode};
+use skillway::limits::DEFAULT_CALL_TIMEOUT;
 use skillway::{Endpoint, Environment};
 
+use super::edit::is_same_name;
+use super::server_rules::{AgentSettings, tighten};
 use super::{Config, Server, Source, foreign, trust};
+use crate::clients::Client;
 use crate::document::{self, read_bounded};
 use crate::places::{Places, folder_in};
 
@@ -35,7 +40,7 @@ impl Sources {
     }
 }
 
-fn text_of(path: &Path, bytes: &[u8]) -> Result<String, Problem> {
+pub(super) fn text_of(path: &Path, bytes: &[u8]) -> Result<String, Problem> {
     Ok(decode(bytes).map_err(|problem| problem.in_file(path))?.into_owned())
 }
 
@@ -108,6 +113,7 @@ impl Config {
             config.problems.extend(top.problems);
             config.broken.extend(top.broken);
             config.unusable.extend(top.unusable);
+            config.rules_only.extend(top.rules_only);
             config.files.extend(top.files);
             config.has_entries |= top.has_entries;
         }
@@ -130,7 +136,18 @@ impl Config {
         }
     }
 
-    fn settled(mut self, sources: &Sources, places: Option<&Places>) -> Self {
+    /// Applies to each server the entries that have only rules, what is set for the agent, and our folders.
+    pub fn settled(mut self, sources: &Sources, places: Option<&Places>) -> Self {
+        self.servers.retain(|server| {
+            server.wrapped_in.is_empty() || !self.unusable.iter().any(|name| is_same_name(name, &server.upstream.name))
+        });
+        for server in &mut self.servers {
+            let name = server.upstream.name.clone();
+            for rules in self.rules_only.iter().filter(|rules| is_same_name(&rules.name, &name)) {
+                rules.apply_to(&mut server.upstream);
+            }
+            server.apply_settings_of(sources.agent.as_deref());
+        }
         for server in self.servers.iter_mut().map(|server| &mut server.upstream) {
             if let Endpoint::Command(launch) = &mut server.endpoint {
                 launch.working_folder.clone_from(&sources.here);
@@ -141,6 +158,28 @@ impl Config {
             server.log = places.map(|places| places.state.join("logs").join(format!("{}.log", server.skill_name())));
         }
         self
+    }
+}
+
+impl Server {
+    /// Applies what `per_agent` has for `agent`. Without an agent, the caller is a shell, which any of them may use.
+    fn apply_settings_of(&mut self, agent: Option<&str>) {
+        let applies = |settings: &&AgentSettings| agent.is_none_or(|agent| settings.agent.eq_ignore_ascii_case(agent));
+        for settings in self.per_agent.iter().filter(applies) {
+            if let Endpoint::Command(launch) = &mut self.upstream.endpoint {
+                launch.inherited_env.extend(settings.pass_env.iter().cloned());
+            }
+            let Some(agent) = agent else {
+                tighten(&mut self.upstream.policy, &settings.limits.policy);
+                continue;
+            };
+            // Our default would cut a call that the agent itself would have waited for.
+            if self.upstream.policy.call_timeout == DEFAULT_CALL_TIMEOUT {
+                let own = Client::named(agent).and_then(Client::default_call_timeout);
+                self.upstream.policy.call_timeout = own.unwrap_or(Duration::MAX);
+            }
+            settings.limits.apply_to(&mut self.upstream);
+        }
     }
 }
 

@@ -5,11 +5,12 @@ use std::path::Path;
 use skillway::format::Problem;
 use skillway::{Endpoint, Launch, Remote, Transport, UpstreamConfig};
 
+use super::server_rules::Limits;
 use super::table::Table;
 
 const OAUTH_KEYS: [&str; 6] =
     ["client_id", "client_secret", "client_metadata_url", "scopes", "callback_port", "private_network"];
-pub(super) const KEYS: [&str; 25] = [
+pub(super) const KEYS: [&str; 26] = [
     "command",
     "args",
     "env",
@@ -30,12 +31,57 @@ pub(super) const KEYS: [&str; 25] = [
     "max_callers",
     "max_calls",
     "agents",
+    "per_agent",
     "trust_skills",
     "url",
     "headers",
     "transport",
     "oauth",
 ];
+
+/// The keys that say how to reach a server.
+pub const ENDPOINT_KEYS: [&str; 10] =
+    ["command", "args", "env", "env_file", "pass_env", "cwd", "url", "headers", "transport", "oauth"];
+
+/// An entry with no command or address. It applies to the wrapped server of its name.
+#[derive(Clone)]
+pub struct RulesOnly {
+    pub name: String,
+    pub is_off: bool,
+    pub problem_if_unused: Problem,
+    pub(super) limits: Limits,
+    /// Its other keys, on a server with no command.
+    pub(super) settings: UpstreamConfig,
+}
+
+impl RulesOnly {
+    /// Whether `table` is such an entry. One with a misspelt `command` is not.
+    pub(super) fn is_in(table: &Table) -> bool {
+        KEYS.iter().any(|key| table.has(key))
+            && !ENDPOINT_KEYS.iter().any(|key| table.has(key))
+            && table.unknown_keys(&KEYS).is_empty()
+    }
+
+    pub(super) fn read(table: &Table) -> Result<Self, Problem> {
+        let complaint =
+            "is missing, and no agent wraps a server of that name; give the program that starts it, or a `url`";
+        Ok(Self {
+            name: table.name().to_owned(),
+            is_off: table.boolean("enabled")? == Some(false),
+            problem_if_unused: table.about(Problem::warning, "config-invalid", "command", complaint),
+            limits: Limits::read(table)?,
+            settings: with_settings(table, Launch::default().into())?,
+        })
+    }
+
+    pub(super) fn apply_to(&self, server: &mut UpstreamConfig) {
+        self.limits.apply_to(server);
+        server.description = self.settings.description.clone().or(server.description.take());
+        server.trust_skills |= self.settings.trust_skills;
+        server.per_caller |= self.settings.per_caller;
+        server.max_calls = server.max_calls.min(self.settings.max_calls);
+    }
+}
 
 fn launch(table: &Table, base: &Path) -> Result<Launch, Problem> {
     let command = table.text("command")?.filter(|command| !command.trim().is_empty());
@@ -81,28 +127,20 @@ pub(super) fn upstream(table: &Table, base: &Path, problems: &mut Vec<Problem>) 
         let kind = if table.has("url") { "url" } else { "command" };
         return Err(table.fault(key, format!("does not go with `{kind}`; remove one of them")));
     }
+    with_settings(table, endpoint)
+}
+
+fn with_settings(table: &Table, endpoint: Endpoint) -> Result<UpstreamConfig, Problem> {
     let mut server = UpstreamConfig::new(table.name(), endpoint);
     server.description = table.text("description")?;
     server.trust_skills = table.boolean("trust_skills")? == Some(true);
-    server.policy.allow = table.patterns("allow")?;
-    server.policy.deny = table.patterns("deny")?.unwrap_or_default();
-    server.policy.pin = table.patterns("pin")?.unwrap_or_default();
-    server.policy.confirm = table.patterns("confirm")?.unwrap_or_default();
+    Limits::read(table)?.apply_to(&mut server);
     server.per_caller = table.boolean("per_caller")? == Some(true);
     if server.per_caller && table.boolean("shared")? == Some(true) {
         return Err(table.fault("per_caller", "does not go with `shared`; remove one of them"));
     }
     server.max_callers = table.limit("max_callers")?.unwrap_or(server.max_callers);
     server.max_calls = table.limit("max_calls")?.unwrap_or(server.max_calls);
-    server.idle_timeout = table.duration("idle_timeout")?.unwrap_or(server.idle_timeout);
-    for (key, timeout) in
-        [("start_timeout", &mut server.start_timeout), ("call_timeout", &mut server.policy.call_timeout)]
-    {
-        *timeout = table.duration(key)?.unwrap_or(*timeout);
-        if timeout.is_zero() {
-            return Err(table.fault(key, "is zero, which leaves no time at all; give a time such as \"10m\""));
-        }
-    }
     Ok(server)
 }
 

@@ -54,7 +54,11 @@ impl Context {
 
     /// What such a hub is made of. A source keeps its key for as long as its entry says the same.
     pub fn parts_of(&self, config: &Config, watched: bool) -> Result<HubBuilder> {
-        let uses_usual_folders = !config.has_entries && self.named_config.is_none() && !self.serves_others;
+        // An agent that had only servers of its own is not to gain the other agents' skills by their move.
+        let has_moved_servers =
+            self.agent.is_some() && config.servers.iter().any(|server| server.wrapped_in.is_empty());
+        let uses_usual_folders =
+            !config.has_entries && !has_moved_servers && self.named_config.is_none() && !self.serves_others;
         let usual = uses_usual_folders
             .then(|| self.agents(config).ok())
             .flatten()
@@ -70,10 +74,10 @@ impl Context {
             hub = hub.encoder(Model::of(places), places.vectors());
         }
         // Servers come first and so keep their names: the user chose those, unlike a skill's.
-        for Server { upstream, shared, file, written, .. } in &config.servers {
+        for server @ Server { upstream, shared, file, .. } in &config.servers {
             let (mut upstream, team) = (upstream.clone(), (self.serves_others, config.http.max_requests_per_caller));
             (upstream.hides_log, upstream.max_calls_per_caller) = team;
-            let key = format!("server {written} {file:?} {team:?}");
+            let key = format!("server {} {file:?} {team:?} {:?}", server.variant(), upstream.description);
             hub = if *shared || self.uses_daemon {
                 let job = self.job(&upstream.name, Work::Index)?;
                 hub.keyed_source(key, Shared::new(upstream, self.environment.clone(), self.places()?.state, job))

@@ -7,6 +7,7 @@ use tokio::sync::Mutex;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use crate::config::agents::Wrapped;
 use crate::context::Context;
 use crate::gateway;
 use crate::live::Live;
@@ -27,6 +28,7 @@ impl Gateway {
         if let Some(open) = &*open {
             bail!("the gateway runs already, at {}; stop it first", open.url);
         }
+        let context = Context { wrapped: Wrapped::NamedByAWorkspace, ..context };
         let (listener, config) = (gateway::listen_locally(address)?, context.config()?);
         let context = Context { serves_others: gateway::has_authentication(&context, &config)?, ..context };
         if !config.http.reach.hosts.is_empty() && !context.serves_others {

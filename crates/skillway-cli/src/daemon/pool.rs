@@ -22,6 +22,8 @@ struct Key {
     instance: Option<String>,
     /// What the entry says.
     written: Digest,
+    /// What the agents' own rules add to that.
+    variant: Digest,
     /// What that comes to in the caller's folder and environment.
     meaning: Digest,
 }
@@ -89,7 +91,7 @@ impl Pool {
     pub async fn run(&self, caller: Arc<dyn Caller>, job: Job) -> Result<CallToolResult, Error> {
         let usage = |message: String| Error::Relayed { kind: ErrorKind::Usage, message };
         let context = job.setting.context(&self.state);
-        let config = context.config().map_err(|error| usage(error.to_string()))?;
+        let config = context.config_for_call(&job.server).map_err(|error| usage(error.to_string()))?;
         let environment = context.environment;
         self.retire(|key| {
             config.files.iter().any(|(file, written)| *file == key.config_file && !written.contains(&key.written))
@@ -104,6 +106,7 @@ impl Pool {
         // One that cannot start goes on all the same, to fail in its hub, where the call is recorded.
         let meaning = server.upstream.endpoint.meaning(&environment, !server.shared).unwrap_or_else(Digest::of);
         let key = Key {
+            variant: server.variant(),
             config_file: server.file,
             server: job.server,
             instance: job.instance,
@@ -132,9 +135,11 @@ impl Pool {
         };
 
         match job.work {
-            Work::Call { tool, arguments, flags, read_only, trace, masked } => {
+            Work::Call { tool, arguments, flags, read_only, trace, plain, confirmed, masked } => {
                 let mut call = ToolCall::new(tool, arguments);
                 (call.flags, call.read_only, call.trace, call.caller) = (flags, read_only, trace, Some(caller));
+                call.plain = plain;
+                call.confirmed = confirmed;
                 let outcome = slot.within(job.filter).call(&slot.skill, call).await;
                 if masked { slot.mask(outcome) } else { outcome }
             }

@@ -17,6 +17,8 @@ use super::pool::Pool;
 use super::socket::{self, Listener};
 use super::wire::{Job, Order, Reply, Request, Status, receive, send};
 use super::{BUILD, Files, REPLACED};
+use crate::config::agents::Wrapped;
+use crate::context::Context;
 use crate::signals;
 
 /// How long the daemon stays with no server running; `SKILLWAY_DAEMON_IDLE` gives other seconds.
@@ -164,7 +166,8 @@ impl Daemon {
             Order::StopServers(servers) => self.pool.stop(&servers).await,
             Order::CloseGateway => self.gateway.close().await,
             Order::OpenGateway { setting, address } => {
-                let opened = self.gateway.open(setting.context(&self.state), &address, self.leaving.child_token());
+                let context = Context { wrapped: Wrapped::NamedByAWorkspace, ..setting.context(&self.state) };
+                let opened = self.gateway.open(context, &address, self.leaving.child_token());
                 if let Err(error) = opened.await {
                     return send(stream, &Reply::Failed { kind: ErrorKind::Failed, message: format!("{error:#}") })
                         .await;

@@ -64,6 +64,7 @@ impl Setting {
             uses_daemon: true,
             serves_http: true,
             serves_others: false,
+            wrapped: crate::config::agents::Wrapped::All,
             places: Some(Places { config_file: file, cache: self.cache, state: state.to_owned() }),
         }
     }
@@ -89,6 +90,8 @@ pub enum Work {
         flags: Option<Vec<String>>,
         read_only: bool,
         trace: JsonObject,
+        plain: bool,
+        confirmed: bool,
         /// Whether the secrets that the server was given are masked in the result.
         masked: bool,
     },
@@ -123,6 +126,8 @@ impl From<ToolCall> for Work {
             flags: call.flags,
             read_only: call.read_only,
             trace: call.trace,
+            plain: call.plain,
+            confirmed: call.confirmed,
             masked: false,
         }
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use skillway::format::Problem;
 
 use super::{Merger, Outcome, has_consent};
-use crate::clients::rules::Effect;
+use crate::clients::rules::{Effect, Scope};
 use crate::clients::{ClientFile, Found, Section};
 use crate::config::edit::Editor;
 use crate::config::secrets::{describe, literal_secret};
@@ -34,7 +34,7 @@ pub fn adopt(editor: &mut Editor, files: &[ClientFile], yes: bool) -> Adopted {
     let is_wanted = |section: &&Section| !is_project || section.location.named || section.location.project.is_some();
     for section in files.iter().flat_map(|file| &file.sections).filter(is_wanted) {
         let file = &section.location.path;
-        if !has_consent(section, yes) {
+        if !has_consent(&section.location, section.servers.iter(), yes) {
             let message = format!(
                 "came with this project, so its {} left out; name the file, or give --yes",
                 if section.servers.len() == 1 { "server was" } else { "servers were" }
@@ -43,7 +43,7 @@ pub fn adopt(editor: &mut Editor, files: &[ClientFile], yes: bool) -> Adopted {
             continue;
         }
         problems.extend(section.all_problems());
-        if !section.unread_rules.is_empty() && !section.servers.is_empty() {
+        if !section.rules.problems.is_empty() && !section.servers.is_empty() {
             let message = "its servers were left out, for rules that may guard them cannot be read; mend those first";
             problems.push(Problem::error("config-rule-lost", message).in_file(file));
             is_refused = true;
@@ -60,7 +60,14 @@ pub fn adopt(editor: &mut Editor, files: &[ClientFile], yes: bool) -> Adopted {
                 continue;
             }
             problems.extend(lost_rules(found));
-            let (name, outcome) = merger.merge(editor.section("servers"), found, section);
+            let (name, outcome) = merger.merge(editor.section("servers"), found, section.client, &section.names());
+            let has_filters = ["allow", "deny", "confirm"].iter().any(|key| found.fields.contains_key(*key));
+            if found.wrapped_as.is_some() && has_filters {
+                let message = format!(
+                    "this agent's filters for `{name}` now also hold wherever a server of that name is wrapped"
+                );
+                problems.push(Problem::warning("config-note", message).in_file(file));
+            }
             servers.push(Imported {
                 name,
                 original_name: found.name.clone(),
@@ -76,8 +83,13 @@ pub fn adopt(editor: &mut Editor, files: &[ClientFile], yes: bool) -> Adopted {
 }
 
 fn lost_rules(found: &Found) -> impl Iterator<Item = Problem> {
-    found.rules.iter().filter(|rule| rule.is_lost_guard()).filter_map(|rule| {
-        let Effect::Lost(reason) = rule.effect else { return None };
+    found.rules.iter().filter_map(|rule| {
+        let reason = match (&rule.effect, rule.scope) {
+            (Effect::Off | Effect::Only(_), Scope::ThisProject | Scope::OtherProject) if !found.is_off() => {
+                "only `serve --agent` applies one project's settings"
+            }
+            _ => rule.why_lost().filter(|_| rule.is_lost_guard())?,
+        };
         let message = format!("`{}` will not hold for `{}` behind Skillway: {reason}", rule.written, found.name);
         Some(Problem::warning("config-rule-lost", message).in_file(&rule.file))
     })

@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::clients::{Found, Section, extend_list};
+use crate::clients::{Client, Found, extend_list};
 use crate::config::edit::is_same_name;
+use crate::config::in_both;
 use crate::document::{Object, members, object_at, spelling, texts};
 
 /// The keys that say which server an entry is.
@@ -36,7 +37,8 @@ pub struct Merger {
     fresh: HashSet<String>,
 }
 
-fn is_same_server(entry: &Value, fields: &Object) -> bool {
+/// Whether an entry of our config starts or reaches the same server as these fields do.
+pub fn is_same_server(entry: &Value, fields: &Object) -> bool {
     let said = |value: &Value| match value {
         Value::Object(map) => (Vec::new(), map.iter().map(|(name, value)| (name.clone(), texts(value))).collect()),
         value => (texts(value), std::collections::BTreeMap::new()),
@@ -44,12 +46,22 @@ fn is_same_server(entry: &Value, fields: &Object) -> bool {
     IDENTITY.iter().all(|key| said(&entry[spelling(entry, key)]) == said(fields.get(*key).unwrap_or_default()))
 }
 
+/// The values that say which server these fields are.
+pub fn identity_of(fields: &Object) -> [Option<&Value>; IDENTITY.len()] {
+    IDENTITY.map(|key| fields.get(key))
+}
+
 impl Merger {
-    /// Returns the key of `found`, which is of `section`, among `servers`.
-    pub fn merge(&mut self, servers: &mut Object, found: &Found, section: &Section) -> (String, Outcome) {
+    /// Returns the key of `found`, among `servers`. `siblings` are the names in its own table of `client`'s file.
+    pub fn merge(
+        &mut self,
+        servers: &mut Object,
+        found: &Found,
+        client: Client,
+        siblings: &[String],
+    ) -> (String, Outcome) {
         // Two alike in one file are meant as two, as with a second browser.
-        let is_siblings =
-            |key: &str| section.servers.iter().any(|other| other.name != found.name && is_same_name(&other.name, key));
+        let is_siblings = |key: &str| siblings.iter().any(|other| *other != found.name && is_same_name(other, key));
         let same = servers
             .iter()
             .filter(|(key, entry)| is_same_server(entry, &found.fields) && (**key == found.name || !is_siblings(key)));
@@ -63,10 +75,19 @@ impl Merger {
             let outcome = if *entry == before { Outcome::Unchanged } else { Outcome::Merged };
             return (key, outcome);
         }
+        // An entry with only rules is waiting for the server of its name.
+        let has_only_rules = |entry: &Value| ["command", "url"].iter().all(|key| entry[spelling(entry, key)].is_null());
+        let waiting = servers.iter_mut().find(|(key, entry)| is_same_name(key, &found.name) && has_only_rules(entry));
+        if let Some((key, entry)) = waiting {
+            let identity = found.fields.iter().filter(|(key, _)| IDENTITY.contains(&key.as_str()));
+            object_at(entry, &[""; 0]).extend(identity.map(|(key, value)| (key.clone(), value.clone())));
+            tighten(entry, &found.fields);
+            return (key.clone(), Outcome::Added);
+        }
         // The end of a long name would be cut from its slug, and a name of no letters has none.
         let stem: String =
             skillway::format::slug(&found.name).unwrap_or_else(|| "server".to_owned()).chars().take(40).collect();
-        let stem = format!("{}-{}", stem.trim_end_matches('-'), section.client.id());
+        let stem = format!("{}-{}", stem.trim_end_matches('-'), client.id());
         let mut names = [found.name.clone(), stem.clone()]
             .into_iter()
             .chain((2..=usize::MAX).map(|number| format!("{stem}-{number}")));
@@ -85,16 +106,9 @@ fn tighten(entry: &mut Value, fields: &Object) {
         match (key.as_str(), entry.get(&own)) {
             ("deny" | "confirm" | "pass_env", _) => extend_list(entry, &own, texts(value)),
             ("allow", Some(allowed)) => {
-                let (ours, theirs) = (texts(allowed), texts(value));
-                let within = |names: &[String], patterns: &[String]| -> Vec<String> {
-                    let is_matched = |name: &&String| {
-                        patterns.iter().any(|pattern| wildmatch::WildMatch::new(pattern).matches(name))
-                    };
-                    names.iter().filter(is_matched).cloned().collect()
-                };
-                if within(&ours, &theirs) != ours {
-                    entry.insert(own.clone(), within(&ours, &theirs).into());
-                    extend_list(entry, &own, within(&theirs, &ours));
+                let both = in_both(&texts(allowed), &texts(value));
+                if both != texts(allowed) {
+                    entry.insert(own, both.into());
                 }
             }
             (_, None) if members(value).next().is_some() || !value.is_object() => _ = entry.insert(own, value.clone()),

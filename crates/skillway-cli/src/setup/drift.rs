@@ -1,16 +1,24 @@
-//! What has happened to the agents' files since setup.
+//! What `setup` remembers of the agents' files, and what has happened to those since.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use skillway::Environment;
 
-use super::{Fate, Plan, rewrite};
-use crate::clients::Client;
+use super::figures::Footprint;
+use super::gateway_obstacles::rules_for;
+use super::moving::field;
+use super::recall::{self, Moved};
+use super::rewrite::NeededVariables;
+use super::{Plan, Way, kept_in};
 use crate::clients::own_entry::is_plain;
+use crate::clients::rules::Effect;
+use crate::clients::{Client, ClientFile, Section};
+use crate::config::agents::{WrappedEntry, WrappedRecord};
 use crate::config::edit::Editor;
 use crate::context::Context;
-use crate::document::at;
+use crate::document::{at, texts};
 use crate::{import, stored};
 
 /// What setup has seen.
@@ -19,6 +27,18 @@ pub(super) struct Seen {
     clients: Vec<String>,
     /// The servers that it left where they were, each after its file.
     left: Vec<(PathBuf, String)>,
+    /// What each server held when it was tried, after its agent and its name.
+    #[serde(default)]
+    footprints: Vec<(String, String, Footprint)>,
+}
+
+impl Seen {
+    pub fn footprint_of(&self, client: Client, server: &str) -> Option<Footprint> {
+        self.footprints
+            .iter()
+            .find(|(agent, name, _)| agent == client.id() && name == server)
+            .map(|(.., footprint)| *footprint)
+    }
 }
 
 fn file(state: &Path) -> PathBuf {
@@ -30,71 +50,139 @@ pub(super) fn seen(context: &Context) -> Result<Seen> {
 }
 
 pub(super) fn remember(mut seen: Seen, plan: &Plan, context: &Context) -> Result<()> {
+    let state = context.places()?.state;
+    let mut wrapped: WrappedRecord = stored::read(&WrappedRecord::file(&state))?.unwrap_or_default();
     for part in &plan.parts {
-        let (path, servers) = (&part.section.location.path, &part.section.servers);
-        seen.clients.push(part.section.client.id().to_owned());
-        seen.left.retain(|(left_in, name)| left_in != path || part.moving().all(|(found, _)| found.name != *name));
-        let left =
-            servers.iter().zip(&part.fates).filter(|(found, fate)| matches!(fate, Fate::Stays(_)) && !found.is_off());
-        seen.left.extend(left.map(|(found, _)| (path.clone(), found.name.clone())));
+        let path = &part.section.location.path;
+        let agent = part.section.client.id();
+        seen.clients.push(agent.to_owned());
+        for server in &part.servers {
+            let name = &server.found.name;
+            seen.left.retain(|(left_in, left)| left_in != path || left != name);
+            seen.left
+                .extend((server.way == Way::Direct && !server.found.is_off()).then(|| (path.clone(), name.clone())));
+            if let Some(footprint) = server.tried.as_ref().and_then(|tried| tried.footprint) {
+                seen.footprints.retain(|(own_agent, own_name, _)| own_agent != agent || own_name != name);
+                seen.footprints.push((agent.to_owned(), name.clone(), footprint));
+            }
+            // A settled server may be one that the user has not agreed to.
+            if server.way == Way::Wrapped && !server.is_settled {
+                let entry = WrappedEntry::of(path, &server.found);
+                wrapped.entries.retain(|known| known.file != entry.file || known.name != entry.name);
+                wrapped.entries.push(entry);
+            }
+        }
     }
     seen.clients.sort();
     seen.clients.dedup();
     seen.left.sort();
-    seen.left.dedup();
-    stored::write(&file(&context.places()?.state), &seen)
+    if !wrapped.entries.is_empty() {
+        stored::write(&WrappedRecord::file(&state), &wrapped)?;
+    }
+    stored::write(&file(&state), &seen)
 }
 
 pub(super) fn forget(state: &Path) {
     _ = stored::remove(&file(state));
+    _ = stored::remove(&WrappedRecord::file(state));
 }
 
 /// What another `setup` would mend, for each agent that uses Skillway; and, for no agent in particular, the files that cannot be read.
-pub fn findings(context: &Context) -> Result<Vec<(Option<Client>, String)>> {
+pub async fn findings(context: &Context) -> Result<Vec<(Option<Client>, String)>> {
     let seen = seen(context)?;
-    let (files, unread) = import::read(context, &[], |_| None)?;
+    let (files, unread) = import::read(context, &[], |location| kept_in(location, context).map(Into::into))?;
     let editors = [Editor::open(context, false)?, Editor::open_or_untrusted(context)?];
     let sections = || files.iter().flat_map(|file| file.sections.iter().map(move |section| (file, section)));
     let uses_us = |client: Client| {
+        let has_ours = |section: &Section| {
+            !section.ours.is_empty() || section.servers.iter().any(|found| found.wrapped_as.is_some())
+        };
         seen.clients.iter().any(|id| id == client.id())
-            || sections().any(|(_, section)| section.client == client && !section.ours.is_empty())
+            || sections().any(|(_, section)| section.client == client && has_ours(section))
     };
     let mut findings = Vec::new();
-    for (file, section) in sections().filter(|(_, section)| uses_us(section.client)) {
-        let (client, path) = (section.client, &section.location.path);
-        for found in section
-            .servers
-            .iter()
-            .filter(|found| !found.is_off() && !seen.left.contains(&(path.clone(), found.name.clone())))
-        {
-            findings.push((
-                client,
-                format!(
-                    "{} has the server `{}`, which is not behind Skillway; `skillway setup` moves it",
-                    path.display(),
-                    found.name
-                ),
-            ));
+    let used: Vec<_> = sections().filter(|(_, section)| uses_us(section.client)).collect();
+    for (file, section) in used {
+        let scope = usize::from(section.location.project.is_some());
+        let mut messages = of_own_servers(section, &seen);
+        for moved in recall::moved(section, &file.document, &editors[scope], context).await? {
+            messages.extend(of_moved_server(&moved, section, &editors[scope]));
         }
-        for guard in editors.iter().flat_map(|editor| rewrite::late_guards(editor, section)) {
-            let (server, key, tools) = (guard.server, guard.key, guard.tools.join(", "));
-            findings.push((client, format!("a rule for {tools} of `{server}` does not hold behind Skillway; `skillway setup` adds it to `{key}`")));
+        messages.extend(missing_variables(file, section, &editors[..=scope], context));
+        findings.extend(messages.into_iter().map(|message| (Some(section.client), message)));
+    }
+    findings.extend(unread.iter().map(|problem| (None, problem.to_string())));
+    Ok(findings)
+}
+
+fn of_own_servers(section: &Section, seen: &Seen) -> Vec<String> {
+    let path = &section.location.path;
+    let findings = section.servers.iter().filter(|found| !found.is_off()).filter_map(|found| {
+        let name = &found.name;
+        let by_command = found.rules.iter().find(|rule| rule.effect == Effect::ByCommand);
+        match (&found.wrapped_as, by_command) {
+            (Some(_), Some(rule)) => {
+                Some(format!("`{name}` is wrapped, and {rule} depends on its own command; `skillway setup` unwraps it"))
+            }
+            (None, None) if found.is_local() && !seen.left.contains(&(path.clone(), name.clone())) => Some(format!(
+                "{} has the server `{name}`, which is not behind Skillway; `skillway setup` puts it there",
+                path.display()
+            )),
+            _ => None,
         }
-        let entries = section.ours.iter().map(|name| &at(file.document.value(), &section.keys)[name]);
-        for entry in entries.filter(|entry| is_plain(entry, client) && !client.passes_its_variables()) {
-            let mut missing =
-                rewrite::needed(&editors[..=usize::from(section.location.project.is_some())], client, context);
-            missing.retain(|name| !entry.to_string().contains(&format!("\"{name}\"")));
+    });
+    findings.collect()
+}
+
+/// Each guard or freedom that a server has lost by its move.
+fn of_moved_server(moved: &Moved, section: &Section, editor: &Editor) -> Vec<String> {
+    let name = &moved.found.name;
+    let mut lost = moved.lost.clone();
+    if moved.is_of_first_release {
+        let allowed = rules_for(section, &moved.found, None).into_iter().filter(|rule| rule.effect == Effect::Allow);
+        lost.extend(allowed.map(|rule| format!("has an allow rule, {rule}, which no longer matches")));
+        let entry =
+            editor.entries("servers").find(|(key, _)| **key == moved.key).map(|(_, entry)| entry).unwrap_or_default();
+        let has_filters = ["allow", "deny", "confirm"].iter().any(|key| !field(entry, key).is_null());
+        if has_filters && texts(field(entry, "agents")).len() > 1 {
+            lost.push("is bound by the filters of every agent that has it".to_owned());
+        }
+        if section.client == Client::Gemini && texts(field(entry, "pass_env")) == ["*"] {
+            lost.push("sees the variables that are meant for the agent's other servers".to_owned());
+        }
+        if lost.is_empty() {
+            lost.push("was moved there by an earlier version, which did not choose a way for each agent".to_owned());
+        }
+    }
+    let remedy = if moved.has_backup {
+        "`skillway setup` mends that"
+    } else {
+        "put it back into the agent's own config, and run `skillway setup`"
+    };
+    lost.iter().map(|lost| format!("`{name}` is in Skillway's config, but it {lost}; {remedy}")).collect()
+}
+
+fn missing_variables(file: &ClientFile, section: &Section, editors: &[Editor], context: &Context) -> Vec<String> {
+    let client = section.client;
+    let entries = section.ours.iter().map(|name| &at(file.document.value(), &section.keys)[name]);
+    let findings =
+        entries.filter(|entry| is_plain(entry, client) && !client.passes_its_variables()).filter_map(|entry| {
+            let needed = NeededVariables::of(editors, client, context);
+            let is_given = |name: &String| {
+                [name.clone(), Environment::private_name(name)]
+                    .iter()
+                    .any(|name| entry.to_string().contains(&format!("\"{name}\"")))
+            };
+            let missing: Vec<String> =
+                needed.referenced.into_iter().chain(needed.inherited).filter(|name| !is_given(name)).collect();
             let remedy = if client == Client::ClaudeDesktop {
                 "set that in the entry's `env`"
             } else {
                 "`skillway setup` mends that"
             };
-            findings.extend((!missing.is_empty()).then(|| {
-                (client, format!("{} does not give Skillway {}; {remedy}", path.display(), missing.join(", ")))
-            }));
-        }
-    }
-    let drifted = findings.into_iter().map(|(client, message)| (Some(client), message));
-    Ok(drifted.chain(unread.iter().map(|problem| (None, problem.to_string()))).collect())
+            (!missing.is_empty()).then(|| {
+                format!("{} does not give Skillway {}; {remedy}", section.location.path.display(), missing.join(", "))
+            })
+        });
+    findings.collect()
 }

@@ -84,7 +84,8 @@ pub fn apply(plan: &Plan, context: &Context) -> Result<PathBuf> {
     let write = || {
         documents.iter().try_for_each(|(editor, document)| editor.map_or(Ok(()), |editor| editor.write(document)))?;
         plan.installs.iter().try_for_each(|(skill, place)| shelves.put(skill, place, false).map(drop))?;
-        documents.iter().filter(|(editor, _)| editor.is_none()).try_for_each(|(_, document)| Ok(document.save()?))
+        documents.iter().filter(|(editor, _)| editor.is_none()).try_for_each(|(_, document)| document.save())?;
+        plan.uninstalls.iter().try_for_each(|place| shelves.remove(place, false))
     };
     write().map_err(|error: anyhow::Error| {
         anyhow::anyhow!("{error:#}. Setup stopped there; `skillway setup --undo` takes back the rest")
@@ -96,6 +97,41 @@ fn folders(state: &Path) -> Vec<PathBuf> {
     let mut all: Vec<PathBuf> = runs(state).read_dir().into_iter().flatten().flatten().map(|run| run.path()).collect();
     all.sort();
     all
+}
+
+/// One file as a run found it, and as that run left it.
+pub(super) struct Backup {
+    pub before: Document,
+    pub after: Document,
+}
+
+fn journals(context: &Context) -> Result<Vec<(PathBuf, Journal)>> {
+    let runs = folders(&context.places()?.state).into_iter().rev().filter(|folder| folder.is_dir());
+    let read = runs.map(|folder| Ok(stored::read(&folder.join(JOURNAL))?.map(|journal| (folder, journal))));
+    read.filter_map(Result::transpose).collect()
+}
+
+/// The copies of the file at `path` from each run that wrote it, the last run first. A damaged copy is left out.
+pub(super) fn backups_of(path: &Path, context: &Context) -> Result<Vec<Backup>> {
+    let mut backups = Vec::new();
+    for (folder, journal) in journals(context)? {
+        let copy = |name: Option<&String>| {
+            let bytes = name.map(|name| std::fs::read(folder.join(name))).transpose().ok()?;
+            Document::of(path, bytes).ok()
+        };
+        let own = journal.files.iter().filter(|file| file.path == path);
+        backups.extend(
+            own.filter_map(|file| {
+                Some(Backup { before: copy(file.before.as_ref())?, after: copy(Some(&file.after))? })
+            }),
+        );
+    }
+    Ok(backups)
+}
+
+/// The folders of the skills that any run has added.
+pub(super) fn installed_skills(context: &Context) -> Result<Vec<PathBuf>> {
+    Ok(journals(context)?.into_iter().flat_map(|(_, journal)| journal.installs).collect())
 }
 
 /// What became of one file or folder.

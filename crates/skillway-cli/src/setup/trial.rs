@@ -1,184 +1,142 @@
-//! Starting each server as it would be configured, for only one that works may move.
+//! Starting each server once, as its agent would, to learn its tools and its memory.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::path::Path;
 
 use anyhow::Result;
 use futures::StreamExt;
-use futures::stream::FuturesUnordered;
-use skillway::{Entry, Error, Hub};
-use wildmatch::WildMatch;
+use skillway::{Error, Upstream, UpstreamConfig, shorten};
 
-use super::{Fate, Options, Part, Plan, Via};
-use crate::clients::Found;
-use crate::clients::rules::normalised;
-use crate::config::Config;
+use super::{Options, Part, Tried, Via, footprint};
+use crate::clients::{Client, Found};
+use crate::config::agents::as_direct_server;
+use crate::config::edit::Editor;
 use crate::context::Context;
-use crate::install::{self, Shelves, Style};
 use crate::output::{self, count};
-use crate::places::Places;
-use crate::{terminal, tokens};
+use crate::terminal;
 
-/// Tries the servers that are to move; all of them if it `is_first`, and else those that changed.
-/// Returns whether the plan stood the trial as it was.
-pub(super) async fn run(
-    plan: &mut Plan,
-    context: &Context,
-    places: &Places,
-    options: &Options,
-    is_first: bool,
-) -> Result<bool> {
-    let mut stands = true;
-    plan.installs.clear();
-    // A project's server may hide the user's of its name, so each config is tried by itself.
-    for in_project in [false, true] {
-        let config = plan.config(context, places, None, in_project)?;
-        let moving = plan.parts.iter().filter(|part| part.is_projects() == in_project).flat_map(Part::moving);
-        let skill = |key: &str| {
-            config.servers.iter().find(|server| server.upstream.name == key).map(|server| server.upstream.skill_name())
-        };
-        let skills: BTreeMap<String, String> =
-            moving.map(|(_, key)| (key.to_owned(), skill(key).unwrap_or_else(|| key.to_owned()))).collect();
-        if skills.is_empty() {
-            continue;
-        }
-        let hub = context.hub_of(&config, false)?;
-        let mut outcomes = index(&hub, &skills, is_first).await;
-        for part in plan.parts.iter_mut().filter(|part| part.is_projects() == in_project) {
-            for (found, fate) in part.section.servers.iter_mut().zip(&mut part.fates) {
-                let Fate::Moves { key, tools, tokens } = fate else { continue };
-                let (file, Some(outcome)) = (&part.section.location.path, outcomes.get_mut(key)) else { continue };
-                if matches!(outcome, Err(Error::LoginNeeded { .. })) && !options.dry_run && log_in(file, &found.name) {
-                    *outcome = hub.refresh(&skills[key]).await;
+/// Servers that are started at once. Each can take 200 MB and seconds of CPU.
+const AT_ONCE: usize = 6;
+
+/// Why a server cannot be started from here, though it may well work in its agent.
+pub(super) fn why_untried(found: &Found, client: Client, context: &Context) -> Option<String> {
+    let unset = found.stand_ins.iter().find(|(name, _)| context.environment.get(name).is_none());
+    let lacks_input = unset.filter(|_| client == Client::VsCode).map(|(name, written)| {
+        format!("it takes a value from {written}; set the variable {name} to it, and run setup again")
+    });
+    found.loss.as_ref().map(|loss| format!("it {loss}")).or(lacks_input)
+}
+
+/// Tries each server whose way is still open. One that fails is left as it is.
+pub(super) async fn run(parts: &mut [Part], editors: &[Editor; 2], context: &Context, options: &Options) -> Result<()> {
+    let sources = context.sources()?;
+    let places = context.places()?;
+    // A server that several agents have is started once.
+    let mut servers: HashMap<String, UpstreamConfig> = HashMap::new();
+    let mut keys = Vec::new();
+    for (part_index, part) in parts.iter_mut().enumerate() {
+        let client = part.section.client;
+        let base = editors[part.scope()].path();
+        for (index, server) in part.servers.iter_mut().enumerate() {
+            if server.is_settled || why_untried(&server.found, client, context).is_some() {
+                continue;
+            }
+            match as_direct_server(&server.found, client, base, &sources, &context.environment, &places) {
+                Ok(mut config) => {
+                    config.log = None;
+                    let meaning = config.endpoint.meaning(&context.environment, true).map(|digest| digest.hex());
+                    let key =
+                        format!("{meaning:?} {base:?} {:?}", crate::import::identity_of(&server.found.own_fields));
+                    servers.entry(key.clone()).or_insert(config);
+                    keys.push((part_index, index, key));
                 }
-                match outcome {
-                    Ok(entry) => {
-                        (*tools, *tokens) = (entry.tools().len(), tokens::direct(entry.tools()));
-                        stands &= !guard_real_names(found, entry);
-                    }
-                    Err(error) => (*fate, stands) = (Fate::Stays(reason(error, file, found)), false),
+                Err(problem) => {
+                    server.settle(server.as_written(), format!("its entry has a fault: {}", problem.message))
                 }
             }
         }
-        let placed = if stands { place_skills(plan, context, &hub, &skills, in_project).await } else { Ok(false) };
-        hub.close().await;
-        stands &= placed?;
     }
-    Ok(stands)
+
+    let mut outcomes = try_all(&servers, context).await;
+    for (part_index, index, key) in keys {
+        let part = &mut parts[part_index];
+        let file = &part.section.location.path;
+        let server = &mut part.servers[index];
+        let needs_login = match &outcomes[&key] {
+            Ok(tried) => tried.may_ask_for_login,
+            Err(error) => matches!(error, Error::LoginNeeded { .. }),
+        };
+        if needs_login
+            && matches!(options.via, Via::Mcp | Via::Skills)
+            && !options.dry_run
+            && log_in(file, &server.found.name)
+        {
+            outcomes.insert(key.clone(), try_one(&servers[&key], context).await);
+        }
+        match &outcomes[&key] {
+            Ok(tried) => server.tried = Some(tried.clone()),
+            Err(error) => server.settle(server.as_written(), why_failed(error, file, &server.found, options.via)),
+        }
+    }
+    Ok(())
 }
 
-async fn index(
-    hub: &Hub,
-    skills: &BTreeMap<String, String>,
-    afresh: bool,
-) -> HashMap<String, Result<Arc<Entry>, Error>> {
-    if afresh {
-        output::progress(format_args!("Starting {} to list the tools…", count(skills.len(), "server")));
+async fn try_all(
+    servers: &HashMap<String, UpstreamConfig>,
+    context: &Context,
+) -> HashMap<String, Result<Tried, Error>> {
+    if !servers.is_empty() {
+        output::progress(format_args!("Starting {} to list the tools…", count(servers.len(), "server")));
     }
-    let attempt = async |(key, skill): (&String, &String)| match hub
-        .catalog()
-        .await
-        .get(skill)
-        .filter(|entry| entry.is_indexed() && !afresh)
-    {
-        Some(entry) => (key.clone(), Ok(entry.clone())),
-        None => (key.clone(), hub.refresh(skill).await),
-    };
-    let mut pending: FuturesUnordered<_> = skills.iter().map(attempt).collect();
+    let attempts: Vec<_> = servers.iter().map(async |(key, config)| (key, try_one(config, context).await)).collect();
+    let mut attempts = futures::stream::iter(attempts).buffer_unordered(AT_ONCE);
     let mut outcomes = HashMap::new();
-    while let Some((key, outcome)) = pending.next().await {
-        if afresh {
-            let said =
-                outcome.as_ref().map_or_else(|_| "failed".to_owned(), |entry| count(entry.tools().len(), "tool"));
-            output::progress(format_args!("  [{}/{}] {key}: {said}", outcomes.len() + 1, skills.len()));
-        }
-        outcomes.insert(key, outcome);
+    while let Some((key, outcome)) = attempts.next().await {
+        let said =
+            outcome.as_ref().map_or_else(|_| "failed".to_owned(), |tried| count(tried.overview.tools.len(), "tool"));
+        output::progress(format_args!("  [{}/{}] {}: {said}", outcomes.len() + 1, servers.len(), servers[key].name));
+        outcomes.insert(key.clone(), outcome);
     }
     outcomes
 }
 
+async fn try_one(config: &UpstreamConfig, context: &Context) -> Result<Tried, Error> {
+    let upstream = Upstream::new(config.clone(), context.environment.clone());
+    let mut footprint = None;
+    let overview = upstream.examine(|process| footprint = footprint::of_group(process)).await;
+    skillway::Source::close(&upstream).await;
+    Ok(Tried { overview: overview?, footprint, may_ask_for_login: upstream.may_ask_for_login().await })
+}
+
 /// A login reads standard input for as long as it lives, so it gets a process of its own.
-fn log_in(file: &std::path::Path, server: &str) -> bool {
+fn log_in(file: &Path, server: &str) -> bool {
     let login = |program| {
-        std::process::Command::new(program)
-            .arg("--config")
-            .arg(file)
-            .args(["login", "--", server])
-            .stdout(std::io::stderr())
-            .status()
+        let mut command = std::process::Command::new(program);
+        command.arg("--config").arg(file).args(["login", "--", server]).stdout(std::io::stderr()).status()
     };
     terminal::agrees(&format!("`{server}` needs a login. Log in now?"))
         && std::env::current_exe().and_then(login).is_ok_and(|status| status.success())
 }
 
-fn reason(error: &Error, file: &std::path::Path, found: &Found) -> String {
+pub(super) fn login_advice(file: &Path, found: &Found) -> String {
+    format!("it needs a login; run `skillway --config {file:?} login {:?}`, and then setup again", found.name)
+}
+
+fn why_failed(error: &Error, file: &Path, found: &Found, via: Via) -> String {
     let reason = match error {
-        Error::LoginNeeded { .. } => {
-            format!("it needs a login; run `skillway --config {file:?} login {:?}`, and then setup again", found.name)
+        Error::LoginNeeded { .. } if matches!(via, Via::Auto | Via::Wrap) => {
+            "it is a remote server, and the agent has its login".to_owned()
         }
-        Error::Start { reason, .. } => format!("it did not start: {reason}"),
+        Error::LoginNeeded { .. } => login_advice(file, found),
+        // A log may be a whole traceback, of which the last line says most.
+        Error::Start { reason, .. } => match reason.trim_end().split_once('\n') {
+            Some((cause, log)) => {
+                let last_line = shorten(log.rsplit('\n').next().unwrap_or_default(), 200);
+                format!("it did not start: {cause} … {last_line}\n`skillway --config {file:?} doctor` shows more.")
+            }
+            None => format!("it did not start: {reason}"),
+        },
         error => error.to_string(),
     };
     found.notes.iter().fold(reason, |reason, note| format!("{reason}\nIt {note}."))
-}
-
-/// An agent's rule names `a.b` as `a_b`, which matches nothing here. Returns whether any did.
-fn guard_real_names(found: &mut Found, entry: &Entry) -> bool {
-    let mut has_grown = false;
-    for key in ["deny", "confirm"].into_iter().filter(|_| !found.rules.is_empty()).collect::<Vec<_>>() {
-        let patterns = found.list(key);
-        let is_matched = |name: &str| patterns.iter().any(|pattern| WildMatch::new(pattern).matches(name));
-        let names = entry.tools().iter().map(|tool| tool.name.to_string());
-        let missed: Vec<String> = names.filter(|name| !is_matched(name) && is_matched(&normalised(name))).collect();
-        has_grown |= !missed.is_empty();
-        crate::clients::extend_list(&mut found.fields, key, missed);
-    }
-    has_grown
-}
-
-/// Plans a generated skill for each server of an agent that is to get those. Returns whether all have a place.
-async fn place_skills(
-    plan: &mut Plan,
-    context: &Context,
-    hub: &Hub,
-    skills: &BTreeMap<String, String>,
-    in_project: bool,
-) -> Result<bool> {
-    let (agents, shelves) = (context.agents(&Config::default())?, Shelves::new(context)?);
-    let mut stands = true;
-    for (key, skill) in skills {
-        let wants = |part: &Part| {
-            part.via == Via::Skills && part.is_projects() == in_project && part.moving().any(|(_, moved)| moved == key)
-        };
-        let chosen: Vec<_> = plan
-            .parts
-            .iter()
-            .filter(|part| wants(part))
-            .filter_map(|part| agents.get(part.section.client.id()))
-            .collect();
-        if chosen.is_empty() {
-            continue;
-        }
-        let placed = async {
-            let name = hub.catalog().await.resolve(skill)?.name().to_owned();
-            let skill = install::generate(context, hub, &name, &Style::default()).await?;
-            let places = install::places_for(&skill, &chosen, &agents, in_project.then_some(&*context.here))?;
-            let changes = places
-                .into_iter()
-                .map(|(folder, _)| Ok((shelves.check(&skill, &folder)?, folder)))
-                .collect::<Result<Vec<_>>>()?;
-            let changed = changes.into_iter().filter(|(change, _)| *change != install::Change::Unchanged);
-            anyhow::Ok(changed.map(|(_, folder)| (skill.clone(), folder)).collect::<Vec<_>>())
-        };
-        match placed.await {
-            Ok(installs) => plan.installs.extend(installs),
-            Err(error) => {
-                let fates = plan.parts.iter_mut().filter(|part| wants(part)).flat_map(|part| &mut part.fates);
-                for fate in fates.filter(|fate| matches!(fate, Fate::Moves { key: moved, .. } if moved == key)) {
-                    (*fate, stands) = (Fate::Stays(format!("{error:#}")), false);
-                }
-            }
-        }
-    }
-    Ok(stands)
 }

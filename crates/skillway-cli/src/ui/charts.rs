@@ -24,7 +24,7 @@ pub(super) fn costs(servers: &[Cost], most: usize) -> Markup {
                         rect.direct y="2" height="10" rx="2" width=(width(direct)) {}
                         rect.ours y="15" height="10" rx="2" width=(width(server.idle)) {}
                     }
-                    span { span { (grouped(direct)) span.hidden { " directly, " } } strong { (grouped(server.idle)) span.hidden { " behind Skillway" } } }
+                    span { span { (grouped(direct)) span.hidden { " as schemas, " } } strong { (grouped(server.idle)) span.hidden { " behind the gateway" } } }
                 }
             }
         }
@@ -32,7 +32,7 @@ pub(super) fn costs(servers: &[Cost], most: usize) -> Markup {
 }
 
 pub(super) fn costs_legend() -> Markup {
-    legend(&[("direct", "Connected directly"), ("ours", "Behind Skillway")])
+    legend(&[("direct", "Its schemas"), ("ours", "Behind the gateway")])
 }
 
 /// One span of time.

@@ -15,15 +15,22 @@ pub(super) struct Written {
     /// By their names in lower case. It has secrets.
     pub fields: Object,
     pub is_project: bool,
+    /// Whether it is a server that an agent wraps. Our config then has only its rules, or nothing.
+    pub is_wrapped: bool,
 }
 
 impl Written {
     fn of(editor: &Editor, section: &str) -> Vec<Self> {
         let entry = |(key, entry): (&String, &Value)| {
             let fields = members(entry).map(|(name, value)| (name.to_lowercase(), value.clone())).collect();
-            Self { key: key.clone(), fields, is_project: editor.is_project }
+            Self { key: key.clone(), fields, is_project: editor.is_project, is_wrapped: false }
         };
         editor.entries(section).map(entry).collect()
+    }
+
+    /// An entry that no file of ours has.
+    fn empty(key: &str) -> Self {
+        Self { key: key.to_owned(), fields: Object::new(), is_project: false, is_wrapped: false }
     }
 
     pub fn get(&self, field: &str) -> &Value {
@@ -97,13 +104,19 @@ impl Request<'_> {
             Err(_) => {
                 let servers =
                     self.config.servers.iter().map(|server| &server.upstream.name).filter(|_| section == "servers");
-                servers.map(|key| Written { key: key.clone(), fields: Object::new(), is_project: false }).collect()
+                servers.map(|key| Written::empty(key)).collect()
             }
         };
         let hiding = all.len();
         for entry in own {
             if all[..hiding].iter().all(|other| !is_same_name(&other.key, &entry.key)) {
                 all.push(entry);
+            }
+        }
+        for name in self.config.wrapped_names.iter().filter(|_| section == "servers") {
+            match all.iter_mut().find(|entry| is_same_name(&entry.key, name)) {
+                Some(entry) => entry.is_wrapped = true,
+                None => all.push(Written { is_wrapped: true, ..Written::empty(name) }),
             }
         }
         all.sort_by_key(|entry| entry.key.to_lowercase());
@@ -146,8 +159,12 @@ impl Request<'_> {
         let found = self.entry(section)?;
         let mut editor = Editor::open(self.context, found.is_project)?;
         let entry = Written::of(&editor, section).into_iter().find(|entry| entry.key == found.key);
+        let entry = entry.or_else(|| found.is_wrapped.then(|| Written::empty(&found.key)));
         let entry = entry.ok_or_else(|| editor.missing(&[section], &found.key))?;
         editor.set(section, &entry.key, change(&entry)?)?;
+        if found.is_wrapped {
+            editor.section(section).retain(|key, rules| *key != entry.key || members(rules).next().is_some());
+        }
         self.save(&editor).await.map(|()| entry)
     }
 

@@ -30,7 +30,7 @@ pub(super) async fn show(request: &Request<'_>) -> Result<Shown> {
         }
         "/" => overview::page(request).await,
         "/tokens" => overview::tokens(request).await,
-        "/attention" => overview::attention(request),
+        "/attention" => overview::attention(request).await,
         "/servers" => servers::page(request).await,
         "/servers/new" => Ok(server_form::new_page()),
         "/server" => server::page(request).await,

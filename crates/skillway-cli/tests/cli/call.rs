@@ -86,14 +86,15 @@ fn a_tools_error_exits_1_and_structured_content_is_printed_once() {
 }
 
 #[test]
-fn long_text_and_images_become_files() {
+fn a_pipe_gets_the_whole_text_and_a_preview_puts_it_in_a_file() {
     let home = with_server(Script::default(), "");
     let long = "é123456789".repeat(3000);
     let result = json!({"content": [{"type": "image", "data": "iVBORw==", "mimeType": "image/png"}, {"type": "text", "text": long}]});
-    let output = reply(&home, &[], result.clone());
+    let output = reply(&home, &["--preview"], result.clone());
     let paths: Vec<&str> = output.stdout.split([' ', '\n', ']']).filter_map(|word| word.strip_prefix("~/")).collect();
     assert!(output.stdout.chars().count() < 10_300 && paths[1].ends_with(".png"), "{paths:?}");
     assert_eq!((home.read(paths[0]), std::fs::read(home.path(paths[1])).unwrap()), (long.clone(), b"\x89PNG".to_vec()));
+    assert!(reply(&home, &[], result.clone()).stdout.starts_with(&long));
     assert!(reply(&home, &["--full"], result).stdout.starts_with(&long));
 }
 

@@ -1,6 +1,7 @@
 //! What a release has stored opens in every later one, and what a later one has stored is left alone.
 //!
 //! Each folder of `tests/cases/formats` is a home as one version of the formats wrote it. A sample is never changed.
+//! `1-agents` has four agents as the `setup` of version 1 left them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,6 +10,7 @@ use serde_json::json;
 use skillway::format::Digest;
 use skillway_testkit::{Client, Era, Guard, Home, Output, Script, Shelf, Site, program, text};
 
+use crate::setup::as_agent;
 use crate::{each, files_under, listening, parsed, publish, stock};
 
 /// A home with what a sample relies on and does not hold: its servers.
@@ -17,7 +19,7 @@ struct World {
     site: Site,
 }
 
-fn sample(version: u32) -> PathBuf {
+fn sample(version: impl std::fmt::Display) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/cases/formats/{version}"))
 }
 
@@ -30,11 +32,11 @@ impl World {
         let (home, mut shelf) = (Home::default(), Shelf::default());
         publish(&mut shelf, "skill://acme/pdf", "Fill the form.", &[("more.md", "Use ink.")]);
         home.rewrite_script("docs", stock(&home, "docs", &shelf));
-        ["notes", "kept"].into_iter().for_each(|name| home.rewrite_script(name, Script::default()));
+        ["notes", "kept", "db", "tides"].into_iter().for_each(|name| home.rewrite_script(name, Script::default()));
         Self { site: Site::start(&home, "s", Guard::OAuth), home }
     }
 
-    fn of(version: u32) -> Self {
+    fn of(version: impl std::fmt::Display) -> Self {
         let world = Self::new();
         world.site.state().generation = 1;
         world.copy(&sample(version), &world.home.path(""), |[own, blank]| [blank, own]);
@@ -52,6 +54,7 @@ impl World {
             (hash("work"), "@WORK@"),
             (hash(".claude/skills/docs"), "@INSTALLED@"),
             (hash("out/docs"), "@EXPORTED@"),
+            (hash(".pi/agent/skills/tides-pi"), "@IN_PI@"),
         ];
         let names = names.map(|(own, blank)| order([own, blank.to_owned()]));
         let fill = |text: &str| names.iter().fold(text.to_owned(), |text, [old, new]| text.replace(old, new));
@@ -67,7 +70,7 @@ impl World {
     fn run_in(&self, folder: &str, line: &str) -> Output {
         let path = std::env::join_paths([programs(), "/usr/bin".into(), "/bin".into()]).unwrap();
         let mut command = self.home.command("skillway", &line.split(' ').collect::<Vec<_>>());
-        self.home.finish(command.current_dir(self.home.path(folder)).env("PATH", path))
+        self.home.finish(command.current_dir(self.home.path(folder)).env("PATH", path).env("TIDE_TOKEN", "tide"))
     }
 
     #[track_caller]
@@ -81,7 +84,7 @@ impl World {
 #[test]
 #[ignore = "writes the sample of a new version: SKILLWAY_FORMAT=2 cargo test a_sample -- --ignored"]
 fn a_sample_is_written() {
-    let (world, to) = (World::new(), sample(std::env::var("SKILLWAY_FORMAT").unwrap().parse().unwrap()));
+    let (world, to) = (World::new(), sample(std::env::var("SKILLWAY_FORMAT").unwrap()));
     assert!(!to.exists(), "a sample is never changed");
     let home = &world.home;
     // A command that named this home would be another server in the next.
@@ -151,6 +154,41 @@ fn all_that_version_1_stored_opens_whole() {
     world.ok("setup --undo");
     let servers = parsed(home, ".cursor/mcp.json")["mcpServers"].take();
     assert_eq!(servers.as_object().unwrap().keys().collect::<Vec<_>>(), ["notes", "kept"]);
+}
+
+#[test]
+fn the_entries_that_the_setup_of_version_1_wrote_keep_working() {
+    let World { home, .. } = &World::of("1-agents");
+    let mut claude = as_agent(home, "", &parsed(home, ".claude.json")["mcpServers"]["skillway"], &[]);
+    assert_eq!(text(&claude.call("notes", "count", json!({}))), "1");
+    let mut codex = as_agent(home, "", &parsed(home, ".codex/config.toml")["mcp_servers"]["skillway"], &[]);
+    assert_eq!(text(&codex.call("db", "count", json!({}))), "1");
+}
+
+#[test]
+fn doctor_names_what_the_setup_of_version_1_lost_and_setup_gives_it_back() {
+    let world = World::of("1-agents");
+    let home = &world.home;
+    let first_files = ["1-before-.claude.json", "2-before-config.toml", "3-before-settings.json", "4-before-mcp.json"];
+    let first_files = first_files.map(|name| home.read(&format!("state/setup/0001-2026-12-29/{name}")));
+    let warnings = || {
+        let report = world.ok("doctor").stdout;
+        report.lines().filter(|line| line.starts_with("warning")).collect::<Vec<_>>().join("\n")
+    };
+    insta::assert_snapshot!(warnings());
+
+    world.ok("setup --yes");
+    assert_eq!(warnings(), "");
+    let claude = parsed(home, ".claude.json")["mcpServers"].take();
+    assert_eq!(claude.as_object().unwrap().keys().collect::<Vec<_>>(), ["db", "notes"]);
+    assert_eq!(claude["notes"]["timeout"], 3000);
+    assert_eq!(as_agent(home, "", &claude["db"], &[]).all("tools/list", "tools").len(), 10);
+    assert_eq!(parsed(home, ".codex/config.toml")["mcp_servers"]["db"]["enabled_tools"], json!(["echo", "count"]));
+    assert!(!home.path(".pi/agent/skills/tides-pi").exists());
+
+    world.ok("setup --undo");
+    let files = [".claude.json", ".codex/config.toml", ".gemini/settings.json", ".pi/agent/mcp.json"];
+    assert_eq!(files.map(|file| home.read(file)), first_files);
 }
 
 #[test]

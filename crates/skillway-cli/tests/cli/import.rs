@@ -204,7 +204,7 @@ fn what_pi_gemini_and_claude_code_hold_back_stays_held_back() {
     let done = home.finish(import.current_dir(home.path("work")).env("PI_CODING_AGENT_DIR", home.path("elsewhere")));
     assert!(done.code == 0 && !done.stderr.contains("neither a command"), "{done}");
     assert!(done.stderr.contains("`vault` gets a value by running a `!command`"), "{done}");
-    assert!(done.stderr.contains("`other` is subject to `deniedMcpServers`"), "{done}");
+    assert!(done.stderr.contains("`deniedMcpServers` will not hold for `other`"), "{done}");
     let servers = parsed(&home, "config.toml")["servers"].take();
     for (pointer, value) in [
         ("/some/deny", json!(["delete_*"])),

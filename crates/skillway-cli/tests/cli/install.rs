@@ -114,7 +114,7 @@ fn an_installed_skill_is_no_source_and_its_agent_is_told_of_it_once() {
     assert_eq!(each(&listed["skills"], "name"), ["notes", "recipes", "tides"]);
     assert_eq!(each(&listed["problems"], "code"), ["only-installed"]);
 
-    for (agent, is_told) in [("claude-code", false), ("codex", true)] {
+    for (agent, is_told) in [("claude-code", false), ("gemini", true)] {
         let mut client = serve(&home, &["--agent", agent]);
         let catalog = client.all("tools/list", "tools")[0]["description"].to_string();
         assert_eq!(["- notes:", "- recipes:", "- tides:"].map(|line| catalog.contains(line)), [is_told, is_told, true]);

@@ -38,8 +38,12 @@ mod rescanning;
 mod results;
 mod servers;
 mod setup;
+mod setup_gateway;
 mod transports;
 mod workspaces;
+mod wrap;
+mod wrap_cache;
+mod wrap_rules;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};

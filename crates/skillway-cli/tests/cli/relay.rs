@@ -27,13 +27,14 @@ fn params(tool: &str) -> Value {
 
 /// Many calls, since the reports and the answer arrive together and threads could reorder them.
 #[test]
-fn progress_arrives_under_the_clients_token_and_trace_context_reaches_the_server() {
+fn progress_arrives_under_the_clients_token_and_the_clients_meta_reaches_the_server() {
     for_each_pair("", |_, client| {
         for _ in 0..50 {
             let mut request = params("progress");
-            request["_meta"] = json!({"progressToken": "mine", "traceparent": "00-trace-01", "private": 1});
+            request["_meta"] = json!({"progressToken": "mine", "traceparent": "00-trace-01", "callId": 1});
             let seen: Value = serde_json::from_str(&text(&client.result("tools/call", request))).unwrap();
-            assert_eq!((&seen["traceparent"], &seen["private"]), (&json!("00-trace-01"), &Value::Null));
+            assert_eq!(seen["traceparent"], "00-trace-01");
+            assert_eq!(seen["callId"], 1);
             for step in [1.0, 2.0] {
                 let report = client.notification("notifications/progress");
                 assert_eq!(

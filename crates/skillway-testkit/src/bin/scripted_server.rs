@@ -76,7 +76,8 @@ impl Server {
         self.journal.as_mut().map_or(Ok(()), |journal| journal.write_all(format!("{line}\n").as_bytes()))
     }
 
-    fn handle(&mut self, message: &Value) -> io::Result<()> {
+    fn handle(&mut self, line: &str) -> io::Result<()> {
+        let message: &Value = &serde_json::from_str(line)?;
         let (id, method, params) = (&message["id"], message["method"].as_str().unwrap_or("answer"), &message["params"]);
         self.record(format!("{method} {}", params["name"].as_str().unwrap_or_default()).trim())?;
         let modern = self.script.probe == Probe::Answer;
@@ -87,6 +88,9 @@ impl Server {
         if self.script.lively {
             capabilities["resources"] = json!({"subscribe": true, "listChanged": true});
             (capabilities["prompts"], capabilities["completions"]) = (json!({}), json!({}));
+        }
+        if let Some(experimental) = &self.script.experimental {
+            capabilities["experimental"] = experimental.clone();
         }
         let shelf: Option<Shelf> =
             self.script.shelf.as_ref().and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok());
@@ -153,6 +157,16 @@ impl Server {
                     send(&json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": report}))?;
                 }
                 said(&params["_meta"])
+            }
+            ("tools/call", _) if params["name"] == "request" => said(line),
+            ("tools/call", _) if params["name"] == "slow" => {
+                let number = |name: &str| params["arguments"][name].as_u64().unwrap_or_default();
+                for progress in 0..number("steps") {
+                    std::thread::sleep(std::time::Duration::from_millis(number("pause")));
+                    let report = json!({"progressToken": params["_meta"]["progressToken"], "progress": progress});
+                    send(&json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": report}))?;
+                }
+                said("done")
             }
             ("tools/call", _) if params["requestState"] == "asked" => said(&params["inputResponses"]["q"]),
             ("tools/call", _) if ["ask", "roots", "sample"].iter().any(|name| params["name"] == *name) => {
@@ -338,7 +352,7 @@ fn main() -> io::Result<()> {
         server.script.held_by.as_ref().is_none_or(|path| !path.exists())
     });
     for line in io::stdin().lock().lines() {
-        server.handle(&serde_json::from_str(&line?)?)?;
+        server.handle(&line?)?;
     }
     if server.script.stubborn {
         linger();

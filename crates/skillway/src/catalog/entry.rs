@@ -10,10 +10,10 @@ use tokio::sync::OnceCell;
 
 use crate::hub::{Checker, Naming, Slot};
 use crate::policy::any_matches;
-use crate::skill::aliases;
+use crate::skill::{aliases, is_for_apps_only};
 use crate::suggest::did_you_mean;
 use crate::workspace::Choice;
-use crate::{Error, Offer, Origin, Publication, Skill, nearest, render, shorten};
+use crate::{Error, Offer, Origin, Publication, Skill, ToolCall, nearest, render, shorten};
 
 /// A skill that a source supplied. It outlives catalogs, and so remembers that `init` ran.
 pub(crate) struct Member {
@@ -33,7 +33,9 @@ pub struct Entry {
     guided: Option<(String, Arc<Member>)>,
     /// What workspaces say about its tools.
     filters: Vec<Choice>,
+    /// Those for a model first, and then those that only an app may call.
     tools: Vec<Tool>,
+    tools_for_model: usize,
     /// Replaces a description that tells of tools which the filters hide.
     description: Option<String>,
     /// One for each tool, compiled at its first call.
@@ -69,15 +71,18 @@ impl Entry {
             provider.policy().allows(&tool.name)
                 && filters.iter().all(|choice| choice.iter().any(|filter| filter.allows(tool)))
         };
-        let tools: Vec<Tool> = provider.tools().iter().filter(is_allowed).cloned().collect();
+        let mut tools: Vec<Tool> = provider.tools().iter().filter(is_allowed).cloned().collect();
+        tools.sort_by_key(is_for_apps_only);
+        let tools_for_model = tools.partition_point(|tool| !is_for_apps_only(tool));
         let mut entry = Self {
             name: name.to_owned(),
             own: own.clone(),
             guided: guided.map(|(name, server)| (name.to_owned(), server.clone())),
             checkers: tools.iter().map(|_| OnceLock::new()).collect(),
-            description: (!filters.is_empty()).then(|| own.skill.description_of(&tools)).flatten(),
+            description: (!filters.is_empty()).then(|| own.skill.description_of(&tools[..tools_for_model])).flatten(),
             filters,
             tools,
+            tools_for_model,
             rendered: None,
         };
         if own.skill.manifest().is_none() || guided.is_some() || !entry.tools.is_empty() {
@@ -221,8 +226,13 @@ impl Entry {
         rendered.or_else(|| self.own.skill.manifest()).expect("an entry is rendered unless its skill has a manifest")
     }
 
-    /// The tools that the policy allows.
+    /// The tools that the policy allows, without those that are marked for apps alone.
     pub fn tools(&self) -> &[Tool] {
+        &self.tools[..self.tools_for_model]
+    }
+
+    /// The same with those for apps, for a client that reads the marks itself.
+    pub(crate) fn tools_with_those_for_apps(&self) -> &[Tool] {
         &self.tools
     }
 
@@ -283,7 +293,7 @@ impl Entry {
 
     /// Those of its tools that are also offered as tools of their own.
     pub fn pinned(&self) -> impl Iterator<Item = &Tool> {
-        self.tools.iter().filter(|tool| any_matches(&self.provider().skill.policy().pin, &tool.name))
+        self.tools().iter().filter(|tool| any_matches(&self.provider().skill.policy().pin, &tool.name))
     }
 
     /// Applies the policy to a tool that may not be listed yet.
@@ -294,12 +304,7 @@ impl Entry {
         {
             return Ok(());
         }
-        Err(Error::UnknownTool {
-            skill: self.name.clone(),
-            tool: shorten(name, 200),
-            hint: String::new(),
-            filtered: true,
-        })
+        Err(Error::hidden_tool(&self.name, name))
     }
 
     /// The `TOOL` of `SKILL.TOOL`, if `SKILL` is this one.
@@ -309,15 +314,25 @@ impl Entry {
 
     /// Each tool as `SKILL.TOOL`.
     pub(super) fn full_names(&self) -> impl Iterator<Item = String> {
-        self.tools.iter().map(|tool| format!("{}.{}", self.provider_name(), tool.name))
+        self.tools().iter().map(|tool| format!("{}.{}", self.provider_name(), tool.name))
     }
 
     pub(super) fn has_tool(&self, name: &str) -> bool {
-        self.tools.iter().any(|tool| tool.name == name)
+        self.tools().iter().any(|tool| tool.name == name)
     }
 
     /// The tool called `name`, or `SKILL.name`, with the check for its arguments.
     pub(crate) fn tool(&self, name: &str) -> Result<(&Tool, &Checker), Error> {
+        self.tool_among(self.tools(), name)
+    }
+
+    /// The same for a call. One through a plain gateway may come from an app.
+    pub(crate) fn tool_for(&self, call: &ToolCall) -> Result<(&Tool, &Checker), Error> {
+        self.tool_among(if call.plain { &self.tools } else { self.tools() }, &call.tool)
+    }
+
+    /// `visible` is the beginning of `self.tools`.
+    fn tool_among(&self, visible: &[Tool], name: &str) -> Result<(&Tool, &Checker), Error> {
         let bare = self.unqualified(name);
         let place = |tools: &[Tool]| {
             [Some(name), bare].into_iter().flatten().find_map(|name| {
@@ -325,10 +340,10 @@ impl Entry {
                 tools.iter().position(|tool| tool.name == name).or_else(by_alias)
             })
         };
-        if let Some(at) = place(&self.tools) {
+        if let Some(at) = place(visible) {
             return Ok((&self.tools[at], self.checkers[at].get_or_init(|| Checker::new(&self.tools[at]))));
         }
-        let names: Vec<&str> = self.tools.iter().map(|tool| &*tool.name).collect();
+        let names: Vec<&str> = visible.iter().map(|tool| &*tool.name).collect();
         let hint = match nearest(name, names.iter().copied())
             .and_then(|near| self.tools.iter().find(|tool| tool.name == near))
         {

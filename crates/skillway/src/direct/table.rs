@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rmcp::model::{Prompt, Resource, ResourceTemplate, Tool};
 use skillway_format::{Digest, slug};
 
+use super::Scope;
 use crate::hub::Naming;
 use crate::offer::match_template;
 use crate::skill::aliases;
@@ -70,13 +71,13 @@ fn uri_prefix(skill: &str) -> String {
 impl<T: Item> Listed<T> {
     /// A registered skill keeps the names that it was registered with. A server's that collide
     /// are all prefixed, so that a name never passes from one server to another.
-    fn of<'a>(entries: &[&'a Arc<Entry>], items: impl Fn(&'a Entry) -> &'a [T]) -> Self
+    fn of<'a>(entries: &[&'a Arc<Entry>], naming: Naming, items: impl Fn(&'a Entry) -> &'a [T]) -> Self
     where
         T: 'a,
     {
         let all = || entries.iter().flat_map(|entry| items(entry).iter().map(move |item| (*entry, item)));
         let wanted = |entry: &Entry, item: &T| {
-            entry.registration().filter(|_| !T::IS_ADDRESS).unwrap_or(Naming::Own).of(entry.provider_name(), item.key())
+            entry.registration().filter(|_| !T::IS_ADDRESS).unwrap_or(naming).of(entry.provider_name(), item.key())
         };
         let mut claims: HashMap<String, usize> = HashMap::new();
         all().for_each(|(entry, item)| *claims.entry(wanted(entry, item)).or_default() += 1);
@@ -106,23 +107,27 @@ impl<T: Item> Listed<T> {
 }
 
 impl Table {
-    pub(super) fn of(catalog: &Catalog, is_gateway: bool) -> Self {
-        let is_offered = |entry: &&Arc<Entry>| is_gateway || entry.registration().is_some();
+    pub(super) fn of(catalog: &Catalog, scope: Scope) -> Self {
+        let is_offered = |entry: &&Arc<Entry>| match scope {
+            Scope::Registered => entry.registration().is_some(),
+            Scope::Gateway => true,
+            Scope::BesideFixedTools { .. } => entry.server().is_some() && entry.is_for_model(),
+        };
         let entries: Vec<&Arc<Entry>> = catalog.entries().iter().filter(is_offered).collect();
-        let mut tools = Listed::of(&entries, Entry::tools);
+        let with_tools = if scope == (Scope::BesideFixedTools { with_tools: false }) { &[] } else { &entries[..] };
+        // A script that looked for `db__query` in its agent's `mcp__db__query` still finds it, and no fixed tool is shadowed.
+        let naming = if matches!(scope, Scope::BesideFixedTools { .. }) { Naming::LikeAgents } else { Naming::Own };
+        let mut tools = Listed::of(with_tools, naming, Entry::tools_with_those_for_apps);
         for tool in &mut tools.items {
             // One schema without it makes some clients refuse the whole list.
             if !tool.input_schema.contains_key("type") {
                 Arc::make_mut(&mut tool.input_schema).insert("type".into(), "object".into());
             }
         }
-        for entry in &entries {
+        for entry in with_tools {
             for alias in entry.tools().iter().flat_map(aliases) {
                 let route = Route { skill: entry.provider_name().to_owned(), own: alias.to_owned() };
-                tools
-                    .routes
-                    .entry(entry.registration().unwrap_or(Naming::Own).of(&route.skill, alias))
-                    .or_insert(route);
+                tools.routes.entry(entry.registration().unwrap_or(naming).of(&route.skill, alias)).or_insert(route);
             }
         }
         let instructed: Vec<(&str, &str)> = entries
@@ -132,11 +137,19 @@ impl Table {
         let has_resources = |entry: &&&Arc<Entry>| {
             entry.server().is_some() || !entry.offer().resources.is_empty() || !entry.offer().templates.is_empty()
         };
+        let mut resources = Listed::of(&entries, Naming::Own, |entry| &entry.offer().resources);
+        if matches!(scope, Scope::BesideFixedTools { .. }) {
+            // A published skill's files are read only through that skill, which checks its approval.
+            let is_skill_file =
+                |route: &Route| entries.iter().any(|entry| entry.offer().of_skills.contains(&route.own));
+            resources.routes.retain(|_, route| !is_skill_file(route));
+            resources.items.retain(|resource| resources.routes.contains_key(&resource.uri));
+        }
         Self {
             tools,
-            prompts: Listed::of(&entries, |entry| &entry.offer().prompts),
-            resources: Listed::of(&entries, |entry| &entry.offer().resources),
-            templates: Listed::of(&entries, |entry| &entry.offer().templates),
+            prompts: Listed::of(&entries, Naming::Own, |entry| &entry.offer().prompts),
+            resources,
+            templates: Listed::of(&entries, Naming::Own, |entry| &entry.offer().templates),
             instructions: match instructed[..] {
                 [] => None,
                 [(_, text)] => Some(text.to_owned()),
@@ -168,7 +181,7 @@ impl Table {
 
     /// Whose `uri` is: by the list, a prefix, a template, a `linked` result, a scheme that only
     /// one uses, or there being only one server.
-    pub(super) fn reader_of(&self, uri: &str, linked: Option<Route>, is_gateway: bool) -> Option<Route> {
+    pub(super) fn reader_of(&self, uri: &str, linked: Option<Route>, scope: Scope) -> Option<Route> {
         let route =
             |entry: &Arc<Entry>, own: &str| Route { skill: entry.provider_name().to_owned(), own: own.to_owned() };
         let only = |fits: &dyn Fn(&Entry) -> bool| {
@@ -176,7 +189,7 @@ impl Table {
             fitting.next().filter(|_| fitting.next().is_none()).map(|entry| route(entry, uri))
         };
         let by_prefix = || {
-            let mut readers = self.readers.iter().filter(|_| is_gateway);
+            let mut readers = self.readers.iter().filter(|_| scope != Scope::Registered);
             readers.find_map(|entry| Some(route(entry, uri.strip_prefix(&uri_prefix(entry.provider_name()))?)))
         };
         let by_template = || {
@@ -185,7 +198,7 @@ impl Table {
         };
         let scheme = &uri[..uri.find(':').map_or(0, |at| at + 1)];
         let uses_scheme = |entry: &Entry| entry.offer().references().any(|(address, _)| address.starts_with(scheme));
-        let by_guess = || is_gateway.then(|| only(&uses_scheme).or_else(|| only(&|_| true))).flatten();
+        let by_guess = || (scope == Scope::Gateway).then(|| only(&uses_scheme).or_else(|| only(&|_| true))).flatten();
         self.resources.routes.get(uri).cloned().or_else(by_prefix).or_else(by_template).or(linked).or_else(by_guess)
     }
 }

@@ -9,16 +9,15 @@ use rmcp::model::CallToolResult;
 use serde_json::json;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use super::deadline::within_deadline;
 use super::flags;
 use super::state::{guarded, init};
-use crate::limits::{MAX_REPLY_CHARS, PREVIEW_CHARS};
-use crate::policy::any_matches;
-use crate::skill::is_read_only;
-use crate::text::{is_longer, prefix};
+use crate::policy::{check_confirmation, confirmation_form};
+use crate::skill::{is_read_only, needs_the_user};
 use crate::{Change, Entry, Error, ErrorKind, Hub, Question, ToolCall, render, shorten};
 
 /// Characters of the arguments and of the result in an event.
-const EXCERPT_CHARS: usize = 1000;
+pub(crate) const EXCERPT_CHARS: usize = 1000;
 
 /// A call that has ended, one way or another.
 #[derive(Clone, Debug)]
@@ -42,6 +41,23 @@ pub struct CallEvent {
     pub arguments: Option<String>,
     /// The beginning of its result or its error, likewise.
     pub preview: Option<String>,
+}
+
+impl CallEvent {
+    /// The event of a call that has just begun. It counts as cancelled until it has an outcome.
+    pub(crate) fn begun(skill: &str, tool: &str, caller: Option<String>) -> Self {
+        Self {
+            skill: shorten(skill, 200),
+            tool: shorten(tool, 200),
+            duration: Duration::ZERO,
+            outcome: Outcome::Cancelled,
+            caller,
+            argument_bytes: 0,
+            result_bytes: 0,
+            arguments: None,
+            preview: None,
+        }
+    }
 }
 
 /// How a call ended.
@@ -77,17 +93,7 @@ impl Hub {
     ///
     /// A call is sent at most once. Dropping the future cancels it.
     pub async fn call(&self, skill: &str, call: ToolCall) -> Result<CallToolResult, Error> {
-        let event = CallEvent {
-            skill: shorten(skill, 200),
-            tool: shorten(&call.tool, 200),
-            duration: Duration::ZERO,
-            outcome: Outcome::Cancelled,
-            caller: call.caller.as_ref().map(|caller| caller.name().to_owned()),
-            argument_bytes: 0,
-            result_bytes: 0,
-            arguments: None,
-            preview: None,
-        };
+        let event = CallEvent::begun(skill, &call.tool, call.caller.as_ref().map(|caller| caller.name().to_owned()));
         let mut report = Report { hub: self, began: Instant::now(), event };
         // Boxed, since each wrapper around a future would hold and move another copy of it.
         let result = guarded(skill, Box::pin(self.run(skill, call, &mut report.event))).await;
@@ -124,7 +130,7 @@ impl Hub {
         let admitted = entry.is_current();
         if admitted {
             admit(&entry, &mut call)?;
-            confirm(&entry, &call).await?;
+            confirm(&entry, &mut call).await?;
         } else {
             entry.refuse_if_filtered(&call.tool)?;
         }
@@ -135,7 +141,7 @@ impl Hub {
             entry = self.catalog().await.resolve(skill)?.clone();
             admit(&entry, &mut call)?;
             if !admitted {
-                confirm(&entry, &call).await?;
+                confirm(&entry, &mut call).await?;
             }
             init(entry.provider()).await?;
         }
@@ -147,7 +153,7 @@ impl Hub {
         event.argument_bytes = json_size(&call.arguments);
         let has_content = self.state.event_content.load(Ordering::Relaxed);
         event.arguments = has_content.then(|| excerpt(json!(call.arguments).to_string()));
-        let result = within_deadline(&entry, full_name(&entry, &call), provider.call(call)).await;
+        let result = within_deadline(&entry, full_name(&entry, &call), call, |call| provider.call(call)).await;
         event.result_bytes = result.as_ref().map_or(0, json_size);
         event.preview = has_content.then(|| {
             excerpt(match &result {
@@ -162,24 +168,6 @@ impl Hub {
         });
         result
     }
-}
-
-pub(super) async fn within_deadline<T>(
-    entry: &Entry,
-    tool: String,
-    work: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
-    let after = entry.provider().skill.policy().call_timeout;
-    tokio::time::timeout(after, work).await.unwrap_or(Err(Error::Timeout { tool, after })).map_err(
-        |error| match error {
-            Error::Failed { subject, reason } | Error::Protocol { subject, reason, .. }
-                if is_longer(&reason, MAX_REPLY_CHARS) =>
-            {
-                Error::failed(subject, format!("{}… [{} bytes in all]", prefix(&reason, PREVIEW_CHARS), reason.len()))
-            }
-            error => error,
-        },
-    )
 }
 
 fn json_size(value: &impl serde::Serialize) -> usize {
@@ -205,7 +193,7 @@ fn full_name(entry: &Entry, call: &ToolCall) -> String {
 
 /// Refuses a call that must not run, and gives one that may its tool's bare name.
 fn admit(entry: &Entry, call: &mut ToolCall) -> Result<(), Error> {
-    let (tool, checker) = entry.tool(&call.tool)?;
+    let (tool, checker) = entry.tool_for(call)?;
     call.tool = tool.name.to_string();
     if call.read_only && !is_read_only(tool) {
         return Err(Error::NotReadOnly { tool: full_name(entry, call) });
@@ -222,23 +210,20 @@ fn admit(entry: &Entry, call: &mut ToolCall) -> Result<(), Error> {
     if faults.is_empty() { Ok(()) } else { Err(wrong(call, faults)) }
 }
 
-/// Asks a person, if the policy wants that for this tool.
-async fn confirm(entry: &Entry, call: &ToolCall) -> Result<(), Error> {
-    if !any_matches(&entry.provider().skill.policy().confirm, &call.tool) {
+/// Asks a person, if the policy wants that for this tool, or the tool's own definition does.
+async fn confirm(entry: &Entry, call: &mut ToolCall) -> Result<(), Error> {
+    // A plain gateway's client sees the definition, and so asks by itself.
+    let is_marked = !call.plain && entry.tool(&call.tool).is_ok_and(|(tool, _)| needs_the_user(tool));
+    if call.confirmed || !(is_marked || entry.provider().skill.policy().needs_confirmation(&call.tool)) {
         return Ok(());
     }
     let tool = full_name(entry, call);
-    // Each argument is cut by itself, so that a long one cannot push another out of sight.
-    let arguments: String = call
-        .arguments
-        .iter()
-        .map(|(name, value)| format!("\n  {}: {}", shorten(name, 100), shorten(&value.to_string(), 500)))
-        .collect();
-    let form = json!({"mode": "form", "message": format!("Allow {tool}?{arguments}"), "requestedSchema": {"type": "object", "properties": {}}});
-    let Some(caller) = &call.caller else { return Err(Error::Unconfirmed { tool }) };
-    match caller.ask(Question::Form(form)).await {
-        Some(answer) if answer["action"] == "accept" => Ok(()),
-        Some(_) => Err(Error::Declined { tool }),
-        None => Err(Error::Unconfirmed { tool }),
-    }
+    let form = confirmation_form(&tool, call.arguments.iter().map(|(name, value)| (name.as_str(), value.to_string())));
+    let answer = match &call.caller {
+        Some(caller) => caller.ask(Question::Form(form)).await,
+        None => None,
+    };
+    check_confirmation(tool, answer.as_ref())?;
+    call.confirmed = true;
+    Ok(())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 use rmcp::model::{CompleteRequestParams, CompletionInfo, ContentBlock, GetPromptResult, JsonObject, ResourceContents};
 
-use super::call::within_deadline;
+use super::deadline::within_deadline;
 use super::state::{guarded, init};
 use crate::offer::PROMPT_SCHEME;
 use crate::{Error, Hub, Skill, ToolCall, Updates, shorten};
@@ -61,7 +61,8 @@ impl Hub {
             let provider = entry.provider();
             init(provider).await?;
             provider.skill.start(&request).await?;
-            within_deadline(&entry, shorten(&request.tool, 200), work(provider.skill.clone(), request)).await
+            let subject = shorten(&request.tool, 200);
+            within_deadline(&entry, subject, request, |request| work(provider.skill.clone(), request)).await
         })
         .await
     }

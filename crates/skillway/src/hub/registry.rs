@@ -18,6 +18,8 @@ pub(crate) enum Naming {
     Own,
     /// `SKILL_TOOL`
     Prefixed,
+    /// `SKILL__TOOL`, as the agents that call tools from code join the two.
+    LikeAgents,
 }
 
 impl Naming {
@@ -25,6 +27,7 @@ impl Naming {
         match self {
             Self::Own => item.to_owned(),
             Self::Prefixed => safe_name(&format!("{}_{item}", skill.replace(':', "_")), MAX_TOOL_NAME),
+            Self::LikeAgents => safe_name(&format!("{skill}__{item}"), MAX_TOOL_NAME),
         }
     }
 }

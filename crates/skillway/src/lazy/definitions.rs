@@ -95,12 +95,7 @@ impl Fixed {
         };
         let tool = Tool::new(self.name(), description, schema).with_annotations(hints);
         // Claude Code otherwise shows only a tool's name until the model searches for it.
-        match self {
-            Self::Activate | Self::Search | Self::Call => {
-                tool.with_meta(MetaObject::from(JsonObject::from_iter([("anthropic/alwaysLoad".into(), true.into())])))
-            }
-            Self::Read | Self::CallReadOnly => tool,
-        }
+        tool.with_meta(MetaObject::from(JsonObject::from_iter([("anthropic/alwaysLoad".into(), true.into())])))
     }
 
     /// The definition that calls are checked against. A tool's own arguments beside `skill`

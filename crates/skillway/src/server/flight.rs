@@ -25,8 +25,8 @@ use crate::{ToolCall, shorten};
 
 /// How long a request waits for a modern client to come back with its answer.
 const PARKING: Duration = Duration::from_secs(10 * 60);
-/// The keys of W3C Trace Context, which MCP carries in `_meta`.
-const TRACE_KEYS: [&str; 3] = ["traceparent", "tracestate", "baggage"];
+/// Keys of `_meta` that are about the hop from our client to us, and so are not passed on to a server.
+const OWN_META_PREFIXES: [&str; 3] = ["progressToken", "io.modelcontextprotocol/", "skillway/"];
 /// The key of a question whose asker gave it none.
 const ANSWER_KEY: &str = "answer";
 
@@ -75,10 +75,9 @@ pub(super) async fn fly<F: Future<Output = Answer<ServerResult>> + Send + 'stati
         Some(state) => resume(offering, state, &subject, answers)?,
         None => {
             let (sender, events) = mpsc::channel(256);
-            call.trace = TRACE_KEYS
-                .iter()
-                .filter_map(|key| Some(((*key).to_owned(), context.meta.get(*key)?.clone())))
-                .collect();
+            let passed =
+                context.meta.iter().filter(|(key, _)| !OWN_META_PREFIXES.iter().any(|own| key.starts_with(own)));
+            call.trace = passed.map(|(key, value)| (key.clone(), value.clone())).collect();
             let level = if is_modern { context.meta.log_level() } else { Some(request.level) };
             call.caller = Some(Arc::new(Client {
                 name: context.client_info().map_or_else(|| "mcp".to_owned(), |client| shorten(&client.name, 60)),

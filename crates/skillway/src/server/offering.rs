@@ -17,7 +17,7 @@ use super::flight::Parked;
 use super::paging::{TTL_MS, paged};
 use super::{Server, Surface, prompts};
 use crate::agentskills::Agentskills;
-use crate::direct::{Direct, Table};
+use crate::direct::{Direct, Scope, Table};
 use crate::hub::Snapshot;
 use crate::lazy::shell::Shell;
 use crate::lazy::{self, Lazy, failure};
@@ -69,6 +69,12 @@ impl Offering {
         let has_registered = is_auto || surface == Surface::Registered;
         let settings = lazy::Settings { beside_registered: is_auto, ..server.settings.clone() };
         let session_limits = if settings.caller.is_some() { server.max_sessions } else { [server.max_sessions[0]; 2] };
+        let direct_scope = match surface {
+            Surface::Auto | Surface::Registered => Some(Scope::Registered),
+            Surface::Direct => Some(Scope::Gateway),
+            Surface::Lazy if server.replaces_servers => Some(Scope::BesideFixedTools { with_tools: settings.for_code }),
+            _ => None,
+        };
         Arc::new(Self {
             surface,
             info: server.info.clone(),
@@ -78,7 +84,7 @@ impl Offering {
             seats: [server.seats.clone(), Arc::new(Semaphore::new(session_limits[1]))],
             session_limits,
             lazy: (is_auto || surface == Surface::Lazy).then(|| Lazy::new(hub.clone(), settings)),
-            direct: (has_registered || is_gateway).then(|| Direct::new(hub.clone(), is_gateway)),
+            direct: direct_scope.map(|scope| Direct::new(hub.clone(), scope)),
             agentskills: (surface == Surface::Agentskills).then(|| Agentskills { hub: hub.clone(), presentation }),
             layout: (!is_gateway).then(|| Layout { hides_bare: has_registered, ..server.layout.clone() }),
             hub,
@@ -127,7 +133,8 @@ impl Offering {
 
     pub fn instructions(&self) -> Option<String> {
         self.instructions.clone().or_else(|| {
-            let catalog = self.direct.as_ref().and_then(|_| self.loaded()).map(|snapshot| snapshot.current);
+            let direct = self.direct.as_ref().filter(|_| self.surface != Surface::Lazy);
+            let catalog = direct.and_then(|_| self.loaded()).map(|snapshot| snapshot.current);
             let needs_lazy =
                 catalog.as_ref().is_none_or(|catalog| !catalog.entries().iter().all(|entry| entry.is_bare()));
             let cue = self.lazy.as_ref().filter(|_| needs_lazy).map(Lazy::instructions);

@@ -11,6 +11,7 @@ use rmcp::model::{
 use rmcp::service::{PeerRequestOptions, Subscription};
 use rmcp::{ErrorData, Peer, RoleClient, ServiceError};
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::opening::{Link, Service};
@@ -33,6 +34,7 @@ pub(super) struct Connection {
     spent: CancellationToken,
     /// Whether a legacy server has been asked for all its log messages.
     is_verbose: AtomicBool,
+    has_roots: OnceCell<()>,
 }
 
 /// What a modern server needs to go on with a request: answers, and its own state.
@@ -49,7 +51,13 @@ impl Connection {
             link,
             spent: CancellationToken::new(),
             is_verbose: AtomicBool::new(false),
+            has_roots: OnceCell::new(),
         }
+    }
+
+    /// Waits, before the first call only, until the server has the roots that it asked for as it started.
+    pub async fn ready_for_calls(&self) {
+        self.has_roots.get_or_init(|| self.relay.wait_for_roots()).await;
     }
 
     pub fn info(&self) -> Result<Arc<ServerPeerInfo>, Error> {

@@ -11,7 +11,7 @@ use tokio::process::Command;
 use wildmatch::WildMatch;
 
 use super::secrets::Secrets;
-use super::variables::{Environment, canonical};
+use super::variables::{Environment, PRIVATE_PREFIX, canonical};
 use crate::limits::MAX_CHAIN;
 
 /// Counts the Skillways above a process, so that one which is its own server stops.
@@ -88,6 +88,10 @@ pub struct Launch {
     pub env_file: Option<String>,
     /// Names of our own variables to pass on beside the basic ones; `*` is a wildcard.
     pub pass_env: Vec<String>,
+    /// More such names, which depend on the agent that we serve. Unlike `pass_env`, they do not make it another server.
+    pub inherited_env: Vec<String>,
+    /// Names of our own variables that it does not get, unless one of those two lists names them exactly.
+    pub withheld_env: Vec<String>,
     /// Its working folder.
     pub cwd: Option<String>,
     /// The folder that a relative `command`, `env_file` or `cwd` starts from.
@@ -173,15 +177,20 @@ impl Launch {
         }
 
         let mut env = BTreeMap::new();
-        let passed: Vec<_> = self.pass_env.iter().map(|name| WildMatch::new_case_insensitive(name)).collect();
+        let passed_names = [&self.pass_env[..], &self.inherited_env].concat();
+        let passed: Vec<_> = passed_names.iter().map(|name| WildMatch::new_case_insensitive(name)).collect();
         for (name, value) in ours.iter() {
             let text = name.to_string_lossy();
+            let is_among = |names: &[String]| names.iter().any(|own| own.eq_ignore_ascii_case(&text));
+            if text.starts_with(PRIVATE_PREFIX) || (is_among(&self.withheld_env) && !is_among(&passed_names)) {
+                continue;
+            }
             if !is_basic(&text) {
                 if !passed.iter().any(|pattern| pattern.matches(&text)) {
                     continue;
                 }
                 // Most of a whole environment is no secret, and masking it would garble a server's words.
-                let note = if self.pass_env.iter().all(|pattern| pattern == "*") {
+                let note = if passed_names.iter().all(|pattern| pattern == "*") {
                     Secrets::note_if_named
                 } else {
                     Secrets::note

@@ -36,6 +36,14 @@ pub(super) struct Listing {
     pub offer: Offer,
     #[serde(default)]
     pub skills: Skills,
+    /// Present if its list of tools has more than one page.
+    #[serde(default)]
+    pub tools_on_first_page: Option<usize>,
+    #[serde(default)]
+    pub declares_resources: bool,
+    /// The names of its `experimental` capabilities.
+    #[serde(default)]
+    pub experimental: Vec<String>,
     /// What was wrong with its list, each to follow "the server `x`".
     pub skipped: Vec<String>,
 }

@@ -22,10 +22,10 @@ use super::pace::Pace;
 use super::secrets::Secrets;
 use crate::blocking::{blocking, lock};
 use crate::limits::MAX_MESSAGE_BYTES;
-use tree::Tree;
+pub(crate) use tree::Tree;
 
 /// How long a server has to leave once its input is closed, and again once it is asked to.
-const GRACE: Duration = Duration::from_millis(1500);
+pub(crate) const GRACE: Duration = Duration::from_millis(1500);
 /// Bytes of its log that are kept. It is more than is shown, so that a secret which the cut
 /// would split is still masked.
 const KEPT_LOG_BYTES: usize = 32 * 1024;

@@ -10,16 +10,18 @@ use rmcp::model::{
     ClientCapabilities, ClientConfig, ClientJsonRpcMessage, CreateMessageRequestMethod, CreateMessageRequestParams,
     CreateMessageResult, ElicitRequestParams, ElicitResult, ElicitationCapability, FormElicitationCapability,
     GetExtensions, GetMeta, Implementation, JsonObject, ListRootsResult, LoggingLevel, ProgressToken, ProtocolVersion,
-    RequestMetaObject, ServerJsonRpcMessage, ServerNotification,
+    RequestMetaObject, ServerJsonRpcMessage, ServerNotification, ServerRequest,
 };
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::transport::Transport;
 use rmcp::{ClientHandler, ErrorData, RoleClient};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::{Notify, broadcast};
+use tokio::sync::{Notify, broadcast, watch};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::blocking::lock;
+use crate::limits::{ROOTS_PATIENCE, ROOTS_SETTLING};
 use crate::{Caller, Error, Progress, Question, ToolCall};
 
 /// The caller of a server's latest call, who is asked for roots between calls.
@@ -37,6 +39,15 @@ pub(super) struct Relay {
     /// The callers of the requests in flight, and of some that have ended.
     waiting: Mutex<HashMap<ProgressToken, Waiter>>,
     latest: LatestCaller,
+    roots: watch::Sender<RootsProgress>,
+}
+
+/// How far a server is with taking the client's roots.
+#[derive(Default)]
+struct RootsProgress {
+    open_requests: usize,
+    /// When it was last given any.
+    given_at: Option<Instant>,
 }
 
 /// Put into a request's extensions, it routes that request's progress and questions to a
@@ -64,6 +75,10 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Routed<T> {
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         let message = self.0.receive().await?;
+        if matches!(&message, ServerJsonRpcMessage::Request(asked) if matches!(asked.request, ServerRequest::ListRootsRequest(_)))
+        {
+            self.1.roots.send_modify(|roots| roots.open_requests += 1);
+        }
         let ServerJsonRpcMessage::Notification(notice) = &message else { return Some(message) };
         match &notice.notification {
             ServerNotification::ProgressNotification(report) => {
@@ -136,6 +151,17 @@ impl Relay {
             followed: Mutex::default(),
             waiting: Mutex::default(),
             latest,
+            roots: watch::Sender::default(),
+        }
+    }
+
+    /// Waits until a server that has asked for the roots has had time to apply them. A file server
+    /// asks as it starts, and refuses every path in them until then.
+    pub async fn wait_for_roots(&self) {
+        let mut roots = self.roots.subscribe();
+        let answered = async { roots.wait_for(|roots| roots.open_requests == 0).await.ok()?.given_at };
+        if let Ok(Some(given_at)) = timeout(ROOTS_PATIENCE, answered).await {
+            sleep_until(given_at + ROOTS_SETTLING).await;
         }
     }
 
@@ -207,6 +233,13 @@ impl ClientHandler for Relay {
     }
 
     async fn list_roots(&self, _: RequestContext<RoleClient>) -> Result<ListRootsResult, ErrorData> {
-        self.ask(Question::Roots).await
+        let answer: Result<ListRootsResult, ErrorData> = self.ask(Question::Roots).await;
+        self.roots.send_modify(|roots| {
+            roots.open_requests = roots.open_requests.saturating_sub(1);
+            if answer.as_ref().is_ok_and(|answer| !answer.roots.is_empty()) {
+                roots.given_at = Some(Instant::now());
+            }
+        });
+        answer
     }
 }

@@ -119,6 +119,21 @@ impl Target {
         builder.build().map_err(|error| format!("no HTTP client can be made: {}", chain(&error)))
     }
 
+    /// Whether the server has one of the documents in which MCP clients look up its OAuth issuer.
+    pub async fn publishes_login_metadata(&self) -> bool {
+        let Ok(client) = self.client() else { return false };
+        let resource = "/.well-known/oauth-protected-resource";
+        let for_path = format!("{resource}{}", self.url.path().trim_end_matches('/'));
+        let paths = [for_path.as_str(), resource, "/.well-known/oauth-authorization-server"];
+        let requests = paths.into_iter().filter_map(|path| self.url.join(path).ok()).map(async |url| {
+            let response = client.get(url).timeout(Duration::from_secs(10)).send().await.ok()?;
+            let body = body_within(response.error_for_status().ok()?, 1024 * 1024).await.ok()??;
+            let document: serde_json::Value = serde_json::from_slice(&body).ok()?;
+            document.get("authorization_servers").or(document.get("authorization_endpoint")).map(drop)
+        });
+        futures::future::join_all(requests).await.iter().any(Option::is_some)
+    }
+
     /// Why no connection could be made, if that is what `error` is about.
     pub fn unreachable(&self, error: &reqwest::Error) -> Option<String> {
         let (host, cause) = (self.url.host_str().unwrap_or_default(), self.secrets.mask(&chain(error.source()?)));

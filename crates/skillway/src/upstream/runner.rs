@@ -148,11 +148,17 @@ impl Runner {
     }
 
     pub async fn index(self: &Arc<Self>) -> Result<(), Error> {
+        self.index_and(|_| ()).await
+    }
+
+    /// The same, and `inspect` gets the id of the server's process before that is stopped.
+    pub async fn index_and(self: &Arc<Self>, inspect: impl FnOnce(u32)) -> Result<(), Error> {
         let was_listed = self.listings.current().is_some();
         let (lease, connection) = self.lease(Purpose::Index).await?;
         if was_listed && !lease.first {
             self.list(&connection, true).await?;
         }
+        connection.process_id().map(inspect);
         let run = lease.run.clone();
         drop(lease);
         if run.stop.is_cancelled() {

@@ -55,6 +55,11 @@ impl Secrets {
         self.all.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     }
 
+    /// Every spelling that is masked, the longest first.
+    pub fn values(&self) -> &[String] {
+        &self.all
+    }
+
     pub fn mask(&self, text: &str) -> String {
         self.all.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
     }

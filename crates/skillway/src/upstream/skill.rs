@@ -108,7 +108,9 @@ impl Skill for ServerSkill {
         if self.runner.config.per_caller && self.runner.listings.current().is_none() {
             self.runner.index().await?;
         }
-        self.lease(call).await.map(drop)
+        let (_lease, connection) = self.lease(call).await?;
+        connection.ready_for_calls().await;
+        Ok(())
     }
 
     async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {

@@ -122,9 +122,9 @@ impl Connection {
             ClientRequest::ListSkillsRequest(ListSkillsRequest::with_param(page))
         });
         skills.fault = match tokio::time::timeout(PATIENCE, pages).await {
-            Ok(Ok((entries, cut))) => {
-                skills.entries = entries;
-                cut.then(|| {
+            Ok(Ok(pages)) => {
+                skills.entries = pages.items;
+                pages.is_cut.then(|| {
                     format!(
                         "lists more than the limit of {MAX_PUBLISHED_SKILLS} skills or {MAX_LIST_PAGES} pages; name any of the rest by its URI"
                     )

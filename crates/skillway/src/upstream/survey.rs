@@ -20,6 +20,15 @@ use crate::{Error, shorten};
 const EXTRAS_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_REPORTS: usize = 100;
 
+/// The items of every page of a list.
+#[derive(Default)]
+pub(super) struct Pages {
+    pub items: Vec<Value>,
+    /// Whether there were more than the limit.
+    pub is_cut: bool,
+    first_page_length: Option<usize>,
+}
+
 impl Connection {
     /// `unlisted` has the URIs of skills that its listing of those may omit.
     pub async fn list(&self, unlisted: &[String]) -> Result<Listing, Error> {
@@ -29,6 +38,8 @@ impl Connection {
             legacy: info.protocol_version.has_initialize(),
             about: info.server_info.as_ref().and_then(|server| server.description.as_deref()).map(mask),
             instructions: info.instructions.as_deref().map(mask),
+            declares_resources: info.capabilities.resources.is_some(),
+            experimental: info.capabilities.experimental.iter().flatten().map(|(name, _)| mask(name)).collect(),
             ..Listing::default()
         };
         let (has_resources, has_prompts) = (info.capabilities.resources.is_some(), info.capabilities.prompts.is_some());
@@ -44,14 +55,13 @@ impl Connection {
                 ListPromptsRequest::with_param(page)
             )),
         );
-        let (tools, cut) = match tools {
+        let Pages { items: tools, is_cut: cut, first_page_length } = match tools {
             // A server of only prompts or resources need not know the method.
-            Err(Error::Failed { .. } | Error::Protocol { .. }) if info.capabilities.tools.is_none() => {
-                (Vec::new(), false)
-            }
+            Err(Error::Failed { .. } | Error::Protocol { .. }) if info.capabilities.tools.is_none() => Pages::default(),
             tools => tools?,
         };
 
+        listing.tools_on_first_page = first_page_length.filter(|length| *length < tools.len());
         let mut names = HashSet::new();
         for mut tool in tools {
             self.secrets().mask_prose(&mut tool, "");
@@ -87,7 +97,7 @@ impl Connection {
         Ok(listing)
     }
 
-    pub(super) async fn tools(&self) -> Result<(Vec<Value>, bool), Error> {
+    pub(super) async fn tools(&self) -> Result<Pages, Error> {
         self.pages("tools", MAX_TOOLS, |page| ClientRequest::ListToolsRequest(ListToolsRequest::with_param(page))).await
     }
 
@@ -105,32 +115,34 @@ impl Connection {
         items.into_iter().filter_map(decode).collect()
     }
 
-    /// The items `key` of every page, up to `limit`, and whether there were more.
+    /// The items `key` of every page, up to `limit`.
     pub(super) async fn pages(
         &self,
         key: &str,
         limit: usize,
         request: fn(PaginatedRequestParams) -> ClientRequest,
-    ) -> Result<(Vec<Value>, bool), Error> {
+    ) -> Result<Pages, Error> {
         let (mut items, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), None::<String>);
+        let mut first_page_length = None;
         loop {
             // An empty cursor is a cursor like any other, but some servers end their last page with one.
             let may_be_over = cursor.as_deref() == Some("");
             let page = self.request(request(PaginatedRequestParams::default().with_cursor(cursor)), None).await;
             let is_new = |page: &Value| page[key].is_array() && items.first() != page[key].get(0);
             if may_be_over && !page.as_ref().is_ok_and(is_new) {
-                return Ok((items, false));
+                return Ok(Pages { items, is_cut: false, first_page_length });
             }
             let mut page = page?;
             let Some(Value::Array(more)) = page.get_mut(key).map(Value::take) else {
                 return Err(Error::failed(key, format!("its answer holds no list of {key}")));
             };
+            first_page_length.get_or_insert(more.len());
             items.extend(more);
             cursor = page["nextCursor"].as_str().filter(|next| cursors.insert(next.to_string())).map(str::to_owned);
             let cut = items.len() > limit || cursors.len() >= MAX_LIST_PAGES;
             if cut || cursor.is_none() {
                 items.truncate(limit);
-                return Ok((items, cut));
+                return Ok(Pages { items, is_cut: cut, first_page_length });
             }
         }
     }
@@ -146,6 +158,6 @@ impl Connection {
             return Vec::new();
         }
         let listed = tokio::time::timeout(EXTRAS_PATIENCE, self.pages(key, MAX_REFERENCES, request)).await;
-        listed.ok().and_then(Result::ok).map(|(items, _)| items).unwrap_or_default()
+        listed.ok().and_then(Result::ok).map(|pages| pages.items).unwrap_or_default()
     }
 }

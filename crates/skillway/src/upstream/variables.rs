@@ -26,6 +26,9 @@ pub enum VariableError {
     Syntax,
 }
 
+/// `SKILLWAY_PRIVATE_X` gives `${X}` a value, and no server inherits it. An agent hands us one server's secret that way.
+pub(super) const PRIVATE_PREFIX: &str = "SKILLWAY_PRIVATE_";
+
 /// How deep defaults may nest.
 const MAX_NESTING: usize = 16;
 
@@ -44,6 +47,11 @@ impl Environment {
     /// The value of `name`.
     pub fn get(&self, name: &str) -> Option<&OsStr> {
         self.0.get(&canonical(name.into())).map(OsString::as_os_str)
+    }
+
+    /// The variable that gives `${name}` its value without being inherited by any server.
+    pub fn private_name(name: &str) -> String {
+        format!("{PRIVATE_PREFIX}{name}")
     }
 
     /// The variables that any child is given: path, home, locale, proxy, certificates and Windows' own.
@@ -100,7 +108,8 @@ impl Environment {
                 let (name, after) =
                     after.split_at(after.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(after.len()));
                 let on_windows = || self.get("USERPROFILE").filter(|_| cfg!(windows) && name == "HOME");
-                let found = self.get(name).or_else(on_windows).map(|found| found.to_string_lossy().into_owned());
+                let found = self.get(&Self::private_name(name)).or(self.get(name)).or_else(on_windows);
+                let found = found.map(|found| found.to_string_lossy().into_owned());
                 let (found, default) = match (after.strip_prefix('}'), after.strip_prefix(":-")) {
                     _ if name.is_empty() || depth >= MAX_NESTING => return Err(VariableError::Syntax),
                     (Some(after), _) => {

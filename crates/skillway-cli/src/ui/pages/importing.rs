@@ -94,7 +94,7 @@ pub async fn paste(request: &Request<'_>) -> Result<Acted> {
     if ["command", "url"].iter().any(|key| document.value()[key].is_string()) {
         return Err(invalid("json", format!("Give the server a name, as in {}", json!({"NAME": {"command": "…"}}))));
     }
-    let file = ClientFile::read(&location, document, &context.here, &context.environment, None).map_err(fault)?;
+    let file = ClientFile::read(&location, document, context.read_options(None)).map_err(fault)?;
     let mut editor = Editor::open(context, false)?;
     let mut adopted = import::adopt(&mut editor, &[file], true);
     adopted.problems.iter_mut().for_each(|problem| problem.path = None);

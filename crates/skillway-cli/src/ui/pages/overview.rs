@@ -1,4 +1,4 @@
-//! Overview: what Skillway saves, what runs, and what needs attention.
+//! Overview: what each agent gains, what runs, and what needs attention.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -8,12 +8,12 @@ use maud::{Markup, html};
 use skillway::Approval;
 use skillway::format::Severity;
 
-use super::{activity, importing, servers};
+use super::{activity, importing, servers, setup};
 use crate::daemon::{self, Order, Status};
 use crate::gateway::{DEFAULT_ADDRESS, client_config};
 use crate::history::query::Filter;
 use crate::output::{count, grouped};
-use crate::setup::drift;
+use crate::setup::{drift, figures};
 use crate::tokens::{self, COUNTER};
 use crate::ui::charts;
 use crate::ui::layout::Section;
@@ -31,7 +31,7 @@ pub async fn page(request: &Request<'_>) -> Result<Shown> {
     let is_new = servers == 0 && request.written("servers").is_empty();
     let body = html! {
         @if is_new {
-            (widgets::heading(None, "Welcome to Skillway", &html! { "Your agent gets a few small tools in place of every server's schemas." }, &html! {}))
+            (widgets::heading(None, "Welcome to Skillway", &html! { "Your agents keep their tools, and a server starts only when it is called." }, &html! {}))
             (importing::first_server())
         } @else {
             (widgets::heading(None, "Overview", &lead, &html! { a.button.primary href="/servers/new" { "Add a server" } }))
@@ -95,16 +95,12 @@ pub async fn stop_gateway(request: &Request<'_>) -> Result<Acted> {
     Ok(Acted::reload("The gateway is off."))
 }
 
-/// What Skillway's `idle` tokens come to against the `direct` ones.
-pub(super) fn totals(direct: usize, idle: usize) -> Markup {
-    let verdict = match direct.checked_sub(idle) {
-        Some(saved) => ("Saved", format!("{}%", saved * 100 / direct.max(1)), "of every turn's tool tokens"),
-        None => ("Extra cost", grouped(idle - direct), "this few tools are cheaper directly"),
-    };
+/// The gateway's `idle` tokens beside the `schemas` that it stands in for. Only some agents send those, so this
+/// shows no saving: that is in each agent's own figures.
+pub(super) fn totals(schemas: usize, idle: usize) -> Markup {
     widgets::figures(&[
-        ("Connected directly", grouped(direct), "tokens a turn"),
-        ("Behind Skillway", grouped(idle), "tokens a turn"),
-        verdict,
+        ("All schemas", grouped(schemas), "tokens a turn, for an agent that sends them all"),
+        ("The gateway", grouped(idle), "tokens a turn, in their place"),
     ])
 }
 
@@ -119,6 +115,7 @@ pub async fn tokens(request: &Request<'_>) -> Result<Shown> {
         @if !rest.is_empty() { details #more-costs { summary { (count(rest.len(), "more server")) } (charts::costs(rest, most)) } }
         p.muted { "A server's bar is its line in the catalog and its pinned tools; the total also has Skillway's own tools. Activating a skill adds its instructions. Counted in " (COUNTER) "." }
     };
+    let agents = figures::current(request.context).await?;
     Ok(Shown::Part(match costs.is_empty() {
         true => widgets::empty(
             "No tools to count yet",
@@ -126,12 +123,16 @@ pub async fn tokens(request: &Request<'_>) -> Result<Shown> {
             &servers::index_button(request),
         ),
         false => {
-            html! { (totals(costs.iter().filter_map(|cost| cost.direct).sum(), idle)) (card("Tokens on every turn, by server", &chart)) }
+            html! {
+                @if !agents.is_empty() { (card("Tokens that each agent sends for its servers", &setup::figures(&agents, ["Direct", "Now"]))) }
+                (totals(costs.iter().filter_map(|cost| cost.direct).sum(), idle))
+                (card("Tokens by server", &chart))
+            }
         }
     }))
 }
 
-pub fn attention(request: &Request<'_>) -> Result<Shown> {
+pub async fn attention(request: &Request<'_>) -> Result<Shown> {
     let mut items: Vec<(Tone, String, String)> = Vec::new();
     let mut add = |tone, all: Vec<(String, String)>, rest: &str| {
         let more = (all.len() > EACH_KIND)
@@ -172,7 +173,7 @@ pub fn attention(request: &Request<'_>) -> Result<Shown> {
         .map(|entry| (format!("`{}` has changed since you approved it", entry.name()), named("/skill", entry.name())));
     add(Tone::Warn, changed.collect(), "/skills/remote");
     if request.context.named_config.is_none() {
-        let drifted = drift::findings(request.context).unwrap_or_default().into_iter();
+        let drifted = drift::findings(request.context).await.unwrap_or_default().into_iter();
         add(Tone::Warn, drifted.map(|(_, message)| (message, "/agents".to_owned())).collect(), "/agents");
     }
     add(

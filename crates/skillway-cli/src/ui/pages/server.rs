@@ -51,6 +51,7 @@ pub async fn page(request: &Request<'_>) -> Result<Shown> {
         (widgets::problems(servers::problems(request, key)))
         (widgets::tabs([tab("Tools", ""), tab("Settings", "settings"), tab("Standard error", "stderr")]))
         @match (open, entry) {
+            ("settings", _) if server.is_wrapped => (wrapped_settings(request, &server)),
             ("settings", _) => (settings(request, &server, entry)),
             ("stderr", _) => div #stderr data-live="2" { (stderr(request, key)) },
             (_, Some(entry)) if entry.is_indexed() => (tools(&server, entry)),
@@ -112,6 +113,16 @@ fn settings(request: &Request, server: &Written, entry: Option<&Arc<Entry>>) -> 
     };
     let form = server_form::edit_form(request, server, entry.map(|entry| &**entry));
     html! { div.split { section.card { (form) } (card("Disable or remove", &upkeep)) } }
+}
+
+/// A wrapped server's command and secrets stay in its agents' files, so there is no form for them here.
+fn wrapped_settings(request: &Request, server: &Written) -> Markup {
+    let owners = request.config.server(&server.key).into_iter().flat_map(|server| &server.wrapped_in);
+    let body = html! {
+        p.muted { "Edit or remove it in the agent's own file. The switches under Tools hold for every agent." }
+        ul.rows { @for (client, file) in owners { li { strong { (client.id()) } code { (request.short(file)) } } } }
+    };
+    card("This server is wrapped", &body)
 }
 
 fn stderr(request: &Request, key: &str) -> Markup {

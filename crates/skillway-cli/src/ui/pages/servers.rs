@@ -82,6 +82,7 @@ pub async fn page(request: &Request<'_>) -> Result<Shown> {
                 td.wide {
                     a.name href=(named("/server", &server.key)) { (server.key) }
                     @if server.is_project { " " (badge(Tone::Plain, "project")) }
+                    @if server.is_wrapped { " " (badge(Tone::Plain, "wrapped")) }
                     small.line { (entry.map_or_else(|| describe(&server.fields), |entry| shorten(entry.description(), 200))) }
                 }
                 td { (standing(request, server, &status)) }

@@ -4,11 +4,9 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 use maud::{Markup, html};
 
-use crate::clients::Found;
 use crate::exit::Usage;
-use crate::output::{count, grouped};
-use crate::setup::explain::{carried, caution, is_shown, notes, remarks, verdict};
-use crate::setup::{Fate, Options, Part, Plan, Via, journal};
+use crate::setup::figures::AgentFigures;
+use crate::setup::{Options, Part, Placement, Plan, Via, explain, journal};
 use crate::ui::request::{Acted, Request, invalid};
 use crate::ui::widgets::{self, Button, Tone, badge, callout, field, prose, table, url};
 
@@ -17,12 +15,13 @@ const NAMED: &str = "Setup works on your own config, and this dashboard was star
 pub(super) fn card(request: &Request) -> Markup {
     let ways = [
         ("", "Whichever suits the agent"),
-        ("mcp", "One MCP entry that starts Skillway"),
+        ("wrap", "Its own entries, started on demand"),
+        ("mcp", "One entry that starts the gateway"),
         ("skills", "A generated skill for each server"),
     ];
     let body = html! {
         @if request.context.named_config.is_some() { (callout(Tone::Plain, NAMED)) } @else {
-            p.muted { "Moves each agent's MCP servers into Skillway's config, and leaves one entry in their place. To make the plan, it starts each server once." }
+            p.muted { "Has each agent's MCP servers start only when they are called, and puts them behind the gateway where that saves tokens. To make the plan, it starts each server once." }
             form method="post" action="/setup/plan" data-into="plan" {
                 details {
                     summary { "Options" }
@@ -30,7 +29,7 @@ pub(super) fn card(request: &Request) -> Markup {
                         (field("Leave these servers where they are", "", &widgets::input("keep", "", "browser, database")))
                         (field("An agent gets", "", &widgets::select("via", "", &ways)))
                     }
-                    (widgets::tick("project", "on", &format!("Also start and move the servers that came with the project {}", request.short(&request.context.here)), false))
+                    (widgets::tick("project", "on", &format!("Also include the servers that came with the project {}", request.short(&request.context.here)), false))
                 }
                 div.actions {
                     button.primary data-busy="Trying each server…" { "Show the plan" }
@@ -50,35 +49,47 @@ fn refuse_if_named(request: &Request) -> Result<()> {
     Ok(())
 }
 
-fn server(part: &Part, found: &Found, fate: &Fate) -> Markup {
+fn server(part: &Part, server: &Placement) -> Markup {
+    let (tone, label) = match explain::verb(server) {
+        "wrap" => (Tone::Good, "Wrapped"),
+        "move" => (Tone::Good, "Moves"),
+        "back" => (Tone::Plain, "Direct again"),
+        _ => (Tone::Plain, "Stays"),
+    };
     html! {
         li {
             div {
-                strong { (found.name) }
-                @match fate {
-                    Fate::Stays(reason) => small { (prose(reason)) },
-                    Fate::Moves { key, tools, tokens } => {
-                        small { (count(*tools, "tool")) ", " (grouped(*tokens)) " tokens" @if *key != found.name { ", as " (key) } }
-                        @for rule in &found.rules {
-                            @match carried(rule) {
-                                (key, None) => small { code { (rule.written) } " is carried as " code { (key) } },
-                                (_, Some(reason)) => (callout(Tone::Warn, &format!("`{}` is not carried: {reason}", rule.written))),
-                            }
-                        }
-                        @for note in notes(part, found) { small { (prose(&note)) } }
+                strong { (server.found.name) }
+                small { (prose(&explain::summary(server))) }
+                @for (rule, _, reason) in explain::rules(part, server) {
+                    @match reason {
+                        None => small { code { (rule.written) } " still holds" },
+                        Some(reason) => (callout(Tone::Warn, &format!("`{}` stops matching: {reason}", rule.written))),
                     }
                 }
+                @for note in explain::notes(part, server) { small { (prose(&note)) } }
             }
-            @if matches!(fate, Fate::Stays(_)) { (badge(Tone::Plain, "Stays")) } @else { (badge(Tone::Good, "Moves")) }
+            (badge(tone, label))
         }
     }
+}
+
+/// The tokens that each agent sends under these two headings, and what else it gains.
+pub(super) fn figures(figures: &[AgentFigures], [first, second]: [&str; 2]) -> Markup {
+    let rows = html! {
+        @for figures in figures {
+            @let [before, after] = explain::token_cells(figures);
+            tr { td.wide { (figures.client.id()) small { (explain::gain(figures)) } } td.number { (before) } td.number { (after) } }
+        }
+    };
+    table(&["Agent", &format!("{first}#"), &format!("{second}#")], &rows)
 }
 
 pub async fn plan(request: &Request<'_>) -> Result<Acted> {
     refuse_if_named(request)?;
     let keep =
         request.get("keep").split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();
-    let via = Via::from_str(request.get("via"), false).ok();
+    let via = Via::from_str(request.get("via"), false).unwrap_or_default();
     let options =
         Options { files: Vec::new(), clients: Vec::new(), keep, via, yes: request.has("project"), dry_run: false };
     // The servers on trial are not in the config yet, so the daemon cannot run them.
@@ -87,30 +98,28 @@ pub async fn plan(request: &Request<'_>) -> Result<Acted> {
     let plan = plan.map_err(|error| {
         error.to_string().strip_prefix("--keep ").map_or(error, |fault| invalid("keep", format!("This {fault}")))
     })?;
-    let savings = html! {
-        @for saving in &plan.savings { tr { td.wide { (saving.client.id()) } td.number { (grouped(saving.before)) } td.number { (grouped(saving.after)) } td.number { (verdict(saving)) } } }
-    };
-    let written: Vec<_> =
-        plan.changed_files()?.into_iter().chain(plan.installs.iter().map(|(_, folder)| folder.clone())).collect();
+    let written: Vec<_> = plan
+        .changed_files()?
+        .into_iter()
+        .chain(plan.installs.iter().map(|(_, folder)| folder.clone()))
+        .chain(plan.uninstalls.clone())
+        .collect();
     let shown = html! {
-        @for part in plan.parts.iter().filter(is_shown) {
+        @for part in plan.parts.iter().filter(explain::is_shown) {
             h3 { (part.section.client.id()) " " span.muted { (request.short(&part.section.location.path)) } }
             ul.rows {
-                @for (found, fate) in part.section.servers.iter().zip(&part.fates) { (server(part, found, fate)) }
-                @if let Some(name) = &part.entry {
-                    li {
-                        div { strong { (name) } small { "The entry that starts Skillway" @for remark in remarks(part) { "; " (remark) } } }
-                        (badge(Tone::Good, if part.section.ours.contains(name) { "Mended" } else { "Added" }))
-                    }
+                @for own in &part.servers { (server(part, own)) }
+                @if let Some((verb, text)) = explain::entry_change(part) {
+                    li { div { small { (prose(&text)) } } (badge(Tone::Good, match verb { "add" => "Added", "mend" => "Mended", _ => "Removed" })) }
                 }
-                @for guard in &part.late_guards { li { div { strong { (guard.server) } small { (guard.tools.join(", ")) " carried as " code { (guard.key) } } } (badge(Tone::Good, "Guard")) } }
+                @for remark in explain::remarks(part) { li { small { (prose(&remark)) } } }
             }
         }
         (widgets::problems(&plan.problems))
-        @if !plan.savings.is_empty() { h3 { "Tokens on every turn" } (table(&["Agent", "Before#", "After#", "Outcome#"], &savings)) }
-        @if let Some(text) = caution(&plan.savings) { (callout(Tone::Plain, &text)) }
+        @if !plan.figures.is_empty() { h3 { "Tokens for its servers in every request" } (figures(&plan.figures, ["Before", "After"])) }
+        @if let Some(text) = explain::caution(&plan) { (callout(Tone::Plain, &text)) }
         @if written.is_empty() { (callout(Tone::Plain, if plan.parts.is_empty() { "No agent's config was found." } else { "There is nothing to change." })) } @else {
-            h3 { "To be written" }
+            h3 { "To be changed" }
             ul.rows { @for path in &written { li { code { (request.short(path)) } } } }
         }
     };

@@ -97,6 +97,8 @@ pub async fn call(request: &Request<'_>) -> Result<Acted> {
         flags: None,
         read_only: false,
         trace: JsonObject::new(),
+        plain: false,
+        confirmed: false,
         masked: true,
     };
     let job = Job { caller: CALLER.to_owned(), ..request.context.job(entry.server().unwrap_or_default(), work)? };

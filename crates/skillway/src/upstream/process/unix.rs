@@ -4,32 +4,47 @@ use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
-/// Ends the group `$1` when its own input closes, which happens however we die, `kill -9`
+/// Ends the process or the group `$1` when its own input closes, which happens however we die, `kill -9`
 /// included. Linux's parent-death signal would reach only the launcher, and macOS has none.
-const WATCHDOG: &str = r#"read -r _; kill -s TERM -- "-$1" && sleep 1 && kill -s KILL -- "-$1""#;
+const WATCHDOG: &str = r#"read -r _; kill -s TERM -- "$1" && sleep 1 && kill -s KILL -- "$1""#;
 
-pub(super) struct Tree {
+pub(crate) struct Tree {
     leader: Child,
-    group: Pid,
+    /// Absent if the process shares our group.
+    group: Option<Pid>,
     /// Absent on a system without a shell.
     watchdog: Option<Child>,
 }
 
+fn pid_of(child: &Child) -> Option<Pid> {
+    Pid::from_raw(child.id()?.try_into().ok()?)
+}
+
 impl Tree {
+    /// Starts a process in a group of its own, so that its descendants can be ended with it.
     pub fn spawn(mut command: Command) -> io::Result<Self> {
         let leader = command.process_group(0).spawn()?;
-        let group = leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
-        let mut watchdog = Command::new("/bin/sh");
-        watchdog
-            .args(["-c", WATCHDOG, "skillway-watchdog", &group.as_raw_nonzero().to_string()])
-            .env_clear()
-            .env("PATH", "/usr/bin:/bin");
-        let watchdog =
-            watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn();
-        Ok(Self { leader, group, watchdog: watchdog.ok() })
+        let group = pid_of(&leader).ok_or(io::ErrorKind::NotFound)?;
+        Ok(Self { leader, group: Some(group), watchdog: watch(-group.as_raw_nonzero().get()) })
+    }
+
+    /// Starts a process in our own group, where it can use the terminal and gets the signals that our
+    /// parent sends to the group. We then end only the process itself.
+    pub fn spawn_in_our_group(mut command: Command) -> io::Result<Self> {
+        let leader = command.spawn()?;
+        let pid = pid_of(&leader).ok_or(io::ErrorKind::NotFound)?;
+        Ok(Self { leader, group: None, watchdog: watch(pid.as_raw_nonzero().get()) })
+    }
+
+    /// Returns whether there was a process to get the signal.
+    pub fn signal(&self, signal: Signal) -> bool {
+        match self.group {
+            Some(group) => kill_process_group(group, signal).is_ok(),
+            None => pid_of(&self.leader).is_some_and(|pid| kill_process(pid, signal).is_ok()),
+        }
     }
 
     pub fn id(&self) -> Option<u32> {
@@ -47,15 +62,15 @@ impl Tree {
 
     /// Asks what is left of the group to end, and kills it after `grace`.
     pub async fn end(mut self, grace: Duration) {
-        if kill_process_group(self.group, Signal::TERM).is_ok() {
+        if self.signal(Signal::TERM) {
             let emptied = tokio::time::timeout(grace, async {
                 _ = self.leader.wait().await;
-                while test_kill_process_group(self.group).is_ok() {
+                while self.group.is_some_and(|group| test_kill_process_group(group).is_ok()) {
                     tokio::time::sleep(Duration::from_millis(10)).await;
                 }
             });
             if emptied.await.is_err() {
-                _ = kill_process_group(self.group, Signal::KILL);
+                self.signal(Signal::KILL);
             }
         }
         _ = self.leader.kill().await;
@@ -63,4 +78,11 @@ impl Tree {
             _ = watchdog.kill().await;
         }
     }
+}
+
+/// Starts the watchdog of `target`: a process id, or a group's with a minus sign.
+fn watch(target: i32) -> Option<Child> {
+    let mut watchdog = Command::new("/bin/sh");
+    watchdog.args(["-c", WATCHDOG, "skillway-watchdog", &target.to_string()]).env_clear().env("PATH", "/usr/bin:/bin");
+    watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().ok()
 }

@@ -7,11 +7,16 @@ use std::time::Duration;
 use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 
-pub(super) struct Tree(Box<dyn ChildWrapper>);
+pub(crate) struct Tree(Box<dyn ChildWrapper>);
 
 impl Tree {
     pub fn spawn(command: Command) -> io::Result<Self> {
         CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Self)
+    }
+
+    /// A job changes nothing that a process can see, so there is only one way to start it.
+    pub fn spawn_in_our_group(command: Command) -> io::Result<Self> {
+        Self::spawn(command)
     }
 
     pub fn id(&self) -> Option<u32> {

@@ -1,0 +1,74 @@
+//! `skillway wrap`
+
+use std::ffi::OsString;
+use std::process::ExitStatus;
+
+use anyhow::Result;
+use skillway::{Environment, Wrap};
+
+use crate::config::{Sources, WrapRulesReader};
+use crate::exit::Exit;
+use crate::history::{Recorder, Recording};
+use crate::output;
+use crate::places::{Places, folder_in};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The server's name in the history, and of its rules under [servers.NAME]
+    name: String,
+    /// A variable for Skillway alone, such as SKILLWAY_HOME, where the agent does not pass it on
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    own_env: Vec<(String, String)>,
+    /// The server's program and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("write it as NAME=VALUE")
+}
+
+pub async fn run(named_config: Option<std::path::PathBuf>, mut args: Args) -> Result<Exit> {
+    let given: Environment = std::env::vars_os().collect();
+    let added = args.own_env.into_iter().map(|(name, value)| (name.into(), value.into()));
+    let own: Environment = std::env::vars_os().chain(added).collect();
+    let mut wrap = Wrap::new(&args.name, args.command.remove(0), args.command, given);
+    let recorder = Recorder::of_events(wrap.events(), Recording::default());
+
+    // Without a home there is no cache, config or history, and the server still has to work.
+    if let Ok(places) = Places::find(&own) {
+        let here = std::env::current_dir().unwrap_or_default();
+        let named = named_config.or_else(|| folder_in(&own, "SKILLWAY_CONFIG")).map(|file| here.join(file));
+        let sources =
+            Sources { is_named: named.is_some(), file: named.unwrap_or(places.config_file.clone()), here, agent: None };
+        let history = places.history();
+        let recording = recorder.recording.clone();
+        wrap = wrap.cache(places.wrapped_servers());
+        let mut reader = WrapRulesReader::new(args.name, sources, own, places);
+        wrap = wrap.rules(move || {
+            let rules = reader.current();
+            recording.send_modify(|recording| recording.file = reader.records_calls().then(|| history.clone()));
+            rules
+        });
+    }
+    let outcome = wrap.stdio().await;
+    recorder.close().await;
+    match outcome {
+        Ok(status) => exit_as(status),
+        Err(error) => {
+            output::note(format_args!("skillway wrap: {error}"));
+            // A shell's code for a command that was not found.
+            std::process::exit(if error.kind() == std::io::ErrorKind::NotFound {
+                127
+            } else {
+                Exit::Unavailable as i32
+            })
+        }
+    }
+}
+
+/// Ends this process as the server ended, so that the agent sees what it would have.
+fn exit_as(status: ExitStatus) -> ! {
+    crate::signals::die_of_same_signal(status);
+    std::process::exit(status.code().unwrap_or(1))
+}
