@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+import psutil
 
 from harness import Home
 
@@ -48,6 +50,11 @@ def met(value: float, most: float) -> str:
 
 def within(what: str, value: float, unit: str, most: float) -> None:
     print(f"{what}: {number(value)} {unit}; target {most:,g}: {met(value, most)}")
+
+
+def pss_mib(processes: Iterable[psutil.Process]) -> float:
+    """Their proportional set size, in which a page that several processes share counts once."""
+    return sum(int(process.memory_full_info().pss) for process in processes) / 2**20
 
 
 @contextmanager

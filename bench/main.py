@@ -6,14 +6,18 @@ from collections.abc import Callable, Iterable
 import call
 import chart
 import dashboard
+import real_agents
 import relay
 import scale
 import search
 import tasks
+import wrap
 from figures import Comparison
 from harness import REPOSITORY
 
 PARTS: dict[str, Callable[[], Iterable[Comparison] | None]] = {
+    "wrap": wrap.measure,
+    "agents": real_agents.measure,
     "scale": scale.measure,
     "relay": relay.measure,
     "call": call.measure,

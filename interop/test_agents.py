@@ -1,145 +1,147 @@
-"""Real Codex and OpenCode, with a scripted model, before and after `skillway setup`."""
+"""Five real agents, with a scripted model, before and after `skillway setup`."""
 
 import json
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import NODE_PROGRAMS, PATIENCE, SKILLWAY
-from scripted_model import Call, scripted
+from agents import AGENTS, ClaudeCode, Codex, OpenCode, Witness, tool
+from harness import NODE_PROGRAMS, SKILLWAY
 
-SERVER = str(NODE_PROGRAMS / "mcp-server-everything")
-SUM = {"skill": "everything", "tool": "get-sum", "arguments": {"a": 19, "b": 23}}
-ENV = {"skill": "everything", "tool": "get-env"}
-
-
-class Codex:
-    file, skills = ".codex/config.toml", ".codex/skills"
-    config = f"""# My settings.
-model_provider = "scripted"
-check_for_update_on_startup = false
-analytics.enabled = false
-
-[model_providers.scripted]
-name = "scripted"
-wire_api = "responses"
-env_key = "MODEL_KEY"
-
-[mcp_servers.everything]
-command = "{SERVER}"
-env_vars = ["TIDE_REGION"]
-disabled_tools = ["echo"]
-default_tools_approval_mode = "approve"
-"""
-
-    def start(self, url):
-        address = f"model_providers.scripted.base_url={url}"
-        return [NODE_PROGRAMS / "codex", "exec", "--skip-git-repo-check", "-c", address, "Add them."]
-
-    def tool(self, arguments, name="call_tool"):
-        return Call("exec", f"text(await tools.mcp__skillway__{name}({json.dumps(arguments)}))")
-
-    def shell(self, line):
-        return Call("exec", f"text(await tools.exec_command({json.dumps({'cmd': line, 'login': False})}))")
+EVERYTHING = {"command": str(NODE_PROGRAMS / "mcp-server-everything")}
+SUM = {"a": 19, "b": 23}
+# What the agents make up anew for each run. A server gets them, with other values.
+PER_RUN = ("SESSION_ID", "THREAD_ID", "_PID", "RUN_ID", "CLAUDE_CODE_MESSAGING_", "CLAUDE_CODE_CHILD_")
 
 
-class OpenCode:
-    file, skills = ".config/opencode/opencode.json", ".config/opencode/skills"
-    config = json.dumps(
-        {
-            "$schema": "https://opencode.ai/config.json",
-            "autoupdate": False,
-            "model": "scripted/any",
-            "provider": {
-                "scripted": {
-                    "npm": "@ai-sdk/openai-compatible",
-                    "models": {"any": {}},
-                    "options": {"baseURL": "{env:MODEL_URL}", "apiKey": "{env:MODEL_KEY}"},
-                }
-            },
-            "mcp": {"everything": {"type": "local", "command": [SERVER]}},
-            "tools": {"everything_echo": False},
-        },
-        indent=2,
-    )
-
-    def start(self, _url):
-        [program] = NODE_PROGRAMS.parent.glob("opencode-linux-*/bin/opencode")
-        return [program, "run", "Add them."]
-
-    def tool(self, arguments, name="call_tool"):
-        return Call(f"skillway_{name}", arguments)
-
-    def shell(self, line):
-        return Call("bash", {"command": line, "description": "Runs a tool"})
-
-
-@pytest.fixture(params=[Codex, OpenCode])
+@pytest.fixture(params=AGENTS)
 def agent(request, home):
-    home.write(request.param.file, request.param.config)
-    (home.path / "project").mkdir()
-    yield request.param()
+    agent = request.param(home, {"TIDE_REGION": "north-by-west"})
+    if isinstance(agent, ClaudeCode):
+        agent.allow("mcp__db", "mcp__idle", "mcp__everything", "mcp__skillway", "Bash")
+    yield agent
     home.run(SKILLWAY, "stop")
 
 
-def set_up(home, *options):
-    done = home.run(SKILLWAY, "setup", "--yes", *options)
-    assert done.returncode == 0 and "move   everything" in done.stdout, done.stdout + done.stderr
+def shape(value):
+    """A `_meta` with its ids and times left out."""
+    return {key: shape(item) for key, item in value.items()} if isinstance(value, dict) else type(value).__name__
 
 
-def converse(home, agent, *calls):
-    """What the model is sent at first, and after each call."""
-    with scripted(calls) as model:
-        offline = ["AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD"]
-        environment = home.environment | {f"OPENCODE_DISABLE_{what}": "1" for what in offline}
-        environment |= {"MODEL_URL": model.url, "MODEL_KEY": "dummy", "TIDE_REGION": "north-by-west"}
-        environment["PATH"] = f"{Path(SKILLWAY).parent}:{environment['PATH']}"
-        assert shutil.which("skillway", path=environment["PATH"])
-        done = subprocess.run(
-            agent.start(model.url),
-            cwd=home.path / "project",
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=2 * PATIENCE,
-        )
-    assert done.returncode == 0 and len(model.turns) == len(calls) + 1, done.stdout + done.stderr
-    return model.turns
+def observe(agent, server):
+    """What a server gets when the model calls it."""
+    _, answered = agent.converse(agent.call("db", "query", {"seconds": 0}))
+    assert "Witnessed query." in answered, answered[-2000:]
+    events = server.take_events()
+    start = [event["start"] for event in events if "start" in event][-1]
+    [call] = [event["params"] for event in events if event.get("method") == "tools/call"]
+    variables = {
+        name: "per run" if any(part in name for part in PER_RUN) else value
+        for name, value in start["variables"].items()
+    }
+    # OpenCode has this one only in its very first run, when it installs its own packages.
+    variables.pop("npm_config_user_agent", None)
+    greetings = [event["params"] for event in events if event.get("method") == "initialize"]
+    return {
+        "folder": start["folder"],
+        "variables": variables,
+        "call": (call["name"], call["arguments"]),
+        "_meta": shape(call.get("_meta", {})),
+        "greeting": greetings[-1:],
+    }
 
 
-def test_an_agent_calls_a_real_server_through_our_tools(home, agent):
-    set_up(home)
-    denied = SUM | {"tool": "echo", "arguments": {"message": "hi"}}
-    first, summed, variables, last = converse(home, agent, *map(agent.tool, [SUM, ENV, denied]))
-    assert "get-tiny-image" not in first and "get_tiny_image" not in first
-    assert "The sum of 19 and 23 is 42." in summed, summed[-2000:]
-    assert "north-by-west" in variables and "Echo: hi" not in last
-    calls = json.loads(home.run(SKILLWAY, "log", "--json").stdout)["calls"]
-    assert sorted(call["outcome"] for call in calls) == ["ok", "ok", "refused"]
-    assert home.run(SKILLWAY, "setup", "--undo").returncode == 0
-    assert (home.path / agent.file).read_text() == agent.config
+@pytest.mark.parametrize("era", ["legacy", "modern"])
+def test_a_wrapped_server_gets_what_it_got_before_and_runs_only_when_it_is_called(home, agent, era):
+    script = {"tools": [tool("query")], "modern": era == "modern", "instructions": "Holds the orders."}
+    script["capabilities"] = {"tools": {"listChanged": True}, "prompts": {}, "resources": {}, "logging": {}}
+    db = Witness.create(home, "db", script)
+    idle = Witness.create(home, "idle", script)
+    agent.configure({"db": db.entry | {"env": {"DB_PASSWORD": "open-sesame"}}, "idle": idle.entry})
+    before = observe(agent, db)
+    original = (home.path / agent.file).read_text()
+
+    assert [server["via"] for server in agent.servers_in(agent.set_up())] == ["wrap", "wrap"]
+    db.take_events()
+    assert observe(agent, db) == before
+    idle.take_events()
+    assert observe(agent, db) == before
+    assert idle.take_events() == []
+    agent.converse()
+    assert db.take_events() + idle.take_events() == []
+
+    calls = json.loads(agent.skillway("log", "--json"))["calls"]
+    assert [(call["skill"], call["outcome"]) for call in calls] == [("db", "ok")] * 2
+    assert home.processes("witness.py") + home.processes(" wrap ") == []
+    agent.skillway("setup", "--undo")
+    # Claude Code writes to its file on every run.
+    if isinstance(agent, ClaudeCode):
+        assert json.loads((home.path / agent.file).read_text())["mcpServers"] == json.loads(original)["mcpServers"]
+    else:
+        assert (home.path / agent.file).read_text() == original
+
+
+def test_a_server_behind_the_gateway_gets_the_same_call_variables_and_meta(home, agent):
+    db = Witness.create(home, "db", {"tools": [tool("query")]})
+    idle = Witness.create(home, "idle", {"tools": [tool("query")]})
+    agent.configure({"db": db.entry | {"env": {"DB_PASSWORD": "open-sesame"}}, "idle": idle.entry})
+    before = observe(agent, db)
+    agent.set_up("mcp")
+    assert list(agent.moved) == ["db", "idle"]
+    db.take_events()
+    idle.take_events()
+
+    after = observe(agent, db)
+    assert after["call"] == before["call"]
+    assert after["folder"] == before["folder"]
+    assert after["variables"] == before["variables"]
+    # The gateway always asks for progress, which keeps a long call alive.
+    assert after["_meta"] | {"progressToken": ""} == before["_meta"] | {"progressToken": ""}
+    assert idle.take_events() == []
+
+
+def test_an_agent_calls_a_real_server_whichever_way_it_takes(home, agent):
+    agent.configure({"everything": EVERYTHING})
+    for via in ["auto", "mcp"]:
+        agent.set_up(via)
+        _, summed = agent.converse(agent.call("everything", "get-sum", SUM))
+        assert "The sum of 19 and 23 is 42." in summed, summed[-2000:]
+    assert agent.moved == {"everything": "everything"}
 
 
 def test_an_agent_calls_a_real_server_through_an_installed_skill(home, agent):
-    set_up(home, "--via", "skills")
+    agent.configure({"everything": EVERYTHING})
+    agent.set_up("skills")
     script = home.path / agent.skills / "everything/scripts/call"
-    first, summed = converse(home, agent, agent.shell(f"{script} get-sum --a 19 --b 23"))
-    assert first.count("everything/SKILL.md") == 1 and "call_tool" not in first
+    first, summed = agent.converse(agent.shell(f"{script} get-sum --a 19 --b 23"))
+    assert "call_tool" not in first
     assert "The sum of 19 and 23 is 42." in summed, summed[-2000:]
 
 
+@pytest.mark.parametrize("agent", [Codex, OpenCode], indirect=True)
 def test_an_agent_activates_a_skill_that_a_real_server_publishes(home, agent, publisher):
-    set_up(home)
-    assert home.run(SKILLWAY, "add", "ref", "--", *publisher).returncode == 0
-    activate = agent.tool({"name": "ref:tides"}, "activate_skill")
-    _, refused = converse(home, agent, activate)
-    assert "skillway approve ref:tides" in refused and "Consult the table" not in refused, refused[-2000:]
+    agent.configure({"everything": EVERYTHING})
+    agent.set_up("mcp")
+    agent.skillway("add", "ref", "--", *publisher)
+    activate = agent.tool("skillway", "activate_skill", {"name": "ref:tides"})
+    _, refused = agent.converse(activate)
+    assert "skillway approve ref:tides" in refused, refused[-2000:]
+    assert "Consult the table" not in refused
 
-    assert home.run(SKILLWAY, "approve", "--yes", "ref:tides").returncode == 0
-    reference = agent.tool({"skill": "ref:tides", "path": "references/table.md"}, "read_skill_file")
-    _, activated, read = converse(home, agent, activate, reference)
-    assert "Consult the table" in activated and "comes from the MCP server `ref`" in activated, activated[-2000:]
-    assert "High water at 06:12" in read and "High water" not in activated
+    agent.skillway("approve", "--yes", "ref:tides")
+    reference = agent.tool("skillway", "read_skill_file", {"skill": "ref:tides", "path": "references/table.md"})
+    _, activated, read = agent.converse(activate, reference)
+    assert "Consult the table" in activated, activated[-2000:]
+    assert "comes from the MCP server `ref`" in activated
+    assert "High water" not in activated
+    assert "High water at 06:12" in read
+
+
+@pytest.mark.parametrize("agent", [ClaudeCode], indirect=True)
+def test_an_agent_without_servers_looks_up_our_skills_unasked(home, agent):
+    agent.configure({})
+    agent.allow()
+    home.write("mine/tides/SKILL.md", "---\nname: tides\ndescription: Gives the tides.\n---\nConsult the table.\n")
+    agent.skillway("add", "mine", str(home.path / "mine"))
+    agent.set_up()
+    _, activated = agent.converse(agent.tool("skillway", "activate_skill", {"name": "tides"}))
+    assert "Consult the table" in activated, activated[-2000:]

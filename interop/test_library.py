@@ -3,6 +3,9 @@
 import json
 import re
 import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from mcp import StdioServerParameters
@@ -24,30 +27,25 @@ def test_only_extensions_are_left_out():
     assert all(name.startswith(("tasks-", "sep-2640-")) for name in left_out)
 
 
-def assert_conforms(home, url, version):
-    home.run(
-        NODE_PROGRAMS / "conformance",
-        "server",
-        "--url",
-        url,
-        "--suite",
-        "all",
-        "--spec-version",
-        version,
-        "-o",
-        "report",
-    )
+def run_scenarios(home, url, version):
+    """The checks of each scenario for that version of MCP."""
+    report = Path(tempfile.mkdtemp(dir=home.path))
+    options = ["--url", url, "--suite", "all", "--spec-version", version, "-o", report]
+    home.run(NODE_PROGRAMS / "conformance", "server", *options)
     expected = [name for name, versions in SCENARIOS.items() if version in versions]
+    assert len(expected) > 30
+    return {name: json.loads(next(report.glob(f"server-{name}-20*/checks.json")).read_text()) for name in expected}
+
+
+def assert_conforms(home, url, version):
     faults = {}
-    for name in expected:
-        [report] = home.path.glob(f"report/server-{name}-20*/checks.json")
-        checks = json.loads(report.read_text())
+    for name, checks in run_scenarios(home, url, version).items():
         found = [
             (check["id"], check.get("errorMessage")) for check in checks if check["status"] in ("FAILURE", "WARNING")
         ]
         if found or not any(check["status"] == "SUCCESS" for check in checks):
             faults[name] = found
-    assert len(expected) > 30 and faults == {}, json.dumps(faults, indent=1)
+    assert faults == {}, json.dumps(faults, indent=1)
 
 
 @pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
@@ -61,6 +59,22 @@ def test_it_passes_them_again_behind_the_plain_gateway(home, version):
     home.write("config.toml", f'servers.fixture.command = "{FIXTURE}"')
     with home.serving([SKILLWAY, "serve", "--surface", "direct"]) as url:
         assert_conforms(home, url, version)
+
+
+@pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
+def test_the_scenarios_give_the_same_results_through_wrap_as_without_it(home, version):
+    def verdicts(*command):
+        with home.serving([sys.executable, Path(__file__).with_name("bridge.py"), *command]) as url:
+            results = run_scenarios(home, url, version)
+        return {name: [(check["id"], check["status"]) for check in checks] for name, checks in results.items()}
+
+    direct = verdicts(FIXTURE)
+    failing = [name for name, checks in direct.items() if any(status == "FAILURE" for _, status in checks)]
+    print(len(direct), "scenarios; these fail through the bridge alone:", failing)
+    assert len(failing) <= 5
+    assert verdicts(SKILLWAY, "wrap", "fixture", "--", FIXTURE) == direct
+    assert list((home.path / "cache/wrapped").iterdir()) != []
+    assert verdicts(SKILLWAY, "wrap", "fixture", "--", FIXTURE) == direct
 
 
 async def assert_echoes(server):

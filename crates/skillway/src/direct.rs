@@ -66,7 +66,11 @@ impl Direct {
 
     /// A gateway first asks the servers that were never indexed. One that fails costs only itself.
     pub async fn table(&self) -> Arc<Table> {
-        if self.has_servers_tools() {
+        if self.scope == (Scope::BesideFixedTools { with_tools: true }) {
+            // Codex goes on without any of our tools if their list takes over a second. `call_tool` reaches the rest meanwhile.
+            let hub = self.hub.clone();
+            tokio::spawn(async move { hub.index_all("", SEARCH_PATIENCE).await });
+        } else if self.scope == Scope::Gateway {
             let has_tools = !self.table_of(&self.hub.catalog().await).tools.items.is_empty();
             let patience = if has_tools { PATIENCE } else { SEARCH_PATIENCE };
             self.hub.index_all("", patience).await.iter().for_each(|error| tracing::warn!("{error}"));

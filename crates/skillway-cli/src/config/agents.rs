@@ -232,6 +232,7 @@ impl Config {
                 && was_moved
             {
                 launch.withheld_env = own_entries.iter().flat_map(|entry| variables_of(entry, client)).collect();
+                launch.withheld_env.push("SKILLWAY_DEPTH".to_owned());
             }
             true
         });

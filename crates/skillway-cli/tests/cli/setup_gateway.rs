@@ -317,3 +317,14 @@ fn gooses_rules_are_read_beside_a_config_that_is_named() {
     ok(&home, "setup --yes --via mcp moved/config.yaml");
     assert_eq!(["count", "env"].map(|tool| run_in(&home, "", &format!("call notes {tool}")).code), [0, 4]);
 }
+
+#[test]
+fn a_server_that_an_administrator_has_a_rule_for_is_wrapped() {
+    let home = Home::default();
+    write_servers(&home, GEMINI, json!({"ruled": big_entry(&home, "ruled"), "free": big_entry(&home, "free")}));
+    home.write("system/settings.json", json!({"adminPolicyPaths": [home.path("system/rules")]}).to_string());
+    home.write("system/rules/a.toml", "[[rule]]\nmcpName = 'ruled'\ntoolName = 'env'\ndecision = 'deny'");
+    let mut setup = home.command("skillway", &["setup", "--dry-run", "--json"]);
+    let plan = home.finish(setup.env("GEMINI_CLI_SYSTEM_SETTINGS_PATH", home.path("system/settings.json"))).json();
+    assert_eq!(each(&plan["agents"][0]["servers"], "via"), ["wrap", "mcp"]);
+}

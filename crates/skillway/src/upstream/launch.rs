@@ -91,6 +91,7 @@ pub struct Launch {
     /// More such names, which depend on the agent that we serve. Unlike `pass_env`, they do not make it another server.
     pub inherited_env: Vec<String>,
     /// Names of our own variables that it does not get, unless one of those two lists names them exactly.
+    /// `SKILLWAY_DEPTH`, which counts the Skillways that start one another, may be among them.
     pub withheld_env: Vec<String>,
     /// Its working folder.
     pub cwd: Option<String>,
@@ -205,7 +206,9 @@ impl Launch {
             secrets.note(&name, &value);
             env.insert(canonical(name.into()), value.into());
         }
-        env.insert(DEPTH.into(), (depth + 1).to_string().into());
+        if depth > 0 || !self.withheld_env.iter().any(|name| name == DEPTH) {
+            env.insert(DEPTH.into(), (depth + 1).to_string().into());
+        }
         args.iter().for_each(|arg| secrets.note_if_named("", arg));
         // `--token VALUE` and `--token=VALUE`; other arguments are names of packages and files.
         let flagged = args
