@@ -54,8 +54,8 @@ def browse(home: Home) -> None:
         link = json.loads(ui.stdout.readline())["url"]
         root = link.split("/?")[0]
         try:
-            with httpx2.Client(base_url=root, headers={"Origin": root}, timeout=60) as browser:
-                browser.get(link)
+            headers = {"Origin": root, "Authorization": f"Bearer {link.split('token=')[1]}"}
+            with httpx2.Client(base_url=root, headers=headers, timeout=60) as browser:
 
                 def get(path: str) -> None:
                     browser.get(path).raise_for_status()

@@ -5,8 +5,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-# A server keeps its code at a random address; only the start of a shell call pays for that.
-RUN SKILLWAY_PIE=1 cargo build --locked --release --bin skillway
+RUN cargo build --locked --release --bin skillway
 
 FROM debian:bookworm-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates git tini \

@@ -1,8 +1,8 @@
 """Offers a stdio MCP server over Streamable HTTP, and changes no message: bridge.py COMMAND [ARGUMENT...]
 
 The conformance suite speaks only HTTP. A legacy session gets a process of its own, as an agent would start one,
-and the requests of the modern era share one. The bridge checks no header, so the scenarios for those fail with
-any server behind it.
+and the requests of the modern era share two. One gets only the lists, since `wrap` caches no list of a server that
+has been used. The bridge checks no header, so the scenarios for those fail with any server behind it.
 """
 
 import itertools
@@ -66,6 +66,8 @@ class Handler(BaseHTTPRequestHandler):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         is_new_session = message.get("method") == "initialize"
         session = str(uuid.uuid4()) if is_new_session else self.headers.get("Mcp-Session-Id", "")
+        if not session and message.get("method", "").endswith(("/discover", "/list")):
+            session = "lists"
         with CONNECTING:
             connection = CONNECTIONS.get(session) or CONNECTIONS.setdefault(session, Connection())
         if "method" in message and "id" in message:

@@ -218,13 +218,16 @@ def test_script_in_a_skill_a_description_a_result_or_stderr_does_not_run(home, u
 
 
 def test_a_page_on_another_port_changes_nothing(home, ui):
-    """To a browser that is the same site, so it sends the cookie along."""
+    """To a browser that is the same site, so it sends the cookies along, to that server too."""
     form = f'<form method=post action="{ui.root}/servers/add?name=evil&command=touch"><button>Go</button></form>'
     home.write("site/index.html", form)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=home.path / "site")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
-        ui.page.goto(f"http://127.0.0.1:{site.server_port}/")
+        token = ui.page.evaluate("localStorage.token")
+        visit = ui.page.goto(f"http://127.0.0.1:{site.server_port}/")
+        assert token not in str(visit.request.all_headers())
+        assert ui.page.evaluate("localStorage.length") == 0
         with ui.page.expect_response(f"{ui.root}/**") as answer:
             ui.press("Go")
         site.shutdown()

@@ -61,6 +61,9 @@ def test_it_passes_them_again_behind_the_plain_gateway(home, version):
         assert_conforms(home, url, version)
 
 
+ABOUT_HEADERS = {"server-stateless", "dns-rebinding-protection", "http-header-validation", "http-custom-header-server-validation"}
+
+
 @pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])
 def test_the_scenarios_give_the_same_results_through_wrap_as_without_it(home, version):
     def verdicts(*command):
@@ -70,8 +73,7 @@ def test_the_scenarios_give_the_same_results_through_wrap_as_without_it(home, ve
 
     direct = verdicts(FIXTURE)
     failing = [name for name, checks in direct.items() if any(status == "FAILURE" for _, status in checks)]
-    print(len(direct), "scenarios; these fail through the bridge alone:", failing)
-    assert len(failing) <= 5
+    assert {*failing} <= ABOUT_HEADERS
     assert verdicts(SKILLWAY, "wrap", "fixture", "--", FIXTURE) == direct
     assert list((home.path / "cache/wrapped").iterdir()) != []
     assert verdicts(SKILLWAY, "wrap", "fixture", "--", FIXTURE) == direct

@@ -1,17 +1,28 @@
-//! Links the release binary for Linux at a fixed address.
+//! Has the linker pack the relocations of the release binary on Linux.
 //!
-//! An agent starts it for every shell call, and the loader's 37,000 relocations are a fifth of
-//! such a call. The price is that the program's own code is not placed at random, though its
-//! stack, heap and libraries are. Building with `SKILLWAY_PIE=1` keeps that.
+//! An agent starts the binary for every shell call, and the loader reads its 37,000 relocations each
+//! time. Packed, they take a few kilobytes in place of a megabyte.
 
 use std::env::var;
+use std::process::Command;
+
+/// The first glibc whose loader reads packed relocations.
+const FIRST_GLIBC: (u32, u32) = (2, 36);
+
+fn glibc_version() -> Option<(u32, u32)> {
+    let output = Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?;
+    let text = String::from_utf8(output.stdout).ok()?;
+    let mut numbers = text.trim().strip_prefix("glibc ")?.split('.');
+    Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+}
 
 fn main() {
-    println!("cargo::rerun-if-env-changed=SKILLWAY_PIE");
+    println!("cargo::rerun-if-changed=build.rs");
     let is = |name: &str, wanted: &str| var(name).is_ok_and(|value| value == wanted);
-    let is_static = var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|features| features.contains("crt-static"));
-    let is_glibc = is("CARGO_CFG_TARGET_OS", "linux") && is("CARGO_CFG_TARGET_ENV", "gnu") && !is_static;
-    if is_glibc && is("CARGO_CFG_TARGET_ARCH", "x86_64") && is("PROFILE", "release") && !is("SKILLWAY_PIE", "1") {
-        println!("cargo::rustc-link-arg-bins=-no-pie");
+    // This machine's glibc says nothing about another target's.
+    let is_for_this_machine = var("HOST") == var("TARGET") && is("CARGO_CFG_TARGET_ENV", "gnu");
+    if is_for_this_machine && is("PROFILE", "release") && glibc_version().is_some_and(|version| version >= FIRST_GLIBC)
+    {
+        println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }
 }

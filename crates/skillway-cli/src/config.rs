@@ -13,7 +13,7 @@ mod serving;
 mod skills;
 mod table;
 pub mod trust;
-mod workspace;
+pub mod workspace;
 mod wrap_rules;
 
 use std::path::{Path, PathBuf};
@@ -73,6 +73,8 @@ pub struct Config {
     pub files: Vec<(PathBuf, Vec<Digest>)>,
     /// The names of the servers that are switched off or have a fault.
     unusable: Vec<String>,
+    /// The name and the `url` of each entry that could have a login, also those that are switched off.
+    login_owners: Vec<(String, String)>,
     /// The workspaces that have a fault, by name.
     pub broken: Vec<(String, Problem)>,
 }
@@ -214,6 +216,7 @@ impl Config {
                 config.rules_only.extend(rules);
                 continue;
             }
+            config.login_owners.extend(entry.as_ref().ok().and_then(server::login_owner));
             config.has_entries |= !entry.as_ref().is_ok_and(|table| table.has("per_agent") && table.has("agents"));
             let server = config.entry(entry, &server::KEYS, |table, problems| {
                 Ok(Server {

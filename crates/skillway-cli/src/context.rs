@@ -134,6 +134,9 @@ impl Context {
             instance: None,
             filter: None,
             caller: "shell".to_owned(),
+            identity: None,
+            unanswerable: vec![skillway::Question::Sample(Default::default())],
+            is_for_others: self.serves_others,
             work,
         })
     }

@@ -3,6 +3,7 @@
 //! It holds no configuration of its own. Each job brings the caller's config file, folder and
 //! variables, and gets the server that those mean.
 
+mod build;
 mod client;
 mod gateway;
 mod pool;
@@ -13,13 +14,18 @@ mod shared;
 mod socket;
 mod wire;
 
+use std::fs::{File, TryLockError};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::time::Duration;
 
 pub use client::{Unreachable, give, run_job, status, stop};
 pub use service::serve;
 pub use shared::Shared;
 pub use wire::{Job, Order, Setting, Status, Work};
+
+/// The pause between two looks at a lock or a socket.
+const RETRY: Duration = Duration::from_millis(10);
 
 /// The daemon's files, in a folder that only its owner can enter.
 struct Files {
@@ -44,20 +50,21 @@ impl Files {
     }
 
     /// Waits for the lock on `path`, which is held until the file is dropped.
-    async fn lock(&self, path: &Path) -> std::io::Result<std::fs::File> {
+    async fn lock(&self, path: &Path) -> io::Result<File> {
         crate::places::create_private(&self.folder)?;
-        let file = std::fs::File::options().create(true).append(true).open(path)?;
-        tokio::task::spawn_blocking(move || file.lock().map(|()| file)).await?
+        let file = File::options().create(true).read(true).append(true).open(path)?;
+        // A blocking wait could not be given up.
+        loop {
+            match file.try_lock() {
+                Ok(()) => return Ok(file),
+                Err(TryLockError::WouldBlock) => tokio::time::sleep(RETRY).await,
+                Err(TryLockError::Error(error)) => return Err(error),
+            }
+        }
     }
-}
 
-/// Tells this build of the program from the one that replaces it.
-static BUILD: LazyLock<String> = LazyLock::new(build_on_disk);
-
-/// What a `serve` that outlives its own binary is told.
-const REPLACED: &str = "Skillway was replaced after this process started; restart it, or its agent";
-
-fn build_on_disk() -> String {
-    let metadata = std::env::current_exe().and_then(std::fs::metadata);
-    metadata.map(|metadata| format!("{} {:?}", metadata.len(), metadata.modified().ok())).unwrap_or_default()
+    /// Whether a daemon lives, though it may not be listening.
+    fn has_daemon(&self) -> bool {
+        File::open(&self.life).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
 }

@@ -1,8 +1,13 @@
 //! A config file, ours or an agent's: read as one value, and changed without touching the rest.
 
+mod brackets;
+#[cfg(test)]
+mod comment_tests;
 mod folding;
 mod json;
+mod pairing;
 mod rebase;
+mod tokens;
 pub mod toml;
 mod yaml;
 
@@ -12,7 +17,7 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 use skillway::format::{Problem, decode};
-use skillway::write_atomically;
+use skillway::write_if_unchanged;
 
 use folding::Folded;
 
@@ -22,8 +27,6 @@ const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 pub type Object = Map<String, Value>;
 
-/// A key's path from the top, and its new value or its removal.
-type Edit<'a> = (Vec<&'a str>, Option<&'a Value>);
 /// What is wrong with a text, and at which byte. It never quotes the text, which holds secrets.
 type Fault = (String, usize);
 
@@ -133,18 +136,14 @@ impl Document {
 
     /// Changes the text in as few places as will make it mean `wanted`.
     pub fn update(&mut self, wanted: Value) -> Result<(), Problem> {
-        let mut edits = Vec::new();
-        // An entry of Goose's is written in one piece.
-        let depth = if self.syntax == Syntax::Yaml { 2 } else { usize::MAX };
-        differences(&mut Vec::new(), Some(&self.value), Some(&wanted), depth, &mut edits);
-        if edits.is_empty() {
+        if self.value == wanted {
             return Ok(());
         }
         let unix = self.text.replace("\r\n", "\n");
         let text = match self.syntax {
-            Syntax::Json => json::edit(&unix, &edits),
-            Syntax::Toml => toml::edit(&unix, &edits),
-            Syntax::Yaml => yaml::edit(&unix, &edits),
+            Syntax::Json => json::edit(&unix, &self.value, &wanted),
+            Syntax::Toml => toml::edit(&unix, &self.value, &wanted),
+            Syntax::Yaml => yaml::edit(&unix, &self.value, &wanted),
         };
         let text = text.map(|text| if self.text.contains("\r\n") { text.replace('\n', "\r\n") } else { text });
         if text.is_some_and(|text| self.take_if_it_means(text, &wanted)) {
@@ -197,30 +196,21 @@ impl Document {
         }
     }
 
-    pub fn save(&self) -> Result<(), Problem> {
-        write_atomically(&self.path, &self.bytes()).map_err(|error| {
-            Problem::error("config-unwritable", format!("cannot be written: {error}")).in_file(&self.path)
-        })
+    /// Whether the file still holds what it held when it was read.
+    pub fn is_fresh(&self) -> Result<bool, Problem> {
+        Ok(read_bounded(&self.path, MAX_BYTES)?.as_deref() == self.original.as_deref())
     }
-}
 
-fn differences<'a>(
-    path: &mut Vec<&'a str>,
-    old: Option<&'a Value>,
-    new: Option<&'a Value>,
-    depth: usize,
-    edits: &mut Vec<Edit<'a>>,
-) {
-    match (old, new) {
-        _ if old == new => {}
-        (Some(Value::Object(old)), Some(Value::Object(new))) if path.len() < depth => {
-            for key in new.keys().chain(old.keys().filter(|key| !new.contains_key(*key))) {
-                path.push(key);
-                differences(path, old.get(key), new.get(key), depth, edits);
-                path.pop();
+    /// Writes the file, unless something else has written it since it was read.
+    pub fn save(&self) -> Result<(), Problem> {
+        let (code, message) = match write_if_unchanged(&self.path, self.original.as_deref(), &self.bytes()) {
+            Ok(true) => return Ok(()),
+            Ok(false) => {
+                ("config-changed", "something else changed it meanwhile, so it was not written; try again".to_owned())
             }
-        }
-        _ => edits.push((path.clone(), new)),
+            Err(error) => ("config-unwritable", format!("cannot be written: {error}")),
+        };
+        Err(Problem::error(code, message).in_file(&self.path))
     }
 }
 

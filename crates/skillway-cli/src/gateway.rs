@@ -24,6 +24,8 @@ use skillway::Server;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+pub use access::Door;
+
 use crate::config::{Config, Serving};
 use crate::context::Context;
 use crate::exit::Usage;
@@ -55,8 +57,12 @@ pub fn for_agent(server: Server, context: &Context, config: &Config) -> Server {
 }
 
 /// What an MCP client's config needs to reach the endpoint at `url`.
-pub fn client_config(url: &str) -> Value {
-    json!({"mcpServers": {"skillway": {"type": "http", "url": url}}})
+pub fn client_config(url: &str, token: Option<&str>) -> Value {
+    let mut entry = json!({"type": "http", "url": url});
+    if let Some(token) = token {
+        entry["headers"] = json!({"Authorization": format!("Bearer {token}")});
+    }
+    json!({"mcpServers": {"skillway": entry}})
 }
 
 /// `address`, or loopback if it is only a port.
@@ -91,12 +97,16 @@ pub fn listen_locally(address: &str) -> Result<TcpListener> {
 
 /// Whether callers must prove who they are.
 pub fn has_authentication(context: &Context, config: &Config) -> Result<bool> {
-    Ok(config.http.oauth.is_some() || config.http.tokens_file.is_some() || bearer::file(context, config)?.exists())
+    // A file that we may not look at, and a link to a missing one, count as there.
+    let is_missing = bearer::file(context, config)?
+        .symlink_metadata()
+        .is_err_and(|error| matches!(error.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory));
+    Ok(config.http.oauth.is_some() || config.http.tokens_file.is_some() || !is_missing)
 }
 
 impl Gateway {
-    pub fn new(live: Arc<Live>) -> Result<Arc<Self>> {
-        let (access, metrics) = (access::Access::new(&live)?, metrics::Metrics::new());
+    pub fn new(live: Arc<Live>, door: Door) -> Result<Arc<Self>> {
+        let (access, metrics) = (access::Access::new(&live, door)?, metrics::Metrics::new());
         Ok(Arc::new(Self {
             live,
             access,

@@ -57,6 +57,20 @@ pub fn open(path: &Path) -> Result<Connection> {
     Ok(database)
 }
 
+/// Reads every page of the file, since opening it reads only the first.
+pub fn verify(path: &Path) -> Result<()> {
+    let read = || match open(path)?.pragma_query_value(None, "quick_check", |row| row.get::<_, String>(0))?.as_str() {
+        "ok" => Ok(()),
+        _ => bail!("it is damaged"),
+    };
+    read().map_err(|error| with_advice(path, error))
+}
+
+/// `error`, which came from the history at `path`, with that path and the next step.
+pub fn with_advice(path: &Path, error: anyhow::Error) -> anyhow::Error {
+    anyhow::anyhow!("{}: {error:#}; delete it if it is damaged, or make its folder writable", path.display())
+}
+
 pub fn word(outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Done => "ok",

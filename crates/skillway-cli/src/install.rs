@@ -74,6 +74,15 @@ struct Receipt {
 pub struct Generated {
     pub record: Record,
     pub exported: Exported,
+    /// For an aggregate, the members that it lacks because their servers cannot be had now.
+    pub missing_members: Vec<String>,
+}
+
+impl Generated {
+    /// A member that this aggregate lacks, and that the `installed` one has.
+    fn lost_member(&self, installed: &Record) -> Option<&String> {
+        self.missing_members.iter().find(|member| installed.files.contains_key(&format!("references/{member}.md")))
+    }
 }
 
 /// What writing a skill to a folder comes to.
@@ -109,8 +118,27 @@ pub async fn generate(context: &Context, hub: &Hub, skill: &str, style: &Style) 
         .as_ref()
         .and_then(|entry| entry.publication())
         .map(|own| format!("{}:{}", own.server(), own.listed().uri()));
+    let missing_members = missing_members(hub, skill).await;
     let skill = entry.as_ref().map_or(skill, |entry| entry.name()).to_owned();
-    Ok(Generated { record: Record { skill, published, workspace, style: style.clone(), files }, exported })
+    Ok(Generated {
+        record: Record { skill, published, workspace, style: style.clone(), files },
+        exported,
+        missing_members,
+    })
+}
+
+async fn missing_members(hub: &Hub, skill: &str) -> Vec<String> {
+    if !hub.workspace().is_some_and(|workspace| workspace.aggregate && workspace.name == skill) {
+        return Vec::new();
+    }
+    let catalog = hub.catalog().await;
+    let unlisted = catalog
+        .entries()
+        .iter()
+        .filter(|entry| !entry.is_indexed())
+        .filter_map(|entry| entry.names().last().map(str::to_owned));
+    let misconfigured = catalog.problems().iter().filter(|problem| problem.code.starts_with("config-"));
+    unlisted.chain(misconfigured.filter_map(|problem| problem.skipped.as_deref().map(str::to_owned))).collect()
 }
 
 /// The skills `named`, or all in scope, with their servers indexed first; and why some cannot be had.
@@ -230,6 +258,9 @@ impl<'a> Shelves<'a> {
             Some(record) if is_as_wanted => {
                 Ok(if record == skill.record { Change::Unchanged } else { Change::Updated })
             }
+            Some(record) if let Some(member) = skill.lost_member(&record) => bail!(Refusal(format!(
+                "{place} is kept as it is, since `{member}` is not available and would be lost from it; `skillway doctor` says why"
+            ))),
             Some(record) => refuse_if_edited(folder, &record).map(|()| Change::Updated),
         }
     }

@@ -9,6 +9,7 @@
 //! 5. `figures` counts what each agent sends before and after.
 
 mod allow_rules;
+mod backups;
 mod choice;
 pub mod drift;
 pub mod explain;

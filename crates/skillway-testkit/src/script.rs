@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 /// `raw`, `crash`, `hang`, `noisy`, `env`, `grow` and `spawn`. A script may also list `flood`, and `write`,
 /// which records its `id` and goes on as the tool that `then` names. `request` answers with the line
 /// that called it, and `slow` reports progress `steps` times, `pause` milliseconds apart.
+/// `relist` has it list the given `tools` from then on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Script {
@@ -39,6 +40,12 @@ pub struct Script {
     pub empty_cursor_for: Option<usize>,
     /// Whether it ignores the cursor, and so repeats its first page.
     pub repeating: bool,
+    /// The result of `tools/list` as text, for one that no parser of ours could hold.
+    pub raw_page: Option<String>,
+    /// Milliseconds before it answers `tools/list`.
+    pub list_delay: u64,
+    /// Whether it neither declares nor sends word that its tools have changed.
+    pub is_quiet: bool,
     /// Whether it reads and never answers.
     pub mute: bool,
     /// Milliseconds before it reads its first message.

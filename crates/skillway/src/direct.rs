@@ -12,7 +12,7 @@ use rmcp::model::{
 
 use crate::blocking::lock;
 use crate::limits::SEARCH_PATIENCE;
-use crate::{Catalog, Error, Hub, ToolCall, Updates, shorten};
+use crate::{Catalog, Change, Error, Hub, ToolCall, Updates, shorten};
 use table::Route;
 pub(crate) use table::Table;
 
@@ -87,7 +87,20 @@ impl Direct {
     }
 
     pub async fn tool(&self, name: &str) -> Option<Route> {
-        self.find(|table| table.tools.routes.get(name).cloned()).await
+        let look = |table: &Table| table.tools.routes.get(name).cloned();
+        let known = self.find(look).await;
+        if known.is_some() || !self.has_servers_tools() {
+            return known;
+        }
+        // The one server that the name could belong to may have gained the tool since it was listed.
+        let catalog = self.hub.catalog().await;
+        let servers: Vec<_> = catalog.entries().iter().filter(|entry| entry.server().is_some()).collect();
+        let server = match (&servers[..], self.scope) {
+            ([only], Scope::Gateway) => only,
+            _ => servers.iter().find(|entry| name.starts_with(&format!("{}__", entry.provider_name())))?,
+        };
+        self.hub.index(server, Change::Learned).await.ok()?;
+        self.find(look).await
     }
 
     pub async fn prompt(&self, name: &str) -> Option<Route> {

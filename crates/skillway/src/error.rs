@@ -219,6 +219,17 @@ impl Error {
         }
     }
 
+    /// What a remote caller is told of a fault in the entry or the login of `server`, whose real message names local files.
+    pub fn misconfigured(server: impl Into<String>) -> Self {
+        let reason = "it cannot be started as it is set up. Whoever runs Skillway sees why with `skillway doctor`.";
+        Self::Start { server: server.into(), reason: reason.to_owned() }
+    }
+
+    /// A server's own `error` of the protocol, for a gateway to pass on. `reason` is that error in words.
+    pub fn protocol(subject: impl Into<String>, reason: impl Into<String>, error: ErrorData) -> Self {
+        Self::Protocol { subject: subject.into(), reason: reason.into(), error: Box::new(error) }
+    }
+
     /// A failure of `subject`, a skill or a tool, for an implementation of [`Skill`](crate::Skill) to return.
     pub fn failed(subject: impl Into<String>, reason: impl ToString) -> Self {
         Self::Failed { subject: subject.into(), reason: reason.to_string() }

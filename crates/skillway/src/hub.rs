@@ -5,6 +5,7 @@ mod call;
 mod deadline;
 mod flags;
 mod indexing;
+mod metered;
 mod offer;
 mod published;
 mod registry;
@@ -20,8 +21,8 @@ use tokio::sync::{broadcast, watch};
 use tokio_util::sync::DropGuard;
 
 pub(crate) use arguments::Checker;
-pub(crate) use call::EXCERPT_CHARS;
 pub use call::{CallEvent, Outcome};
+pub(crate) use call::{EXCERPT_CHARS, json_size};
 pub(crate) use flags::parse as parse_flags;
 pub(crate) use registry::Naming;
 pub use search::SearchResults;

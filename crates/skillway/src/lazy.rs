@@ -157,9 +157,7 @@ impl Lazy {
         let number = |key: &str| arguments.get(key).and_then(Value::as_f64).map(|number| number as usize);
         let skill = text("skill").or(text("name")).unwrap_or_default();
         match tool {
-            Fixed::Activate if !self.hub.find(skill).await?.is_for_model() => {
-                Ok(failure(format!("The skill `{skill}` is for the user to invoke, as an MCP prompt. Ask them to.")))
-            }
+            Fixed::Activate if !self.hub.find(skill).await?.is_for_model() => Ok(for_the_user(skill)),
             Fixed::Activate => Ok(success(Box::pin(self.activate(skill)).await?)),
             Fixed::Search => {
                 let limit = number("limit").unwrap_or(DEFAULT_SEARCH_RESULTS).clamp(1, MAX_SEARCH_RESULTS);
@@ -206,12 +204,28 @@ impl Lazy {
         let content = self.hub.read(request.skill, request.path).await?;
         let entry = self.hub.find(request.skill).await?;
         match &content {
+            // Its other files stay readable, for the model needs them once the user has invoked it.
+            Content::File(path, _) if path.as_str() == SKILL_MD && !entry.is_for_model() => {
+                return Ok(for_the_user(entry.name()));
+            }
+            Content::File(path, _) if let Some(nested) = self.user_only_skill_at(&entry, path.as_str()).await => {
+                return Ok(for_the_user(&nested));
+            }
             Content::File(path, _) if path.as_str() == SKILL_MD => self.acting.begin(&entry),
             _ => self.acting.check_unchanged(&entry)?,
         }
         let mut reply = self.present(&entry, content, &request);
         reply.content.splice(0..0, entry.publication().map(|publication| ContentBlock::text(publication.notice())));
         Ok(reply)
+    }
+
+    /// The name of the skill for the user alone, nested in `entry`, whose `SKILL.md` is at `path`.
+    async fn user_only_skill_at(&self, entry: &Entry, path: &str) -> Option<String> {
+        let (folder, _) = path.rsplit_once('/').filter(|(_, file)| file.eq_ignore_ascii_case(SKILL_MD))?;
+        let folder = entry.origin().folder()?.join(folder);
+        let catalog = self.hub.catalog().await;
+        let nested = catalog.entries().iter().find(|nested| nested.origin().folder() == Some(&folder))?;
+        (!nested.is_for_model()).then(|| nested.name().to_owned())
     }
 
     fn present(&self, entry: &Entry, content: Content, request: &Request) -> CallToolResult {
@@ -253,6 +267,10 @@ impl Lazy {
 /// Whether `name` is that of one of the five tools.
 pub(crate) fn is_fixed(name: &str) -> bool {
     Fixed::named(name).is_some()
+}
+
+fn for_the_user(skill: &str) -> CallToolResult {
+    failure(format!("The skill `{skill}` is for the user to invoke, as an MCP prompt. Ask them to."))
 }
 
 fn success(text: String) -> CallToolResult {

@@ -144,6 +144,8 @@ mod publication;
 mod render;
 mod retry;
 mod search;
+#[doc(hidden)]
+pub mod secrets;
 mod server;
 mod skill;
 mod source;
@@ -172,6 +174,7 @@ pub use render::{signature, summary};
 pub use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 pub use rmcp::schemars;
 pub use search::{Encoder, Hit};
+pub use server::peer::{can_tell_users_apart, is_from_this_user};
 pub use server::wrap::{Wrap, WrapRules};
 pub use server::{Server, Surface};
 pub use skill::{Origin, Skill, ToolCall, Updates};
@@ -179,14 +182,18 @@ pub use skillway_format as format;
 pub use source::{Change, Source, Supply};
 pub use upstream::{
     Endpoint, Environment, Launch, Login, RawClient, Remote, Running, ServerOverview, Transport, Upstream,
-    UpstreamConfig, VariableError,
+    UpstreamConfig, VariableError, migrate_logins,
 };
 pub use workspace::Workspace;
 
 // Plumbing that the other Skillway crates share.
 #[doc(hidden)]
 pub use {
-    atomic::write_atomically, export::INSTALL_RECORD, retry::retry_after, stored::refuse_if_later, suggest::nearest,
+    atomic::{write_atomically, write_if_unchanged},
+    export::INSTALL_RECORD,
+    retry::retry_after,
+    stored::refuse_if_later,
+    suggest::nearest,
     text::shorten,
 };
 

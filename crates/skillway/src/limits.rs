@@ -66,6 +66,12 @@ pub(crate) const MAX_RENDERED_TOKENS: usize = 5000;
 pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;
 /// Bytes of one message through `wrap`. Node.js, which most clients run on, cannot hold a longer text.
 pub(crate) const MAX_WRAPPED_MESSAGE_BYTES: usize = 512 * 1024 * 1024;
+/// Requests of one client on standard input that have no answer yet.
+pub(crate) const MAX_OPEN_REQUESTS: usize = 1024;
+/// Bytes of all the pages of one list that are fetched from a server.
+pub(crate) const MAX_LIST_BYTES: usize = 32 * 1024 * 1024;
+/// Levels of objects and arrays in a call's arguments. serde_json reads 128, and each hop adds a few.
+pub(crate) const MAX_ARGUMENT_DEPTH: usize = 100;
 /// Pages of one list that are fetched from a server.
 pub const MAX_LIST_PAGES: usize = 200;
 /// Tools of one server.

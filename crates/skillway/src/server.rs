@@ -1,6 +1,8 @@
 //! A hub as an MCP server, on standard input and output or over HTTP, in both protocol eras.
 
+mod backlog;
 mod client;
+mod decoding;
 mod digests;
 mod discovery;
 mod extension;
@@ -11,6 +13,7 @@ mod http;
 mod notices;
 mod offering;
 mod paging;
+pub(crate) mod peer;
 mod prompts;
 mod sessions;
 mod site;
@@ -233,7 +236,7 @@ impl Server {
     }
 
     /// Serves Streamable HTTP at `/mcp`, and the other routes of [`router`](Self::router), until
-    /// the future is dropped.
+    /// the future is dropped. It hangs up on other users' programs, where it [can tell](crate::can_tell_users_apart).
     ///
     /// # Errors
     /// If `listener` is not on a loopback address: there is no authentication.

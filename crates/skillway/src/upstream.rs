@@ -5,6 +5,7 @@ mod connection;
 mod copies;
 mod launch;
 mod listing;
+mod login_migration;
 mod oauth;
 mod offer;
 mod opening;
@@ -36,6 +37,7 @@ use rmcp::transport::auth::AuthError;
 use skillway_format::{Digest, Problem, is_valid_name, slug};
 
 pub use launch::Launch;
+pub use login_migration::migrate_logins;
 pub use oauth::Login;
 pub use overview::ServerOverview;
 pub use raw::RawClient;
@@ -97,7 +99,7 @@ impl Endpoint {
                 let target = remote.prepare(environment)?;
                 let headers: std::collections::BTreeMap<_, _> =
                     target.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-                Ok(Digest::of(format!("{} {headers:?}", target.url)))
+                Ok(Digest::of(format!("{} {headers:?} {:?}", target.url, target.proxy)))
             }
         }
     }
@@ -133,7 +135,7 @@ pub struct UpstreamConfig {
     pub idle_timeout: Duration,
     /// Where its lists, and the files of its skills, are kept between runs; nowhere by default.
     pub cache: Option<PathBuf>,
-    /// The folder where logins are kept. Without one there are none.
+    /// The folder where logins are kept, each for one name and URL. Without one there are none.
     pub tokens: Option<PathBuf>,
     /// A file that gets the end of its standard error, with known secrets masked.
     pub log: Option<PathBuf>,
@@ -149,7 +151,7 @@ pub struct UpstreamConfig {
     pub per_caller: bool,
     /// The most such copies that run at once.
     pub max_callers: usize,
-    /// Whether its standard error is kept out of errors, which other callers may get to read.
+    /// Whether its standard error and local paths are kept out of errors, which other callers may get to read.
     pub hides_log: bool,
 }
 
@@ -292,7 +294,7 @@ impl Upstream {
             target if target.has_credentials() => {
                 Err(self.login_error("its `headers` give an Authorization already; remove that first".to_owned()))
             }
-            target => Ok((remote, Tokens::of(folder, &target.url))),
+            target => Ok((remote, Tokens::of(folder, &self.skill_name, &target.url))),
         }
     }
 

@@ -96,12 +96,17 @@ impl Endpoint {
                     .to_owned()
             ));
         };
+        let named_by = |prefix: &&str| {
+            real(&format!("{prefix}_BASE_URL")).is_some_and(|own| base(&own).ok() == base(&chosen).ok())
+        };
+        // A vendor's key goes to another endpoint only if that vendor's own variable names it.
+        let redirected = VENDORS.map(|(prefix, _)| prefix).into_iter().filter(named_by);
         let base = base(&chosen)?;
         let vendor = VENDORS.iter().find(|(_, url)| Url::parse(url).is_ok_and(|url| url.origin() == base.origin()));
         let (for_key, for_model) = match (vendor, &named) {
             (Some((prefix, _)), Some(_)) => (vec![*prefix, "SKILLWAY"], vec!["SKILLWAY", prefix]),
             (Some((prefix, _)), None) => (vec![*prefix], vec!["SKILLWAY", prefix]),
-            (None, Some(_)) => (PREFIXES.into(), PREFIXES.into()),
+            (None, Some(_)) => (["SKILLWAY"].into_iter().chain(redirected).collect(), PREFIXES.into()),
             (None, None) => (Vec::new(), PREFIXES.into()),
         };
         let (key, model) = (
@@ -141,7 +146,12 @@ mod tests {
             (None, &[][..], file.to_owned(), router, Some("filed")),
             (None, real, file.to_owned(), "https://api.openai.com", Some("real")),
             (Some(elsewhere), real, "SKILLWAY_API_KEY=own".to_owned(), elsewhere, Some("own")),
-            (Some(elsewhere), &[], file.to_owned(), elsewhere, Some("filed")),
+            (Some(elsewhere), real, file.to_owned(), elsewhere, None),
+            (None, &[("SKILLWAY_BASE_URL", elsewhere), real[0]], file.to_owned(), elsewhere, None),
+            (None, &[("OPENAI_BASE_URL", elsewhere)], file.to_owned(), elsewhere, None),
+            (None, &[("OPENAI_BASE_URL", elsewhere), real[0]], file.to_owned(), elsewhere, Some("real")),
+            (None, &[("OPENROUTER_BASE_URL", elsewhere), real[0]], file.to_owned(), elsewhere, Some("filed")),
+            (Some(elsewhere), &[("OPENAI_BASE_URL", "http://proxy.example"), real[0]], String::new(), elsewhere, None),
             (None, &[("OPENAI_BASE_URL", elsewhere)], "SKILLWAY_API_KEY=own".to_owned(), elsewhere, Some("own")),
             (Some("https://openrouter.ai/api/v1/"), real, String::new(), router, None),
             (None, real, format!("{file}OPENAI_BASE_URL={elsewhere}\nSKILLWAY_API_KEY=own"), elsewhere, None),

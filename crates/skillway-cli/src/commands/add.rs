@@ -182,7 +182,7 @@ pub fn finish(
 ) -> Result<()> {
     editor.check(&context.environment)?;
     if !options.dry_run {
-        editor.save()?;
+        editor.save(context)?;
     }
     (report["file"], report["written"]) = (editor.path().to_string_lossy().into(), (!options.dry_run).into());
     if options.json {

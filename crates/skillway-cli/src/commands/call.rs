@@ -47,6 +47,15 @@ pub struct Args {
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+    let as_json = args.json;
+    call_or_help(context, args).await.inspect_err(|error| {
+        if as_json {
+            _ = output::json(&json!({"error": {"exit": Exit::of(error) as u8, "message": format!("{error:#}")}}));
+        }
+    })
+}
+
+async fn call_or_help(context: &Context, args: Args) -> Result<Exit> {
     let is_help = |word: &String| word == "--help" || word == "-h";
     let is_server = |word: &String| word.contains('.') && context.config().is_ok_and(|own| own.server(word).is_some());
     let words = match (&args.skill, &args.words[..]) {
@@ -81,12 +90,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let result = match endpoint {
         Some(endpoint) => gateway::call(context, endpoint, skill, call).await,
         None => execute(context, skill, call, args.instance).await,
-    };
-    let result = result.inspect_err(|error| {
-        if args.json {
-            _ = output::json(&json!({"error": {"exit": Exit::of(error) as u8, "message": format!("{error:#}")}}));
-        }
-    })?;
+    }?;
     if args.json {
         output::json(&json!(result))?
     } else {

@@ -9,8 +9,10 @@ use skillway::format::Severity;
 use skillway::{Catalog, Hub};
 
 use crate::clients::Client;
+use crate::config::Config;
 use crate::context::Context;
 use crate::exit::Exit;
+use crate::gateway::bearer::{self, Tokens};
 use crate::install::{self, Origins, State};
 use crate::model::Model;
 use crate::output::{self, count};
@@ -61,15 +63,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let search = model.verify().map(|is_present| super::model::standing(&model, is_present));
     findings.push(finding("search", search.map_err(|error| error.to_string())));
     findings.push(finding("cache", writable(&places.cache)));
-    findings.push(finding(
-        "history",
-        history::open(&places.history()).map(|_| places.history().display().to_string()).map_err(|error| {
-            format!(
-                "{}: {error:#}; delete it if it is damaged, or make its folder writable",
-                places.history().display()
-            )
-        }),
-    ));
+    let history = history::verify(&places.history()).map(|()| places.history().display().to_string());
+    findings.push(finding("history", history.map_err(|error| format!("{error:#}"))));
+    findings.extend(context.config().ok().into_iter().flat_map(|config| tokens(context, &config)));
     let daemon = daemon::status(&places.state).await;
     let daemon = daemon.map(|status| {
         status.map_or_else(
@@ -117,6 +113,23 @@ async fn examine(hub: &Hub) -> Vec<Finding> {
     let mut findings = join_all(started).await;
     findings.extend(skills(&*hub.catalog().await));
     findings
+}
+
+fn tokens(context: &Context, config: &Config) -> Vec<Finding> {
+    let all = match bearer::file(context, config).and_then(|file| Tokens::read(&file)) {
+        Ok(all) => all.tokens,
+        Err(error) => return vec![finding("tokens", Err(format!("{error:#}")))],
+    };
+    let named = all.iter().flat_map(|token| token.workspaces.iter().map(move |workspace| (&token.name, workspace)));
+    let stray = named.filter(|(_, workspace)| *workspace != "*" && config.workspace(workspace).is_err());
+    let warning = |(token, workspace)| Finding {
+        subject: "tokens".to_owned(),
+        severity: Some(Severity::Warning),
+        message: format!(
+            "`{token}` names the workspace `{workspace}`, which the config does not have; `skillway token revoke {token}` ends it"
+        ),
+    };
+    stray.map(warning).collect()
 }
 
 async fn agents(context: &Context) -> Vec<Finding> {

@@ -38,7 +38,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         (false, false) => Exit::Usage,
     };
     if !args.edit.dry_run {
-        editor.save()?;
+        editor.save(context)?;
     }
 
     if args.edit.json {

@@ -49,7 +49,14 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     if let Some(name) = args.skill.as_ref().filter(|_| args.stderr) {
         return stderr(context, name, args.json);
     }
-    let database = history::open(&context.places()?.history())?;
+    let file = context.places()?.history();
+    let advised =
+        |error: anyhow::Error| if error.is::<rusqlite::Error>() { history::with_advice(&file, error) } else { error };
+    calls(context, args, &file).map_err(advised)
+}
+
+fn calls(context: &Context, args: &Args, file: &std::path::Path) -> Result<Exit> {
+    let database = history::open(file)?;
     let skill_of = |name: &String| Some(context.config().ok()?.server(name)?.upstream.skill_name());
     let mut filter = Filter {
         skill: args.skill.as_ref().and_then(skill_of).or(args.skill.clone()),

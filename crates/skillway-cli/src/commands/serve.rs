@@ -18,7 +18,8 @@ use crate::config::agents::Wrapped;
 use crate::config::{Serving, Surface};
 use crate::context::Context;
 use crate::exit::{Exit, Usage};
-use crate::gateway::{self, Gateway};
+use crate::gateway::bearer::{self, Tokens};
+use crate::gateway::{self, Door, Gateway};
 use crate::live::Live;
 use crate::output::{self, count};
 use crate::signals;
@@ -37,6 +38,9 @@ pub struct Args {
     /// Let anyone who can reach the address run every tool, with no token
     #[arg(long)]
     allow_anyone_without_authentication: bool,
+    /// Make a token for this run and print it, for a client that runs as another user or behind a port forwarder
+    #[arg(long, conflicts_with = "allow_anyone_without_authentication")]
+    print_token: bool,
     /// With json, one object a line, also for each call and each refusal
     #[arg(long, value_enum, value_name = "FORMAT", default_value_t = LogFormat::Text)]
     log_format: LogFormat,
@@ -94,6 +98,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     let context = &Context { serves_others, ..context };
     if args.check {
         let config = context.config_of(&args.paths)?;
+        if args.is_http() {
+            Tokens::read(&bearer::file(context, &config)?)?;
+        }
         let (catalog, serving) = (context.narrowed(&config, false)?.catalog().await, args.serving.over(config.serving));
         return check(&catalog, args.json, config.agentskills.as_ref(), serving.surface);
     }
@@ -102,14 +109,16 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         (args.serving.clone().over(live.loaded().config.serving.clone()), signals::stop_requested()?);
     let is_gateway = serving.surface == Some(Surface::Direct);
     let server = gateway::server(&live, serving);
-    let http = match address {
-        Some(address) => Some((Gateway::new(live.clone())?, gateway::bind(address)?)),
-        None => None,
-    };
-    match &http {
-        Some((_, listener)) => explain_http(listener.local_addr()?, &args, serves_others),
-        None if io::stdin().is_terminal() => explain_stdio(),
-        None => {}
+    let mut http = None;
+    if let Some(address) = address {
+        let door = match args.allow_anyone_without_authentication {
+            true => Door::Anyone,
+            false => Door::for_the_user(args.print_token)?,
+        };
+        let (_, listener) = http.insert((Gateway::new(live.clone(), door.clone())?, gateway::bind(address)?));
+        explain_http(listener.local_addr()?, &args, serves_others, door.token());
+    } else if io::stdin().is_terminal() {
+        explain_stdio();
     }
     let serving = async {
         let Some((gateway, listener)) = http else {
@@ -156,21 +165,30 @@ fn address(context: &Context, args: &Args) -> Result<(SocketAddr, bool)> {
     Ok((address, is_guarded))
 }
 
-fn explain_http(address: SocketAddr, args: &Args, serves_others: bool) {
-    if serves_others || args.log_format == LogFormat::Json {
-        return output::note(format_args!("Skillway is listening at http://{address}/mcp"));
-    } else if args.transport == Some(Transport::Sse) {
-        return output::note(format_args!("Skillway is listening at http://{address}/sse\nCtrl-C stops it."));
-    }
+fn explain_http(address: SocketAddr, args: &Args, serves_others: bool, token: Option<&str>) {
     let url = format!("http://{address}/mcp");
+    if serves_others {
+        return output::note(format_args!("Skillway is listening at {url}"));
+    }
+    let access = match token {
+        Some(token) => format!("Until it stops, clients need the header `Authorization: Bearer {token}`."),
+        None => "It answers only your own programs.".to_owned(),
+    };
+    if args.log_format == LogFormat::Json {
+        return output::note(format_args!("Skillway is listening at {url}\n{access}"));
+    } else if args.transport == Some(Transport::Sse) {
+        return output::note(format_args!("Skillway is listening at http://{address}/sse\n{access} Ctrl-C stops it."));
+    }
+    let for_claude = token.map(|token| format!(" --header \"Authorization: Bearer {token}\"")).unwrap_or_default();
+    let for_codex = token.map(|_| " --bearer-token-env-var SKILLWAY_TOKEN").unwrap_or_default();
     output::note(format_args!(
         "Skillway is listening at {url}\n\
          Connect an agent:\n  \
-           Claude Code  claude mcp add --transport http skillway {url}\n  \
-           Codex        codex mcp add skillway --url {url}\n  \
+           Claude Code  claude mcp add --transport http skillway {url}{for_claude}\n  \
+           Codex        codex mcp add skillway --url {url}{for_codex}\n  \
            Others       {}\n\
-         Ctrl-C stops it.",
-        gateway::client_config(&url)
+         {access} Ctrl-C stops it.",
+        gateway::client_config(&url, token)
     ));
 }
 

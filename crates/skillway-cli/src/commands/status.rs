@@ -59,6 +59,9 @@ pub async fn status(context: &Context, args: Args) -> Result<Exit> {
                 ))?;
             }
             status.gateway.iter().try_for_each(|url| output::line(format_args!("Its gateway is at {url}/mcp.")))?;
+            if let Some(token) = &status.gateway_token {
+                output::line(format_args!("Its clients need the header `Authorization: Bearer {token}`."))?;
+            }
         }
     }
     Ok(Exit::Done)

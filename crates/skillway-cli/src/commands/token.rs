@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use skillway::nearest;
 
+use crate::config::workspace::{ask_for_include, says_nothing};
 use crate::context::Context;
 use crate::exit::{Exit, Usage};
 use crate::gateway::bearer::{self, Token, Tokens};
@@ -57,6 +58,7 @@ fn summary(token: &Token) -> String {
     let mut parts: Vec<String> =
         token.workspaces.iter().map(|name| if name == "*" { "everything".to_owned() } else { name.clone() }).collect();
     parts.extend(token.metrics.then(|| "metrics".to_owned()));
+    parts.extend(parts.is_empty().then(|| "nothing".to_owned()));
     let expiry = token
         .expires
         .as_ref()
@@ -78,9 +80,7 @@ pub fn run(context: &Context, workspaces: &[String], args: Args) -> Result<Exit>
         anyhow::Ok((Tokens::read(&file)?.tokens, file, config))
     };
     let (tokens, file, config) = readable().map_err(|error| match args.action {
-        Action::Revoke { .. } => {
-            error.context("nothing was revoked, and running servers still take every token; mend this first")
-        }
+        Action::Revoke { .. } => error.context("nothing was revoked; mend this first"),
         _ => error,
     })?;
     match args.action {
@@ -89,8 +89,19 @@ pub fn run(context: &Context, workspaces: &[String], args: Args) -> Result<Exit>
             {
                 bail!(Usage(format!("`{name}` is no name for a token; use up to 64 letters, digits and - _ . @")));
             }
-            let mut workspaces =
-                workspaces.iter().map(|name| Ok(config.workspace(name)?.name.clone())).collect::<Result<Vec<_>>>()?;
+            let chosen = workspaces.iter().map(|name| config.workspace(name)).collect::<Result<Vec<_>>>()?;
+            if let Some(workspace) = chosen.iter().find(|workspace| says_nothing(workspace)) {
+                bail!(Usage(format!("{}. No token was made", ask_for_include(workspace))));
+            }
+            for workspace in
+                chosen.iter().filter(|own| own.include.as_ref().is_none_or(|names| names.contains(&"*".to_owned())))
+            {
+                output::note(format_args!(
+                    "note: `{}` has every skill, also those that are added later.",
+                    workspace.name
+                ));
+            }
+            let mut workspaces: Vec<String> = chosen.iter().map(|workspace| workspace.name.clone()).collect();
             workspaces.extend((workspaces.is_empty() && !metrics).then(|| "*".to_owned()));
             if expires.is_some_and(|time| time.as_secs() == 0) {
                 bail!(Usage(

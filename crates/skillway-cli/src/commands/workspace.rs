@@ -10,7 +10,6 @@ use crate::config::WORKSPACE_KEYS;
 use crate::config::edit::{self, Editor};
 use crate::context::Context;
 use crate::exit::Exit;
-use crate::gateway::bearer::{self, Token, Tokens};
 use crate::output;
 
 #[derive(clap::Args)]
@@ -101,20 +100,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
                 &format!("the workspace `{key}`"),
                 json!({"name": key}),
             )?;
-            warn_of_tokens(context, &Workspace::new(&key).name);
         }
     }
     Ok(Exit::Done)
-}
-
-/// The tokens that name a removed workspace would reach a new one of its name.
-fn warn_of_tokens(context: &Context, workspace: &str) {
-    let all = context.config().and_then(|config| Tokens::read(&bearer::file(context, &config)?)).unwrap_or_default();
-    for Token { name, .. } in all.tokens.iter().filter(|token| token.workspaces.iter().any(|own| own == workspace)) {
-        output::note(format_args!(
-            "warning: the token `{name}` names that workspace, and would reach a new one of its name; `skillway token revoke {name}` ends it."
-        ));
-    }
 }
 
 /// Changes a workspace or, without `unset`, makes one.

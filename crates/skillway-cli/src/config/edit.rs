@@ -1,5 +1,6 @@
 //! Changing our own config, the user's or the project's, with its comments kept.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
@@ -11,6 +12,7 @@ use super::{Config, PROJECT_FILE, Source, foreign, trust};
 use crate::context::Context;
 use crate::document::{Document, Object, members, object_at, spelling};
 use crate::exit::Usage;
+use crate::gateway::bearer::Tokens;
 use crate::places::create_private;
 
 // The options of every command that edits.
@@ -131,9 +133,18 @@ impl Editor {
         }
     }
 
-    pub fn save(&self) -> Result<()> {
+    pub fn save(&self, context: &Context) -> Result<()> {
+        let edited = self.edited()?;
+        // A token names a workspace. The one that it was made for may also have been removed by hand, before this edit adds another.
+        let workspaces =
+            |file: &Value| members(&file[spelling(file, "workspaces")]).map(|(key, _)| key.clone()).collect();
+        let [before, after]: [BTreeSet<String>; 2] = [self.document.value(), &self.wanted].map(workspaces);
+        let is_new = |name: &&String| context.config().is_ok_and(|config| config.workspace(name).is_err());
+        for name in before.difference(&after).chain(after.difference(&before).filter(is_new)) {
+            Tokens::withdraw_workspace(context, name)?;
+        }
         let _alone = lock(&self.state)?;
-        self.write(&self.edited()?.refreshed()?)
+        self.write(&edited.refreshed()?)
     }
 
     /// Writes `document`, which is this file. The caller holds the [`lock`].

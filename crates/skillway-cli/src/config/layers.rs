@@ -100,6 +100,8 @@ impl Config {
         let mut config = Self::parse(user, environment, None)?;
         let mut top = project.map(|project| Self::parse(project, environment, Some(config.history))).transpose()?;
         top.iter_mut().for_each(|top| top.keep_guards_of(&config));
+        // Before one agent's servers are picked out, since another's may have the same URL.
+        migrate_logins([&config].into_iter().chain(&top), sources, environment, places);
         config.servers.retain(is_offered);
         if let Some(mut top) = top {
             top.servers.retain(is_offered);
@@ -181,6 +183,30 @@ impl Server {
             settings.limits.apply_to(&mut self.upstream);
         }
     }
+}
+
+/// Gives each login that is stored under a URL alone to its entry, if only one entry can own it.
+fn migrate_logins<'a>(
+    layers: impl Iterator<Item = &'a Config>,
+    sources: &Sources,
+    environment: &Environment,
+    places: Option<&Places>,
+) {
+    let Some(places) = places else { return };
+    let mut entries: Vec<&(String, String)> = layers.flat_map(|layer| &layer.login_owners).collect();
+    if entries.is_empty() {
+        return;
+    }
+    // A file that `--config` names shares its logins with the user's own config.
+    let read_users = || {
+        let path = &places.config_file;
+        let bytes = read_bounded(path, MAX_BYTES).ok()??;
+        Config::parse(Source { text: &text_of(path, &bytes).ok()?, path }, environment, None).ok()
+    };
+    let users = sources.is_named.then(read_users).flatten();
+    entries.extend(users.iter().flat_map(|config| &config.login_owners));
+    let entries = entries.into_iter().map(|(name, url)| (name.as_str(), url.as_str()));
+    skillway::migrate_logins(&places.state.join("logins"), entries, environment);
 }
 
 /// Puts `top` first, so that it also wins where names collide later.

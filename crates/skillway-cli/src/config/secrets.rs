@@ -1,5 +1,7 @@
 //! What in a server's entry looks like a secret that is written out, and the entry without it.
 
+use skillway::secrets::{find_in, is_secret};
+
 use crate::document::{Object, members, scalar, texts};
 
 const MASK: &str = "[secret]";
@@ -13,25 +15,26 @@ fn literal_part(text: &str) -> String {
 }
 
 fn is_named_secret(name: &str, value: &str) -> bool {
-    const ENDINGS: [&str; 12] = [
-        "TOKEN",
-        "KEY",
-        "SECRET",
-        "PASS",
-        "PASSWORD",
-        "PWD",
-        "AUTH",
-        "AUTHORIZATION",
-        "CREDENTIAL",
-        "CREDENTIALS",
-        "COOKIE",
-        "_PAT",
-    ];
     let value = literal_part(value);
     let value =
         ["Bearer", "Basic", "Token"].iter().fold(value.trim(), |value, scheme| value.trim_start_matches(scheme));
-    let is_path = value.starts_with(['/', '~', '.']) && value.contains('/');
-    ENDINGS.iter().any(|ending| name.to_uppercase().ends_with(ending)) && value.trim().len() >= 4 && !is_path
+    is_secret(name, value.trim())
+}
+
+/// `word` without the secrets that stand inside it, as in JSON or as a URL's password.
+fn without_inner_secrets(word: &str) -> String {
+    let mut ranges = find_in(word);
+    ranges.retain(|range| literal_part(&word[range.clone()]).trim_matches(['}', ' ']).len() >= 4);
+    ranges.sort_by_key(|range| (range.start, std::cmp::Reverse(range.end)));
+    let mut shown = String::new();
+    let mut copied = 0;
+    for range in ranges {
+        if range.start >= copied {
+            shown.extend([&word[copied..range.start], MASK]);
+        }
+        copied = copied.max(range.end);
+    }
+    shown + &word[copied..]
 }
 
 /// A long run of letters and digits, as keys have and words do not.
@@ -44,6 +47,7 @@ fn is_key_like(word: &str) -> bool {
 
 /// One word of a command line, or a URL.
 fn masked(word: &str) -> String {
+    let word = &without_inner_secrets(word);
     if let Some((before, rest)) = word.split_once("://") {
         let (address, query) = rest.split_once('?').map_or((rest, None), |(address, query)| (address, Some(query)));
         let part = |(at, part): (usize, &str)| match part.rsplit_once('@') {
@@ -77,7 +81,7 @@ fn masked_pair(word: &str) -> String {
         return word.split_inclusive(is_gap).map(each).collect();
     }
     match word.split_once(['=', ':']) {
-        Some((name, value)) if is_named_secret(name, value) => {
+        Some((name, value)) if is_named_secret(name, value) && !name.starts_with('{') => {
             format!("{}{MASK}", &word[..word.len() - value.trim_start().len()])
         }
         _ if is_key_like(word) && !std::path::Path::new(word).exists() => MASK.to_owned(),
@@ -200,6 +204,8 @@ mod tests {
             json!({"args": ["Server=db;User Id=sa;Password=hunter22;"]}),
             json!({"env": {"DB": "host=db password=hunter22 user=me"}}),
             json!({"args": ["--api-key=hunter22"]}),
+            json!({"args": ["--config", r#"{"region":"eu","apiKey":"hunter22"}"#]}),
+            json!({"args": ["mysql://root:p@ss/hunter22@db"]}),
             json!({"args": ["--header", "Authorization: Bearer hunter22"]}),
             json!({"url": "https://example.com/mcp?v=1&apiKey=hunter22"}),
             json!({"url": "https://example.com/s/hunter22hunter22/mcp"}),

@@ -153,3 +153,10 @@ pub(super) fn agents(table: &Table, problems: &mut Vec<Problem>) -> Result<Optio
     }
     Ok(ids)
 }
+
+/// The name and the `url` of an entry that has one, unless a header takes the place of a login.
+pub(super) fn login_owner(table: &Table) -> Option<(String, String)> {
+    let has_header =
+        table.map("headers").is_ok_and(|all| all.keys().any(|name| name.eq_ignore_ascii_case("authorization")));
+    Some((table.name().to_owned(), table.text("url").ok()?.filter(|_| !has_header)?))
+}

@@ -55,3 +55,16 @@ impl Config {
         problems
     }
 }
+
+/// Whether `workspace` has no rule at all. To its owner it then has everything, but a stranger is to get that only on purpose.
+pub fn says_nothing(workspace: &Workspace) -> bool {
+    workspace.include.is_none() && workspace.allow.is_none() && workspace.deny.is_empty() && !workspace.read_only
+}
+
+/// What to tell the owner of such a workspace.
+pub fn ask_for_include(workspace: &Workspace) -> String {
+    format!(
+        "[workspaces.{}] does not say what it has; give it an `include`, which is `include = [\"*\"]` for every skill",
+        workspace.name
+    )
+}

@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use skillway::format::Problem;
 use skillway::{FolderSource, Hub, HubBuilder, MirrorSource, Source, Upstream};
 
 use super::{Context, missing_sources, must_exist};
 use crate::agentskills::{Rules, Single};
+use crate::config::workspace::{ask_for_include, says_nothing};
 use crate::config::{Config, Server, Skills};
 use crate::daemon::{Shared, Work};
 use crate::model::Model;
@@ -66,6 +68,11 @@ impl Context {
         let (mut workspaces, mut problems) = (config.workspaces.clone(), config.problems.clone());
         if self.serves_others {
             problems.extend(workspaces.iter_mut().flat_map(|workspace| config.widen_denials(workspace)));
+            for workspace in workspaces.iter_mut().filter(|workspace| says_nothing(workspace)) {
+                workspace.include = Some(Vec::new());
+                let message = format!("{}. Until then it has none", ask_for_include(workspace));
+                problems.push(Problem::warning("config-workspace-empty", message));
+            }
         }
         let hub = Hub::builder().problems(problems).event_content(config.history.content);
         let mut hub = workspaces.into_iter().fold(hub, HubBuilder::workspace);

@@ -10,9 +10,10 @@ use serde_json::Value;
 use skillway::{CallToolResult, Caller, Error};
 use tokio::io::BufReader;
 
+use super::build::{self, REPLACED, STAMP};
 use super::socket::{self, Stream};
 use super::wire::{Job, Order, Reply, Request, Status, receive, send};
-use super::{BUILD, Files, REPLACED, build_on_disk};
+use super::{Files, RETRY};
 
 /// What the daemon itself inherits: how to reach the network, and no token of any caller's.
 const INHERITED: [&str; 9] = [
@@ -27,14 +28,34 @@ const INHERITED: [&str; 9] = [
     "SKILLWAY_DAEMON_IDLE",
 ];
 
-/// How long the daemon may take to say what it runs.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How long the daemon may be silent, or take to start or to leave.
+const PATIENCE: Duration = Duration::from_secs(15);
 
 /// There is no daemon and none can be had, as in a sandbox. Nothing has run.
 #[derive(Debug)]
 pub struct Unreachable(pub io::Error);
 
+/// The outcome of `work`, or an error of the kind `TimedOut`.
+async fn in_time<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    tokio::time::timeout(PATIENCE, work).await.unwrap_or_else(|_| {
+        let message =
+            format!("the daemon does not answer within {PATIENCE:?}; end the process `skillway daemon` yourself");
+        Err(io::Error::new(io::ErrorKind::TimedOut, message))
+    })
+}
+
+/// A connection, or `None` if there is no daemon. One that is starting, leaving or making its socket anew is waited for.
 async fn connect(files: &Files) -> io::Result<Option<BufReader<Stream>>> {
+    loop {
+        let stream = connect_once(files).await?;
+        if stream.is_some() || !files.has_daemon() {
+            return Ok(stream);
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+}
+
+async fn connect_once(files: &Files) -> io::Result<Option<BufReader<Stream>>> {
     let attempt = async { socket::connect(&std::fs::read_to_string(&files.address)?).await };
     match attempt.await {
         Ok(stream) => Ok(Some(BufReader::new(stream))),
@@ -61,7 +82,7 @@ async fn connect_or_start(state: &Path) -> io::Result<BufReader<Stream>> {
     if let Some(stream) = connect(&files).await? {
         return Ok(stream);
     }
-    if *BUILD != build_on_disk() {
+    if build::is_replaced() {
         return Err(io::Error::other(REPLACED));
     }
     let mut command = Command::new(std::env::current_exe()?);
@@ -107,12 +128,23 @@ async fn run(
     caller: Option<&Arc<dyn Caller>>,
 ) -> Result<Result<CallToolResult, Error>, Unreachable> {
     let job_text = serde_json::value::to_raw_value(order).map_err(|error| Unreachable(error.into()))?;
-    let request = Request::Run { build: BUILD.clone(), outdated: *BUILD != build_on_disk(), job: job_text };
+    let program = std::env::current_exe().ok().filter(|program| program.to_str().is_some());
+    let request = Request::Run { build: STAMP.clone(), outdated: build::is_replaced(), program, job: job_text };
+    let server = || if let Order::Job(job) = order { job.server.clone() } else { "skillway".to_owned() };
     // A daemon that is idle or outdated leaves without accepting, and the next one is ours.
     for _ in 0..5 {
-        let mut stream = connect_or_start(state).await.map_err(Unreachable)?;
-        let reply = async { send(&mut stream, &request).await.and(receive(&mut stream, &mut Vec::new()).await) };
-        let reply = reply.await;
+        let offered = in_time(async {
+            let mut stream = connect_or_start(state).await?;
+            let reply = send(&mut stream, &request).await.and(receive(&mut stream, &mut Vec::new()).await);
+            Ok((stream, reply))
+        });
+        let (mut stream, reply) = match offered.await {
+            // It still holds its servers, so running another copy here would lose their state.
+            Err(error) if error.kind() == io::ErrorKind::TimedOut => {
+                return Ok(Err(Error::Start { server: server(), reason: format!("{error}. Nothing was run.") }));
+            }
+            offered => offered.map_err(Unreachable)?,
+        };
         if let Ok(Reply::Failed { kind, message }) = reply {
             return Ok(Err(Error::Relayed { kind, message }));
         } else if let Ok(Reply::Leaving) = reply {
@@ -124,10 +156,8 @@ async fn run(
                 _ = gone.await;
             }
         } else if let Ok(Reply::Accepted) = reply {
-            let lost = |error| Error::Died {
-                server: if let Order::Job(job) = order { job.server.clone() } else { "skillway".to_owned() },
-                reason: format!("Skillway's daemon went away ({error})"),
-            };
+            let lost =
+                |error| Error::Died { server: server(), reason: format!("Skillway's daemon went away ({error})") };
             return Ok(converse(&mut stream, caller).await.map_err(lost).flatten());
         }
     }
@@ -139,31 +169,37 @@ async fn converse(
     caller: Option<&Arc<dyn Caller>>,
 ) -> io::Result<Result<CallToolResult, Error>> {
     loop {
-        match (receive(stream, &mut Vec::new()).await?, caller) {
+        match (in_time(receive(stream, &mut Vec::new())).await?, caller) {
             (Reply::Done(result), _) => return Ok(Ok(result)),
             (Reply::Failed { kind, message }, _) => return Ok(Err(Error::Relayed { kind, message })),
+            (Reply::ServerError { subject, reason, error }, _) => {
+                return Ok(Err(Error::protocol(subject, reason, error)));
+            }
+            (Reply::Log { level, data }, Some(caller)) => caller.log(&level, data),
             (Reply::Progress(progress), Some(caller)) => caller.progress(progress),
             // If the call has ended meanwhile, the reason is still to be read.
             (Reply::Ask(question), Some(caller)) => _ = send(stream, &caller.ask(question).await).await,
             (Reply::Ask(_), None) => _ = send(stream, &Value::Null).await,
-            (Reply::Progress(_) | Reply::Accepted | Reply::Leaving | Reply::Status(_), _) => {}
+            (
+                Reply::Working
+                | Reply::Progress(_)
+                | Reply::Log { .. }
+                | Reply::Accepted
+                | Reply::Leaving
+                | Reply::Status(_),
+                _,
+            ) => {}
         }
     }
 }
 
 async fn ask(files: &Files, request: &Request) -> io::Result<Option<Status>> {
-    let Some(mut stream) = connect(files).await? else { return Ok(None) };
-    let reply = async { send(&mut stream, request).await.and(receive(&mut stream, &mut Vec::new()).await) };
-    let mute = |_| {
-        io::Error::other(format!(
-            "the daemon does not answer within {PATIENCE:?}; end the process `skillway daemon` yourself"
-        ))
-    };
-    Ok(if let Ok(Reply::Status(status)) = tokio::time::timeout(PATIENCE, reply).await.map_err(mute)? {
-        Some(status)
-    } else {
-        None
+    in_time(async {
+        let Some(mut stream) = connect(files).await? else { return Ok(None) };
+        let reply = send(&mut stream, request).await.and(receive(&mut stream, &mut Vec::new()).await);
+        Ok(if let Ok(Reply::Status(status)) = reply { Some(status) } else { None })
     })
+    .await
 }
 
 /// What the daemon runs; `None` if there is no daemon.
@@ -178,8 +214,8 @@ pub async fn stop(state: &Path) -> io::Result<Option<Status>> {
         return Ok(None);
     }
     // So that we do not end up waiting for a successor.
-    let _no_starts = files.lock(&files.start).await?;
+    let _no_starts = in_time(files.lock(&files.start)).await?;
     let status = ask(&files, &Request::Stop).await?;
-    files.lock(&files.life).await?;
+    in_time(files.lock(&files.life)).await?;
     Ok(status)
 }

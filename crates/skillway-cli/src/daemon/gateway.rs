@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::agents::Wrapped;
 use crate::context::Context;
-use crate::gateway;
+use crate::gateway::{self, Door};
 use crate::live::Live;
 
 #[derive(Default)]
@@ -17,6 +17,7 @@ pub(super) struct Gateway(Mutex<Option<Open>>);
 
 struct Open {
     url: String,
+    token: Option<String>,
     stop: CancellationToken,
     task: JoinHandle<()>,
 }
@@ -38,7 +39,9 @@ impl Gateway {
         }
         let (url, live) = (format!("http://{}", listener.local_addr()?), Arc::new(Live::start(context, &[])?));
         let (server, stopped) = (gateway::server(&live, config.serving), stop.clone());
-        let serving = gateway::Gateway::new(live.clone())?.serve(server, listener, std::future::pending());
+        let door = Door::for_the_user(false)?;
+        let token = door.token().filter(|_| !live.context.serves_others).map(str::to_owned);
+        let serving = gateway::Gateway::new(live.clone(), door)?.serve(server, listener, std::future::pending());
         let task = tokio::spawn(async move {
             tokio::select! {
                 _ = serving => {}
@@ -47,12 +50,16 @@ impl Gateway {
             }
             live.close().await;
         });
-        *open = Some(Open { url, stop, task });
+        *open = Some(Open { url, token, stop, task });
         Ok(())
     }
 
     pub async fn url(&self) -> Option<String> {
         self.0.lock().await.as_ref().map(|open| open.url.clone())
+    }
+
+    pub async fn token(&self) -> Option<String> {
+        self.0.lock().await.as_ref()?.token.clone()
     }
 
     pub async fn close(&self) {

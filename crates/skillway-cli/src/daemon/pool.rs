@@ -47,6 +47,43 @@ impl Slot {
         views.entry(filter).or_insert_with_key(|filter| self.hub.within(filter.clone())).clone()
     }
 
+    async fn run(
+        &self,
+        work: Work,
+        filter: Option<Workspace>,
+        caller: Arc<dyn Caller>,
+    ) -> Result<CallToolResult, Error> {
+        match work {
+            Work::Call { tool, arguments, flags, read_only, trace, plain, confirmed, masked } => {
+                let mut call = ToolCall::new(tool, arguments);
+                (call.flags, call.read_only, call.trace, call.caller) = (flags, read_only, trace, Some(caller));
+                call.plain = plain;
+                call.confirmed = confirmed;
+                let outcome = self.within(filter).call(&self.skill, call).await;
+                if masked { self.mask(outcome) } else { outcome }
+            }
+            Work::Prompt { name, arguments, plain } => {
+                let mut request = ToolCall::new(name, arguments);
+                (request.plain, request.caller) = (plain, Some(caller));
+                self.hub.get_prompt(&self.skill, request).await.map(carrying)
+            }
+            Work::Resource { uri, plain } => {
+                let mut request = ToolCall::new(uri, Default::default());
+                (request.plain, request.caller) = (plain, Some(caller));
+                self.hub.read_resource(&self.skill, request).await.map(carrying)
+            }
+            Work::Complete(request) => self.hub.complete(&self.skill, request).await.map(carrying),
+            Work::Discover { uri } => {
+                self.hub.refresh(&format!("{}:{uri}", self.skill)).await.map(|_| CallToolResult::default())
+            }
+            Work::Read { uri, path } => {
+                let bytes = self.hub.inspect(&format!("{}:{uri}", self.skill), &SkillPath::new(&path)?).await?;
+                Ok(CallToolResult::success(vec![ContentBlock::text(BASE64_STANDARD.encode(&*bytes))]))
+            }
+            Work::Index => self.hub.refresh(&self.skill).await.map(|_| CallToolResult::default()),
+        }
+    }
+
     fn mask(&self, outcome: Result<CallToolResult, Error>) -> Result<CallToolResult, Error> {
         fn mask(value: &mut Value, upstream: &Upstream) {
             match value {
@@ -89,7 +126,9 @@ impl Pool {
     }
 
     pub async fn run(&self, caller: Arc<dyn Caller>, job: Job) -> Result<CallToolResult, Error> {
-        let usage = |message: String| Error::Relayed { kind: ErrorKind::Usage, message };
+        // What other people get in place of an error that names this machine's files.
+        let for_others = job.is_for_others.then(|| Error::misconfigured(&job.server));
+        let usage = |message: String| for_others.clone().unwrap_or(Error::Relayed { kind: ErrorKind::Usage, message });
         let context = job.setting.context(&self.state);
         let config = context.config_for_call(&job.server).map_err(|error| usage(error.to_string()))?;
         let environment = context.environment;
@@ -99,19 +138,27 @@ impl Pool {
         .await;
 
         let server = config.servers.into_iter().find(|server| server.upstream.name == job.server);
-        let server = server.ok_or_else(|| usage(format!("The server `{}` is no longer in the config.", job.server)))?;
+        let mut server =
+            server.ok_or_else(|| usage(format!("The server `{}` is no longer in the config.", job.server)))?;
+        // The job's instance parts the callers.
+        server.upstream.per_caller = false;
+        server.upstream.max_calls_per_caller = config.http.max_requests_per_caller;
+        if let Endpoint::Url(remote) = &mut server.upstream.endpoint {
+            remote.proxy_from_environment = true;
+        }
         let inherits_folder = matches!(&server.upstream.endpoint, Endpoint::Command(launch) if launch.cwd.is_none());
         let folder = inherits_folder.then_some(context.here);
         // Agents give their servers another PATH than a shell has, which must not part a shared one.
         // One that cannot start goes on all the same, to fail in its hub, where the call is recorded.
-        let meaning = server.upstream.endpoint.meaning(&environment, !server.shared).unwrap_or_else(Digest::of);
+        let meaning = server.upstream.endpoint.meaning(&environment, !server.shared);
+        let is_misconfigured = meaning.is_err();
         let key = Key {
             variant: server.variant(),
             config_file: server.file,
             server: job.server,
             instance: job.instance,
             written: server.written,
-            meaning,
+            meaning: meaning.unwrap_or_else(Digest::of),
         };
         let (slot, _in_hand) = {
             let mut slots = self.slots();
@@ -134,35 +181,11 @@ impl Pool {
             (slot.clone(), slot.jobs.token())
         };
 
-        match job.work {
-            Work::Call { tool, arguments, flags, read_only, trace, plain, confirmed, masked } => {
-                let mut call = ToolCall::new(tool, arguments);
-                (call.flags, call.read_only, call.trace, call.caller) = (flags, read_only, trace, Some(caller));
-                call.plain = plain;
-                call.confirmed = confirmed;
-                let outcome = slot.within(job.filter).call(&slot.skill, call).await;
-                if masked { slot.mask(outcome) } else { outcome }
-            }
-            Work::Prompt { name, arguments, plain } => {
-                let mut request = ToolCall::new(name, arguments);
-                (request.plain, request.caller) = (plain, Some(caller));
-                slot.hub.get_prompt(&slot.skill, request).await.map(carrying)
-            }
-            Work::Resource { uri, plain } => {
-                let mut request = ToolCall::new(uri, Default::default());
-                (request.plain, request.caller) = (plain, Some(caller));
-                slot.hub.read_resource(&slot.skill, request).await.map(carrying)
-            }
-            Work::Complete(request) => slot.hub.complete(&slot.skill, request).await.map(carrying),
-            Work::Discover { uri } => {
-                slot.hub.refresh(&format!("{}:{uri}", slot.skill)).await.map(|_| CallToolResult::default())
-            }
-            Work::Read { uri, path } => {
-                let bytes = slot.hub.inspect(&format!("{}:{uri}", slot.skill), &SkillPath::new(&path)?).await?;
-                Ok(CallToolResult::success(vec![ContentBlock::text(BASE64_STANDARD.encode(&*bytes))]))
-            }
-            Work::Index => slot.hub.refresh(&slot.skill).await.map(|_| CallToolResult::default()),
-        }
+        slot.run(job.work, job.filter, caller).await.map_err(|error| match (error, for_others) {
+            (Error::Start { .. }, Some(for_others)) if is_misconfigured => for_others,
+            (Error::Login { .. }, Some(for_others)) => for_others,
+            (error, _) => error,
+        })
     }
 
     /// Stops the servers that are `outdated`. An idle one is gone before its successor starts.

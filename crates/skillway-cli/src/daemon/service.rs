@@ -1,6 +1,7 @@
 //! The daemon's life: listening, doing jobs, and leaving when there is no more to keep.
 
 use std::io::{self, Write};
+use std::mem::discriminant;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,11 +13,12 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::Files;
+use super::build::{OwnBuild, REPLACED};
 use super::gateway::Gateway;
 use super::pool::Pool;
 use super::socket::{self, Listener};
 use super::wire::{Job, Order, Reply, Request, Status, receive, send};
-use super::{BUILD, Files, REPLACED};
 use crate::config::agents::Wrapped;
 use crate::context::Context;
 use crate::signals;
@@ -26,12 +28,14 @@ const IDLE: Duration = Duration::from_secs(60);
 const TICK: Duration = Duration::from_millis(500);
 /// How long a connection may take to say what it wants.
 const GREETING: Duration = Duration::from_secs(30);
+/// How often a client with a job in hand is told that we are still working.
+const HEARTBEAT: Duration = Duration::from_secs(2);
 
 struct Daemon {
     state: PathBuf,
     pool: Pool,
     gateway: Gateway,
-    build: String,
+    build: OwnBuild,
     began: Instant,
     /// Take no more jobs, and leave when those in hand are done.
     leaving: CancellationToken,
@@ -45,17 +49,15 @@ struct Daemon {
 /// Runs the daemon. Its starter reads one line: `ready`, or why not.
 pub async fn serve(state: PathBuf) -> io::Result<()> {
     socket::detach_self();
-    let (files, build) = (Files::under(&state), BUILD.clone());
+    let (files, build) = (Files::under(&state), OwnBuild::open());
     let opened = async {
         // A predecessor may still be stopping its servers.
         let life = files.lock(&files.life).await?;
-        let listener = Listener::bind(&files.folder)?;
-        write_atomically(&files.address, listener.address().as_bytes())?;
-        io::Result::Ok((life, listener, signals::stop_requested()?))
+        io::Result::Ok((life, listen(&files)?, signals::stop_requested()?))
     };
     let opened = opened.await;
     _ = writeln!(io::stdout(), "{}", opened.as_ref().map_or_else(ToString::to_string, |_| "ready".to_owned()));
-    let (_life, mut listener, signal) = opened?;
+    let (_life, listener, signal) = opened?;
 
     let stopping = CancellationToken::new();
     let daemon = Arc::new(Daemon {
@@ -70,14 +72,6 @@ pub async fn serve(state: PathBuf) -> io::Result<()> {
         closed: CancellationToken::new(),
     });
     let connections = TaskTracker::new();
-    let accepting = async {
-        loop {
-            match listener.accept().await {
-                Ok(stream) => _ = connections.spawn(daemon.clone().converse(stream)),
-                Err(_) => tokio::time::sleep(Duration::from_millis(10)).await,
-            }
-        }
-    };
     // It listens until its last job has ended, so that it can still be seen and stopped.
     let drained = async {
         daemon.leaving.cancelled().await;
@@ -85,14 +79,13 @@ pub async fn serve(state: PathBuf) -> io::Result<()> {
         daemon.jobs.wait().await;
     };
     tokio::select! {
-        () = accepting => {}
+        () = daemon.accept(listener, &files, &connections) => {}
         () = daemon.until_idle(&connections, &files.address) => {}
         () = drained => {}
         () = signal => daemon.stopping.cancel(),
     }
     daemon.leaving.cancel();
     _ = std::fs::remove_file(&files.address);
-    drop(listener);
     daemon.closed.cancel();
     daemon.gateway.close().await;
     connections.close();
@@ -101,7 +94,38 @@ pub async fn serve(state: PathBuf) -> io::Result<()> {
     Ok(())
 }
 
+fn listen(files: &Files) -> io::Result<Listener> {
+    let listener = Listener::bind(&files.folder)?;
+    write_atomically(&files.address, listener.address().as_bytes())?;
+    Ok(listener)
+}
+
 impl Daemon {
+    /// Takes connections, and makes the socket anew if it is deleted. It returns only if that fails.
+    async fn accept(self: &Arc<Self>, mut listener: Listener, files: &Files, connections: &TaskTracker) {
+        loop {
+            match tokio::time::timeout(TICK, listener.accept()).await {
+                Ok(Ok(stream)) => _ = connections.spawn(self.clone().converse(stream)),
+                Ok(Err(_)) => tokio::time::sleep(super::RETRY).await,
+                Err(_) if listener.is_reachable() || !files.address.exists() => {}
+                Err(_) => {
+                    drop(listener);
+                    let Ok(new) = listen(files) else { return };
+                    listener = new;
+                }
+            }
+        }
+    }
+
+    async fn is_same_build(self: &Arc<Self>, stamp: &str, program: Option<&Path>) -> bool {
+        let Some(program) = program.filter(|_| !self.build.is_known_copy(stamp)) else {
+            return self.build.is_known_copy(stamp);
+        };
+        let (daemon, stamp, program) = (self.clone(), stamp.to_owned(), program.to_owned());
+        let compared = tokio::task::spawn_blocking(move || daemon.build.compare_with(&stamp, &program)).await;
+        matches!(compared, Ok(Ok(true)))
+    }
+
     /// Also returns once our folder has been deleted, for then nobody can reach us.
     async fn until_idle(&self, connections: &TaskTracker, address: &Path) {
         let seconds = std::env::var("SKILLWAY_DAEMON_IDLE")
@@ -124,19 +148,30 @@ impl Daemon {
         else {
             return Ok(());
         };
-        match request? {
-            Request::Run { build, outdated: true, .. } if build != self.build => {
+        let request = request?;
+        let is_other_build = match &request {
+            Request::Run { build, program, .. } => !self.is_same_build(build, program.as_deref()).await,
+            Request::Status | Request::Stop => false,
+        };
+        match request {
+            Request::Run { outdated: true, .. } if is_other_build => {
                 send(&mut stream, &Reply::Failed { kind: ErrorKind::Unavailable, message: format!("{REPLACED}.") })
                     .await?;
             }
-            Request::Run { build, .. } if build != self.build || self.leaving.is_cancelled() => {
+            Request::Run { .. } if is_other_build || self.leaving.is_cancelled() => {
                 self.leaving.cancel();
                 send(&mut stream, &Reply::Leaving).await?;
                 self.closed.cancelled().await;
             }
             Request::Run { job, .. } => {
                 let _in_hand = self.jobs.token();
-                let order = serde_json::from_str(job.get())?;
+                let order = match serde_json::from_str(job.get()) {
+                    Ok(order) => order,
+                    Err(error) => {
+                        let message = format!("The call cannot be read ({error}); nothing was run.");
+                        return send(&mut stream, &Reply::Failed { kind: ErrorKind::Usage, message }).await;
+                    }
+                };
                 send(&mut stream, &Reply::Accepted).await?;
                 self.stopping.run_until_cancelled(self.carry_out(order, &mut stream)).await.transpose()?;
             }
@@ -146,6 +181,7 @@ impl Daemon {
                     uptime_seconds: self.began.elapsed().as_secs(),
                     servers: self.pool.describe(),
                     gateway: self.gateway.url().await,
+                    gateway_token: self.gateway.token().await,
                 };
                 if matches!(request, Request::Stop) {
                     self.stopping.cancel();
@@ -182,8 +218,14 @@ impl Daemon {
         static SESSIONS: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
         let (notices, mut outbox) = mpsc::channel(256);
         let session = SESSIONS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-        let mut work =
-            std::pin::pin!(self.pool.run(Arc::new(Client { name: job.caller.clone(), session, notices }), job));
+        let client = Client {
+            name: job.caller.clone(),
+            identity: job.identity.clone(),
+            unanswerable: job.unanswerable.clone(),
+            session,
+            notices,
+        };
+        let mut work = std::pin::pin!(self.pool.run(Arc::new(client), job));
         // The client answers in the order in which it is asked.
         let mut unanswered = std::collections::VecDeque::new();
         let mut line = Vec::new();
@@ -195,23 +237,27 @@ impl Daemon {
                     send(stream, &notice).await?;
                 }
                 outcome = &mut work => break outcome,
+                // A client that is putting a question to a person reads nothing meanwhile.
+                () = tokio::time::sleep(HEARTBEAT), if unanswered.is_empty() => send(stream, &Reply::Working).await?,
                 answer = receive::<Option<Value>>(stream, &mut line) => {
                     let answer = answer?;
                     unanswered.pop_front().map(|reply| reply.send(answer));
                 }
             }
         };
-        send(
-            stream,
-            &outcome.map_or_else(|error| Reply::Failed { kind: error.kind(), message: error.to_string() }, Reply::Done),
-        )
-        .await
+        // What came with the result, such as a last log message, goes before it.
+        while let Ok((notice, None)) = outbox.try_recv() {
+            send(stream, &notice).await?;
+        }
+        send(stream, &Reply::from(outcome)).await
     }
 }
 
 /// The other end of a connection, as a hub sees it.
 struct Client {
     name: String,
+    identity: Option<String>,
+    unanswerable: Vec<Question>,
     session: u64,
     notices: mpsc::Sender<(Reply, Option<oneshot::Sender<Option<Value>>>)>,
 }
@@ -220,6 +266,18 @@ struct Client {
 impl Caller for Client {
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn identity(&self) -> Option<&str> {
+        self.identity.as_deref()
+    }
+
+    fn can_answer(&self, question: &Question) -> bool {
+        self.unanswerable.iter().all(|kind| discriminant(kind) != discriminant(question))
+    }
+
+    fn log(&self, level: &str, data: Value) {
+        _ = self.notices.try_send((Reply::Log { level: level.to_owned(), data }, None));
     }
 
     fn session(&self) -> u64 {

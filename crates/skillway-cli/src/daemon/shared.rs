@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use skillway::format::{Manifest, SkillPath};
 use skillway::mcp::{CompleteRequestParams, CompletionInfo, GetPromptResult, ResourceContents};
 use skillway::{
-    CallToolResult, Change, Environment, Error, ErrorKind, Offer, Origin, Publication, Skill, Source, Supply, Tool,
-    ToolCall, ToolPolicy, Updates, Upstream, UpstreamConfig, async_trait,
+    CallToolResult, Change, Environment, Error, ErrorKind, Offer, Origin, Publication, Question, Skill, Source, Supply,
+    Tool, ToolCall, ToolPolicy, Updates, Upstream, UpstreamConfig, async_trait,
 };
 
 use super::client::{Unreachable, run_job};
@@ -30,7 +31,6 @@ struct Link {
     job: Job,
     policy: ToolPolicy,
     per_caller: bool,
-    hides_log: bool,
 }
 
 struct SharedSkill {
@@ -42,13 +42,13 @@ impl Shared {
     /// `job` is what each piece of work for the daemon is made from.
     pub fn new(config: UpstreamConfig, environment: Environment, state: PathBuf, job: Job) -> Self {
         // Now, while the file is still the one that runs.
-        std::sync::LazyLock::force(&super::BUILD);
+        std::sync::LazyLock::force(&super::build::STAMP);
         // The daemon's hub asks for a yes and keeps the real deadline.
         let mut policy = config.policy.clone();
         policy.confirm.clear();
         policy.call_timeout = policy.call_timeout.saturating_mul(2).saturating_add(config.start_timeout);
         Self {
-            link: Arc::new(Link { state, job, policy, per_caller: config.per_caller, hides_log: config.hides_log }),
+            link: Arc::new(Link { state, job, policy, per_caller: config.per_caller }),
             cached: Upstream::new(config, environment),
             latest: Mutex::default(),
         }
@@ -95,14 +95,22 @@ impl SharedSkill {
 
     async fn run(&self, work: Work, caller: Option<Arc<dyn skillway::Caller>>) -> Result<CallToolResult, Error> {
         let name = caller.as_ref().map_or("mcp", |caller| caller.name()).to_owned();
-        let identity = caller.as_ref().and_then(|caller| caller.identity()).filter(|_| self.link.per_caller);
+        let identity = caller.as_ref().and_then(|caller| caller.identity());
+        let questions = [Question::Form(Value::Null), Question::Roots, Question::Sample(Value::Null)];
+        let is_unanswerable = |question: &Question| !caller.as_ref().is_some_and(|caller| caller.can_answer(question));
         let job = Job {
             work,
             caller: name,
-            instance: identity.map(|identity| format!("caller {identity}")),
+            instance: identity.filter(|_| self.link.per_caller).map(|identity| format!("caller {identity}")),
+            identity: identity.map(str::to_owned),
+            unanswerable: questions.into_iter().filter(is_unanswerable).collect(),
             ..self.link.job.clone()
         };
         let outcome = run_job(&self.link.state, &job, caller.as_ref()).await.unwrap_or_else(|Unreachable(error)| {
+            if job.is_for_others {
+                tracing::warn!("the daemon cannot be reached: {error}");
+                return Err(Error::misconfigured(&job.server));
+            }
             Err(Error::Start {
                 server: job.server.clone(),
                 reason: format!(
@@ -112,7 +120,7 @@ impl SharedSkill {
         });
         // The daemon's copy also serves the user's shell, and so tells its log, which follows a colon and a line break.
         outcome.map_err(|error| match error.to_string().split_once(" log:\n") {
-            Some((cause, _)) if self.link.hides_log => {
+            Some((cause, _)) if job.is_for_others => {
                 Error::Relayed { kind: error.kind(), message: format!("{cause} log is for whoever runs Skillway.") }
             }
             _ => error,

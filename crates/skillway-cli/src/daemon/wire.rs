@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use skillway::mcp::CompleteRequestParams;
-use skillway::{CallToolResult, ErrorKind, JsonObject, Progress, Question, ToolCall, Workspace};
+use serde_json::Value;
+use skillway::mcp::{CompleteRequestParams, ErrorData};
+use skillway::{CallToolResult, Error, ErrorKind, JsonObject, Progress, Question, ToolCall, Workspace};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::config::Sources;
@@ -25,6 +26,9 @@ pub(super) enum Request {
         /// Whether that build is no longer the one on disk, so that no daemon makes way for it.
         #[serde(default)]
         outdated: bool,
+        /// The client's own file, which may be another copy of the daemon's.
+        #[serde(default)]
+        program: Option<PathBuf>,
         job: Box<serde_json::value::RawValue>,
     },
 }
@@ -79,6 +83,12 @@ pub struct Job {
     /// What the caller's workspace comes to for this server.
     pub filter: Option<Workspace>,
     pub caller: String,
+    /// Who the caller has proved to be, if they came over HTTP with a token.
+    pub identity: Option<String>,
+    /// The kinds of question that the caller does not answer.
+    pub unanswerable: Vec<Question>,
+    /// Whether errors go to other people, who are not to learn this machine's paths.
+    pub is_for_others: bool,
     pub work: Work,
 }
 
@@ -139,7 +149,13 @@ pub(super) enum Reply {
     Accepted,
     /// The daemon is making way, and ends this connection when its calls are done.
     Leaving,
+    /// Sent every few seconds during a job, so that the client can tell a slow tool from a daemon that hangs.
+    Working,
     Progress(Progress),
+    Log {
+        level: String,
+        data: Value,
+    },
     /// The client's next line is the answer, or `null`.
     Ask(Question),
     Done(CallToolResult),
@@ -147,7 +163,23 @@ pub(super) enum Reply {
         kind: ErrorKind,
         message: String,
     },
+    /// The server's own error, which a plain gateway passes on.
+    ServerError {
+        subject: String,
+        reason: String,
+        error: ErrorData,
+    },
     Status(Status),
+}
+
+impl From<Result<CallToolResult, Error>> for Reply {
+    fn from(outcome: Result<CallToolResult, Error>) -> Self {
+        match outcome {
+            Ok(result) => Self::Done(result),
+            Err(Error::Protocol { subject, reason, error, .. }) => Self::ServerError { subject, reason, error: *error },
+            Err(error) => Self::Failed { kind: error.kind(), message: error.to_string() },
+        }
+    }
 }
 
 pub(super) async fn send(output: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
@@ -179,6 +211,9 @@ pub struct Status {
     pub servers: Vec<RunningServer>,
     /// The root of its HTTP gateway, as `http://127.0.0.1:7433`.
     pub gateway: Option<String>,
+    /// What the gateway's clients need, on a system that cannot tell whose program a client is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway_token: Option<String>,
 }
 
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

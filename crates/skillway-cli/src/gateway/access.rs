@@ -32,7 +32,38 @@ pub(super) struct Access {
     is_on: AtomicBool,
     known: Mutex<Known>,
     issuer: Mutex<Option<Arc<Issuer>>>,
+    /// Who is let in while there are no tokens.
+    pub door: Door,
 }
+
+/// Who may use a server that has neither tokens nor OAuth.
+#[derive(Clone)]
+pub enum Door {
+    Anyone,
+    /// Programs of the user who runs it.
+    ThisUser,
+    /// Whoever has this token, which lasts as long as the server.
+    Token(String),
+}
+
+impl Door {
+    /// Lets in the user alone: by their programs' owner, or where this system cannot tell that, by a token.
+    pub fn for_the_user(wants_token: bool) -> Result<Self> {
+        Ok(if wants_token || !skillway::can_tell_users_apart() {
+            Self::Token(bearer::new_secret()?)
+        } else {
+            Self::ThisUser
+        })
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        if let Self::Token(token) = self { Some(token) } else { None }
+    }
+}
+
+/// Marks a request that a program of our own user has sent.
+#[derive(Clone)]
+pub(super) struct FromThisUser;
 
 /// The file of tokens, as it was last read.
 #[derive(Default)]
@@ -56,11 +87,11 @@ enum Proof {
 impl Access {
     /// # Errors
     /// If the file of tokens is there and cannot be read.
-    pub fn new(live: &Live) -> Result<Self> {
+    pub fn new(live: &Live, door: Door) -> Result<Self> {
         let config = live.loaded().config;
         Tokens::read(&bearer::file(&live.context, &config)?)?;
         let is_on = live.context.serves_others && has_authentication(&live.context, &config)?;
-        Ok(Self { is_on: is_on.into(), known: Mutex::default(), issuer: Mutex::default() })
+        Ok(Self { is_on: is_on.into(), known: Mutex::default(), issuer: Mutex::default(), door })
     }
 
     /// The token of this hash, by the file as it is now.
@@ -69,13 +100,14 @@ impl Access {
         let seen = file.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
         let (stamp, mut known) = ((file, seen), self.known.lock().unwrap_or_else(PoisonError::into_inner));
         if known.stamp != stamp || known.read.is_none_or(|read| read.elapsed() > RECHECK) {
-            match Tokens::read(&stamp.0) {
-                Ok(all) => known.by_hash = all.tokens.into_iter().map(|token| (token.hash.clone(), token)).collect(),
-                Err(error) if known.stamp != stamp => {
-                    output::note(format_args!("warning: the last good tokens stay in force: {error:#}"))
+            // What cannot be read may say that a token was revoked, so nobody is let in.
+            let all = Tokens::read(&stamp.0).unwrap_or_else(|error| {
+                if known.stamp != stamp || !known.by_hash.is_empty() {
+                    output::note(format_args!("error: {error:#}"));
                 }
-                Err(_) => {}
-            }
+                Tokens::default()
+            });
+            known.by_hash = all.tokens.into_iter().map(|token| (token.hash.clone(), token)).collect();
             (known.stamp, known.read) = (stamp, Some(Instant::now()));
         }
         known.by_hash.get(hash).cloned()
@@ -130,8 +162,24 @@ fn reaches(grant: &Grant, path: &str) -> bool {
 pub(super) async fn authenticate(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Response {
     let (live, access) = (&gateway.live, &gateway.access);
     let config = live.loaded().config;
+    // It goes no further than this, so it cannot reach a server.
+    let given = request.headers_mut().remove(header::AUTHORIZATION);
+    let credentials = given.as_ref().and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+    let secret =
+        credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, secret)| secret.trim());
     if !access.is_on.load(Ordering::Relaxed) {
         if !has_authentication(&live.context, &config).unwrap_or_default() {
+            match &access.door {
+                Door::ThisUser if request.extensions().get::<FromThisUser>().is_none() => {
+                    let message = "This server answers only programs of the user who runs it. \
+                                   They can let others in with `skillway token create NAME`.";
+                    return gateway.refuse(&request, StatusCode::FORBIDDEN, "other_user", message);
+                }
+                Door::Token(own) if secret.map(bearer::hash) != Some(bearer::hash(own)) => {
+                    return challenge(&gateway, &config, &request, StatusCode::UNAUTHORIZED, None);
+                }
+                _ => {}
+            }
             request.extensions_mut().insert(Observer);
             return next.run(request).await;
         }
@@ -141,11 +189,6 @@ pub(super) async fn authenticate(State(gateway): State<Arc<Gateway>>, mut reques
         }
         access.is_on.store(true, Ordering::Relaxed);
     }
-    // It goes no further than this, so it cannot reach a server.
-    let given = request.headers_mut().remove(header::AUTHORIZATION);
-    let credentials = given.as_ref().and_then(|value| value.to_str().ok()?.trim().split_once(' '));
-    let secret =
-        credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, secret)| secret.trim());
     let Some(secret) = secret else { return challenge(&gateway, &config, &request, StatusCode::UNAUTHORIZED, None) };
 
     let checked = match access.issuer(&config).filter(|_| !secret.starts_with(bearer::PREFIX)) {

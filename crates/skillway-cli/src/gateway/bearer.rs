@@ -7,12 +7,12 @@ use anyhow::{Context as _, Result};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
-use skillway::Grant;
 use skillway::format::Digest;
+use skillway::{Grant, Workspace};
 
 use crate::config::Config;
 use crate::context::Context;
-use crate::stored;
+use crate::{output, stored};
 
 /// Tells our tokens from JWTs, and lets a scanner of secrets find one.
 pub const PREFIX: &str = "skw_";
@@ -63,7 +63,26 @@ pub fn widened(grant: Grant, workspaces: &[String], read_only: bool) -> Grant {
 impl Tokens {
     /// There are none if there is no such file.
     pub fn read(file: &Path) -> Result<Self> {
-        Ok(stored::read(file)?.unwrap_or_default())
+        let read = stored::read(file).map_err(|error| {
+            anyhow::anyhow!("{error:#}; no token works until that file is mended, or deleted and the tokens made anew")
+        });
+        Ok(read?.unwrap_or_default())
+    }
+
+    /// Takes `workspace` from each token that names it, so that none reaches a later workspace of that name.
+    pub fn withdraw_workspace(context: &Context, workspace: &str) -> Result<()> {
+        let file = file(context, &context.config()?)?;
+        let workspace = Workspace::new(workspace).name;
+        if !Self::read(&file)?.tokens.iter().any(|token| token.workspaces.contains(&workspace)) {
+            return Ok(());
+        }
+        Self::edit(context, &file, |all| {
+            for token in all.iter_mut().filter(|token| token.workspaces.contains(&workspace)) {
+                token.workspaces.retain(|own| *own != workspace);
+                output::note(format_args!("note: the token `{}` no longer reaches `{workspace}`.", token.name));
+            }
+            Ok(())
+        })
     }
 
     /// Makes `change` to the file, while no other Skillway of this user does.

@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::access::{Door, FromThisUser};
 use super::{Gateway, socket};
 use crate::output;
 
@@ -126,10 +127,15 @@ impl Connections {
         let (gateway, patience) = (&self.gateway, self.gateway.live.loaded().config.http.read_timeout);
         let _counted = gateway.metrics.connection();
         _ = stream.set_nodelay(true);
+        let is_own = matches!(gateway.access.door, Door::ThisUser)
+            && stream.local_addr().is_ok_and(|local| skillway::is_from_this_user(local, peer));
         let mut stream = tokio_io_timeout::TimeoutWriter::new(stream);
         stream.set_timeout(Some(patience));
         let answer = service_fn(|mut request: Request<Incoming>| {
             request.extensions_mut().insert(peer);
+            if is_own {
+                request.extensions_mut().insert(FromThisUser);
+            }
             let response = self.site.call(request);
             async move {
                 let Ok(mut response) = response.await;

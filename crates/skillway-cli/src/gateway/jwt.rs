@@ -155,8 +155,9 @@ impl Issuer {
             return Err(Fault::Invalid("it is not signed with a public key"));
         }
         let mut rules = Validation::new(header.alg);
-        (rules.leeway, rules.validate_nbf) = (LEEWAY, true);
-        rules.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
+        // `granted` checks the times. With exact numbers in serde_json, the library cannot read a fraction of a second.
+        rules.validate_exp = false;
+        rules.set_required_spec_claims(&["iss", "aud", "sub"]);
         rules.set_issuer(&[&self.config.issuer]);
         rules.set_audience(self.config.audience.as_deref().unwrap_or(audiences));
 
@@ -165,15 +166,11 @@ impl Issuer {
             key.common.key_algorithm.is_none_or(|own| serde_json::json!(own) == serde_json::json!(header.alg))
         };
         for key in self.keys_for(header.kid.as_deref()).await?.into_iter().filter(is_for_it) {
-            use jsonwebtoken::errors::ErrorKind::{
-                ExpiredSignature, ImmatureSignature, InvalidAudience, InvalidIssuer, MissingRequiredClaim,
-            };
+            use jsonwebtoken::errors::ErrorKind::{InvalidAudience, InvalidIssuer, MissingRequiredClaim};
             match DecodingKey::from_jwk(&key).and_then(|key| jsonwebtoken::decode::<Value>(token, &key, &rules)) {
                 Ok(token) => return self.granted(&token.claims),
                 Err(error) => {
                     reason = match error.kind() {
-                        ExpiredSignature => "it has expired",
-                        ImmatureSignature => "it is not valid yet",
                         InvalidAudience => "its audience is not this server",
                         InvalidIssuer => "it is from another issuer",
                         MissingRequiredClaim(_) => "it lacks one of exp, iss, aud and sub",
@@ -186,13 +183,21 @@ impl Issuer {
     }
 
     fn granted(&self, claims: &Value) -> Result<(Grant, u64), Fault> {
+        let now = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let second = |time: &Value| time.as_f64().map(|time| time as u64);
+        let expiry = second(&claims["exp"]).ok_or(Fault::Invalid("it lacks one of exp, iss, aud and sub"))?;
+        if expiry.saturating_add(LEEWAY) < now {
+            return Err(Fault::Invalid("it has expired"));
+        } else if claims.get("nbf").is_some_and(|start| second(start).is_none_or(|start| start > now + LEEWAY)) {
+            return Err(Fault::Invalid("it is not valid yet"));
+        }
         let subject = claims["sub"].as_str().filter(|subject| (1..=255).contains(&subject.len()));
         // No token's name has a colon.
         let grant = Grant::new(format!("oauth:{}", subject.ok_or(Fault::Invalid("its sub is empty or too long"))?));
         let held = [texts(&claims["scope"]), texts(&claims["scp"])].concat().join(" ");
         let scopes = self.config.scopes.iter().filter(|scope| held.split(' ').any(|own| own == scope.claim));
         let grant = scopes.fold(grant, |grant, scope| widened(grant, &scope.workspaces, scope.read_only));
-        Ok((grant, claims["exp"].as_f64().unwrap_or_default() as u64))
+        Ok((grant, expiry))
     }
 }
 

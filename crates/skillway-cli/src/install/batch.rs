@@ -126,6 +126,9 @@ impl Batch {
 /// Writes `installed` anew if it is outdated, and says what became of it.
 pub async fn update(origins: &mut Origins, installed: &Installed, dry_run: bool) -> Result<&'static str> {
     let Installed { folder, record, origin, .. } = installed;
+    if !dry_run && let Some(parent) = folder.parent() {
+        super::folder::remove_abandoned_scratch(parent);
+    }
     match origins.state(installed).await {
         State::Outdated(_) => {}
         State::Current => return Ok("unchanged"),

@@ -11,6 +11,7 @@ use skillway::{Exported, INSTALL_RECORD};
 
 /// What systems and interpreters leave behind, and which is nobody's work.
 const LITTER: [&str; 3] = [".DS_Store", "Thumbs.db", "__pycache__"];
+const SCRATCH_PREFIX: &str = ".skillway-";
 
 /// The paths in `folder` that are changed, new or missing, against the digests in `written`.
 /// What cannot be read, and any link, counts as changed.
@@ -42,11 +43,41 @@ pub(super) fn edits(folder: &Path, written: &BTreeMap<String, String>) -> Vec<St
     edits
 }
 
-/// A scratch folder beside `folder`. What goes into it lies too deep for an agent to load.
-fn beside(folder: &Path) -> io::Result<tempfile::TempDir> {
-    let parent = folder.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    fs::create_dir_all(parent)?;
-    tempfile::Builder::new().prefix(".skillway-").tempdir_in(parent)
+/// A scratch folder beside a skill's. What goes into it lies too deep for an agent to load.
+struct Scratch {
+    /// Tells other processes that the folder is in use. It is closed first, or Windows could not delete it.
+    _lock: fs::File,
+    folder: tempfile::TempDir,
+}
+
+impl Scratch {
+    fn beside(folder: &Path) -> io::Result<Self> {
+        let parent = folder.parent().ok_or(io::ErrorKind::InvalidInput)?;
+        fs::create_dir_all(parent)?;
+        remove_abandoned_scratch(parent);
+        let folder = tempfile::Builder::new().prefix(SCRATCH_PREFIX).tempdir_in(parent)?;
+        let lock = fs::File::create(folder.path().join("lock"))?;
+        _ = lock.lock();
+        Ok(Self { _lock: lock, folder })
+    }
+
+    fn path(&self) -> &Path {
+        self.folder.path()
+    }
+}
+
+/// Deletes the scratch folders in `parent` that a killed Skillway has left.
+pub(super) fn remove_abandoned_scratch(parent: &Path) {
+    for child in parent.read_dir().into_iter().flatten().flatten() {
+        let folder = child.path();
+        // A living process takes the lock before it puts anything else there.
+        let is_abandoned = child.file_name().as_encoded_bytes().starts_with(SCRATCH_PREFIX.as_bytes())
+            && ["new", "old"].iter().any(|name| folder.join(name).is_dir())
+            && !fs::File::open(folder.join("lock")).is_ok_and(|lock| lock.try_lock().is_err());
+        if is_abandoned {
+            _ = fs::remove_dir_all(folder);
+        }
+    }
 }
 
 /// Swaps two folders in one step, so that not even a kill leaves neither in place.
@@ -64,7 +95,7 @@ fn exchange(_: &Path, _: &Path) -> io::Result<()> {
 /// Leaves the old folder or the new one, never a mixture.
 pub(super) fn replace(folder: &Path, skill: &Exported, record: Option<Vec<u8>>) -> Result<()> {
     let attempt = || {
-        let scratch = beside(folder)?;
+        let scratch = Scratch::beside(folder)?;
         let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
         skill.files.iter().try_for_each(|(path, file)| file.write_new(&new.join(path.as_str())))?;
         record.iter().try_for_each(|record| fs::write(new.join(INSTALL_RECORD), record))?;
@@ -79,6 +110,6 @@ pub(super) fn replace(folder: &Path, skill: &Exported, record: Option<Vec<u8>>) 
 }
 
 pub(super) fn remove(folder: &Path) -> Result<()> {
-    let removed = beside(folder).and_then(|scratch| fs::rename(folder, scratch.path().join("old")));
+    let removed = Scratch::beside(folder).and_then(|scratch| fs::rename(folder, scratch.path().join("old")));
     removed.with_context(|| format!("cannot delete {}", folder.display()))
 }

@@ -172,6 +172,9 @@ impl Origins {
             Err(Error::UnknownSkill { .. } | Error::Skipped { .. }) if let Some(problem) = unreached => {
                 State::Unknown(problem.message.clone())
             }
+            Ok(ref now) if let Some(member) = now.missing_members.first() => {
+                State::Outdated(Some(format!("the tools of its member `{member}` are not known")))
+            }
             Ok(now) if now.record.files == record.files => State::Current,
             Err(error @ (Error::UnknownSkill { .. } | Error::Skipped { .. })) => State::SourceGone(error.to_string()),
             Err(error) if record.published.is_some() => State::Outdated(Some(error.to_string())),

@@ -1,14 +1,15 @@
 //! Carrying out a plan so that it can be taken back, and taking it back.
 //!
-//! Each run has a folder with `journal.json` and, for each file, copies from before and after.
+//! Each run has a folder with `journal.json` and, for each file, [copies](super::backups) from before and after.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use serde::{Deserialize, Serialize};
-use skillway::write_atomically;
+use skillway::write_if_unchanged;
 
+use super::backups::{Copies, Written};
 use super::{Plan, drift};
 use crate::config::edit::{self, Editor};
 use crate::config::{PROJECT_FILE, trust};
@@ -16,10 +17,14 @@ use crate::context::Context;
 use crate::document::{Document, MAX_BYTES, read_bounded};
 use crate::exit::Refusal;
 use crate::install::{Change, Shelves};
-use crate::places::create_private;
+use crate::places::real;
 use crate::stored;
 
 const JOURNAL: &str = "journal.json";
+/// The extension of a run's folder until its backups are whole. Nothing else has been written by then.
+const UNFINISHED: &str = "unfinished";
+/// How often the backups are made, if an agent keeps writing its file meanwhile.
+const ATTEMPTS: usize = 5;
 
 #[derive(Serialize, Deserialize)]
 struct Journal {
@@ -29,14 +34,6 @@ struct Journal {
     installs: Vec<PathBuf>,
     /// The folders that it made for all those.
     folders: Vec<PathBuf>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Written {
-    path: PathBuf,
-    /// The names of its copies. There is none from before if there was no file.
-    before: Option<String>,
-    after: String,
 }
 
 fn runs(state: &Path) -> PathBuf {
@@ -52,34 +49,11 @@ pub fn apply(plan: &Plan, context: &Context) -> Result<PathBuf> {
     let mut documents: Vec<(Option<&Editor>, Document)> =
         ours.chain(plan.documents.iter().map(|document| Ok((None, document.clone())))).collect::<Result<_>>()?;
     documents.retain(|(_, document)| document.is_changed());
-    for (_, document) in &mut documents {
-        *document = document.refreshed()?;
-    }
 
-    // Numbered, for the clock may have been set back.
-    let number = |run: &PathBuf| run.file_name()?.to_str()?.split('-').next()?.parse::<u64>().ok();
-    let number = folders(&state).iter().filter_map(number).max().unwrap_or(0).saturating_add(1);
-    let folder = runs(&state)
-        .join(format!("{number:04}-{}", &humantime::format_rfc3339_seconds(SystemTime::now()).to_string()[..10]));
-    let mut journal = Journal { files: Vec::new(), installs: Vec::new(), folders: Vec::new() };
-    for (at, (_, document)) in documents.iter().enumerate() {
-        let copy = |when: &str, bytes: &[u8]| {
-            let name = format!("{at}-{when}-{}", document.path.file_name().unwrap_or_default().to_string_lossy());
-            let written = create_private(&folder).and_then(|()| write_atomically(&folder.join(&name), bytes));
-            written
-                .map(|()| name)
-                .with_context(|| format!("cannot write a backup to {}; nothing was changed", folder.display()))
-        };
-        let before = document.original.as_deref().map(|bytes| copy("before", bytes)).transpose()?;
-        journal.files.push(Written { path: document.path.clone(), before, after: copy("after", &document.bytes())? });
-    }
-    for (skill, place) in &plan.installs {
-        journal.installs.extend((shelves.check(skill, place)? == Change::Added).then(|| place.clone()));
-    }
-    let above =
-        journal.files.iter().map(|file| &file.path).chain(&journal.installs).flat_map(|path| path.ancestors().skip(1));
-    journal.folders = above.filter(|folder| !folder.exists()).map(Path::to_owned).collect();
-    stored::write(&folder.join(JOURNAL), &journal)?;
+    remove_unfinished_runs(&state);
+    let unfinished = next_folder(&state).with_extension(UNFINISHED);
+    let recorded = back_up(&unfinished, &mut documents).and_then(|files| record(&unfinished, files, plan, &shelves));
+    let folder = recorded.inspect_err(|_| remove_unfinished_runs(&state))?;
 
     let write = || {
         documents.iter().try_for_each(|(editor, document)| editor.map_or(Ok(()), |editor| editor.write(document)))?;
@@ -91,6 +65,54 @@ pub fn apply(plan: &Plan, context: &Context) -> Result<PathBuf> {
         anyhow::anyhow!("{error:#}. Setup stopped there; `skillway setup --undo` takes back the rest")
     })?;
     Ok(folder)
+}
+
+/// Numbered, for the clock may have been set back.
+fn next_folder(state: &Path) -> PathBuf {
+    let number = |run: &PathBuf| run.file_name()?.to_str()?.split('-').next()?.parse::<u64>().ok();
+    let number = folders(state).iter().filter_map(number).max().unwrap_or(0).saturating_add(1);
+    let today = &humantime::format_rfc3339_seconds(SystemTime::now()).to_string()[..10];
+    runs(state).join(format!("{number:04}-{today}"))
+}
+
+/// Copies each file into `folder`. What an agent writes to one meanwhile is merged in, and the copies are made again.
+fn back_up(folder: &Path, documents: &mut [(Option<&Editor>, Document)]) -> Result<Vec<Written>> {
+    for _ in 0..ATTEMPTS {
+        let mut files = Vec::new();
+        for (number, (_, document)) in documents.iter_mut().enumerate() {
+            *document = document.refreshed()?;
+            files.push(Written::back_up(folder, number, document)?);
+        }
+        if documents.iter().all(|(_, document)| document.is_fresh().is_ok_and(|is_fresh| is_fresh)) {
+            return Ok(files);
+        }
+    }
+    bail!("an agent keeps writing its config, so nothing was changed; close that agent, and try again")
+}
+
+/// Writes the journal, and gives the run's folder its lasting name.
+fn record(unfinished: &Path, files: Vec<Written>, plan: &Plan, shelves: &Shelves) -> Result<PathBuf> {
+    let mut journal = Journal { files, installs: Vec::new(), folders: Vec::new() };
+    for (skill, place) in &plan.installs {
+        journal.installs.extend((shelves.check(skill, place)? == Change::Added).then(|| place.clone()));
+    }
+    let above =
+        journal.files.iter().map(|file| &file.path).chain(&journal.installs).flat_map(|path| path.ancestors().skip(1));
+    journal.folders = above.filter(|folder| !folder.exists()).map(Path::to_owned).collect();
+    stored::write(&unfinished.join(JOURNAL), &journal)?;
+    let folder = unfinished.with_extension("");
+    std::fs::rename(unfinished, &folder)
+        .with_context(|| format!("cannot write {}; nothing was changed", folder.display()))?;
+    Ok(folder)
+}
+
+fn is_unfinished(folder: &Path) -> bool {
+    folder.extension().is_some_and(|extension| extension == UNFINISHED)
+}
+
+/// A run that was killed leaves copies of the agents' secrets. The caller holds the lock, so no other run is under way.
+fn remove_unfinished_runs(state: &Path) {
+    folders(state).iter().filter(|folder| is_unfinished(folder)).for_each(|folder| _ = std::fs::remove_dir_all(folder));
 }
 
 fn folders(state: &Path) -> Vec<PathBuf> {
@@ -106,7 +128,8 @@ pub(super) struct Backup {
 }
 
 fn journals(context: &Context) -> Result<Vec<(PathBuf, Journal)>> {
-    let runs = folders(&context.places()?.state).into_iter().rev().filter(|folder| folder.is_dir());
+    let runs =
+        folders(&context.places()?.state).into_iter().rev().filter(|folder| folder.is_dir() && !is_unfinished(folder));
     let read = runs.map(|folder| Ok(stored::read(&folder.join(JOURNAL))?.map(|journal| (folder, journal))));
     read.filter_map(Result::transpose).collect()
 }
@@ -115,16 +138,11 @@ fn journals(context: &Context) -> Result<Vec<(PathBuf, Journal)>> {
 pub(super) fn backups_of(path: &Path, context: &Context) -> Result<Vec<Backup>> {
     let mut backups = Vec::new();
     for (folder, journal) in journals(context)? {
-        let copy = |name: Option<&String>| {
-            let bytes = name.map(|name| std::fs::read(folder.join(name))).transpose().ok()?;
-            Document::of(path, bytes).ok()
+        let read = |file: &Written| {
+            let Copies { before, after } = file.copies(&folder).ok()?;
+            Some(Backup { before: Document::of(path, before).ok()?, after: Document::of(path, Some(after)).ok()? })
         };
-        let own = journal.files.iter().filter(|file| file.path == path);
-        backups.extend(
-            own.filter_map(|file| {
-                Some(Backup { before: copy(file.before.as_ref())?, after: copy(Some(&file.after))? })
-            }),
-        );
+        backups.extend(journal.files.iter().filter(|file| file.path == path).filter_map(read));
     }
     Ok(backups)
 }
@@ -151,12 +169,22 @@ impl Undone {
 
 /// Takes back every run, the last first. A failure leaves the rest for the next try.
 pub fn undo(context: &Context, dry_run: bool, report: &mut Vec<Undone>) -> Result<()> {
+    let state = context.places()?.state;
+    if dry_run || !runs(&state).exists() {
+        return take_back(context, true, report);
+    }
+    let _alone = edit::lock(&state)?;
+    // Nothing is written or deleted until every backup is known to be whole, and every merge to work.
+    take_back(context, true, &mut Vec::new())?;
+    remove_unfinished_runs(&state);
+    take_back(context, false, report)
+}
+
+fn take_back(context: &Context, dry_run: bool, report: &mut Vec<Undone>) -> Result<()> {
     let (state, shelves) = (context.places()?.state, Shelves::new(context)?);
-    let _alone = (!dry_run && runs(&state).exists()).then(|| edit::lock(&state)).transpose()?;
     // What a dry run would have written.
     let mut pretended = std::collections::HashMap::new();
-    for folder in folders(&state).into_iter().rev().filter(|folder| folder.is_dir()) {
-        let Some(journal) = stored::read::<Journal>(&folder.join(JOURNAL))? else { continue };
+    for (folder, journal) in journals(context)? {
         let earlier = report.len();
         for file in journal.files.iter().rev() {
             let current = pretended.remove(&file.path).map_or_else(|| read_bounded(&file.path, MAX_BYTES), Ok)?;
@@ -194,11 +222,8 @@ pub fn undo(context: &Context, dry_run: bool, report: &mut Vec<Undone>) -> Resul
 /// What `file` is to hold, and the report of that.
 fn restored(folder: &Path, file: &Written, current: Option<Vec<u8>>) -> Result<(Option<Vec<u8>>, Undone)> {
     let undone = |outcome, kept| Undone::new(&file.path, outcome, kept);
-    let copy = |name: &String| {
-        std::fs::read(folder.join(name))
-            .with_context(|| format!("cannot read the backup {}", folder.join(name).display()))
-    };
-    let (before, after) = (file.before.as_ref().map(copy).transpose()?, Some(copy(&file.after)?));
+    let Copies { before, after } = file.copies(folder)?;
+    let after = Some(after);
     let backup = file
         .before
         .as_ref()
@@ -220,8 +245,14 @@ fn restored(folder: &Path, file: &Written, current: Option<Vec<u8>>) -> Result<(
 fn put_back(state: &Path, path: &Path, current: Option<&[u8]>, bytes: Option<&[u8]>) -> Result<()> {
     let is_trusted = path.ends_with(PROJECT_FILE)
         && current.is_some_and(|bytes| trust::standing(state, path, bytes) == trust::Standing::Trusted);
-    let written = bytes.map_or_else(|| std::fs::remove_file(path), |bytes| write_atomically(path, bytes));
-    written.with_context(|| format!("cannot restore {}", path.display()))?;
+    let written = match bytes {
+        Some(bytes) => write_if_unchanged(path, current, bytes),
+        // Where the config is a link, the link was there before setup and its target was not.
+        None => std::fs::remove_file(real(path)).map(|()| true),
+    };
+    if !written.with_context(|| format!("cannot restore {}", path.display()))? {
+        bail!("something else changed {} meanwhile, so it was left alone", path.display());
+    }
     match bytes {
         _ if !is_trusted => Ok(()),
         Some(bytes) => trust::grant(state, path, bytes),

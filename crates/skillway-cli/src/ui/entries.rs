@@ -184,7 +184,7 @@ impl Request<'_> {
             key.filter(|key| self.raw(key).is_some())
                 .map_or(error, |key| invalid(key, format!("This{}", message.splitn(3, '`').last().unwrap_or_default())))
         })?;
-        editor.save()?;
+        editor.save(self.context)?;
         self.dashboard.live.expect_change().await;
         Ok(())
     }

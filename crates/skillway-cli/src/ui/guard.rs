@@ -1,11 +1,16 @@
 //! Who may use the dashboard: the browser that opened the launch link, from the dashboard's own pages.
+//!
+//! A browser sends a host's cookies to each of its ports, so a cookie would hand the token to any
+//! other server on this machine. `assets/gate.js` keeps it in the browser's storage for this very
+//! port, and sends it as a header. A navigation cannot have that header, and so gets a page that
+//! has only that script, which then fetches the real one.
 
 use std::net::SocketAddr;
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Method, StatusCode, header};
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 use skillway::format::Digest;
 
@@ -22,6 +27,14 @@ pub fn leading_to(link: &str) -> Markup {
     html! { (DOCTYPE) meta http-equiv="refresh" content={"0;url=" (link)}; title { "Skillway" } a href=(link) { "Open the dashboard" } }
 }
 
+/// It holds nothing of the user's.
+fn gate() -> Html<String> {
+    let page = html! {
+        (DOCTYPE) meta charset="utf-8"; script src="/gate.js" {} noscript { "The dashboard needs JavaScript." }
+    };
+    Html(page.into_string())
+}
+
 impl Guard {
     pub fn new(address: SocketAddr) -> Self {
         Self { address, token: uuid::Uuid::new_v4().simple().to_string() }
@@ -36,9 +49,9 @@ impl Guard {
         Digest::of(format!("{} {text}", self.token)).hex()
     }
 
-    /// A browser shares cookies among the ports of a host, so each dashboard has a name of its own.
-    fn cookie_name(&self) -> String {
-        format!("skillway-{}", self.address.port())
+    /// A cookie that says only that this browser has had the link. It opens nothing but the gate.
+    fn reminder(&self) -> String {
+        format!("skillway-{}=visited", self.address.port())
     }
 
     fn is_token(&self, given: &str) -> bool {
@@ -63,25 +76,26 @@ impl Guard {
         }
 
         let is_from_elsewhere = values("sec-fetch-site").any(|site| site != "same-origin" && site != "none");
+        let is_get = head.method == Method::GET;
         let launch = head.uri.query().and_then(|query| query.strip_prefix("token="));
-        if head.method == Method::GET && head.uri.path() == "/" && launch.is_some_and(|token| self.is_token(token)) {
-            let cookie = [(
-                header::SET_COOKIE,
-                format!("{}={}; Path=/; HttpOnly; SameSite=Strict", self.cookie_name(), self.token),
-            )];
-            // A strict cookie is not sent along a redirect that began on another site.
-            return Some(match is_from_elsewhere {
-                true => (cookie, Html(leading_to("/").into_string())).into_response(),
-                false => (cookie, Redirect::to("/")).into_response(),
-            });
+        if is_get && head.uri.path() == "/" && launch.is_some_and(|token| self.is_token(token)) {
+            let cookie = format!("{}; Path=/; HttpOnly; SameSite=Strict", self.reminder());
+            return Some(([(header::SET_COOKIE, cookie)], gate()).into_response());
         }
-        let mut cookies =
-            values("cookie").flat_map(|list| list.split(';')).filter_map(|pair| pair.trim().split_once('='));
-        if !cookies.any(|(name, value)| name == self.cookie_name() && self.is_token(value)) {
+        if is_get && super::routes::asset(head.uri.path()).is_some() {
+            return None;
+        }
+        if !values("authorization").any(|value| value.strip_prefix("Bearer ").is_some_and(|token| self.is_token(token)))
+        {
+            let has_visited =
+                values("cookie").flat_map(|list| list.split(';')).any(|pair| pair.trim() == self.reminder());
+            let is_navigation = is_get && values("sec-fetch-dest").any(|destination| destination == "document");
+            if has_visited && is_navigation && launch.is_none() && !is_from_elsewhere {
+                return Some(gate().into_response());
+            }
             let advice = "Open the link that `skillway ui` printed in its terminal. Each start has a new one.\n";
             return Some((StatusCode::UNAUTHORIZED, advice).into_response());
         }
-        // Another port of this host is the same site, and so has the cookie sent.
         if is_from_elsewhere || (head.method == Method::POST && values("origin").next().is_none()) {
             return forbid("Only the dashboard's own pages may ask this.\n");
         }

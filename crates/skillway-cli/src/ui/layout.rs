@@ -76,7 +76,6 @@ pub(super) fn page(
                     }
                 }
                 main #main tabindex="-1" {
-                    noscript { (widgets::callout(Tone::Warn, "Without JavaScript the dashboard shows, but changes nothing.")) }
                     @if let Some(fault) = &request.config_fault {
                         (widgets::callout(Tone::Bad, &format!("The config cannot be read, so the last good one is in force. {fault}")))
                     }

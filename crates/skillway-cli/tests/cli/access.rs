@@ -82,7 +82,7 @@ fn what_a_token_lacks_is_answered_as_what_does_not_exist() {
     bare.server(
         "notes",
         Script { tools: Some(vec![crate::tool("find", true)]), ..Script::default() },
-        "[workspaces.a]",
+        "[workspaces.a]\ninclude = ['notes']",
     );
     bare.write("config.tokens.json", home.read("config.tokens.json"));
     ok(&bare, "refresh");
@@ -235,7 +235,7 @@ fn a_revocation_ends_an_open_stream_and_no_state_of_the_file_lets_anyone_in() {
     assert!(&head == b"HTTP/1.1 200" && stream.read_to_end(&mut Vec::new()).is_ok());
 
     home.write("config.tokens.json", "{\"tokens\": [");
-    assert_eq!([status(None), status(Some(&ada)), status(Some(&bob))], [401, 401, 200]);
+    assert_eq!([status(None), status(Some(&ada)), status(Some(&bob))], [401, 401, 401]);
     assert!(home.run(&["serve", "--listen", "0"]).stderr.contains("is damaged"));
     std::fs::remove_file(home.path("config.tokens.json")).unwrap();
     assert_eq!([status(None), status(Some(&bob))], [401, 401]);

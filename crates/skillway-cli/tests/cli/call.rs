@@ -55,7 +55,7 @@ fn a_mistake_runs_nothing_and_exits_2_and_a_refusal_exits_4() {
         &["s", "count"],
     ];
     assert_snapshot!(calls.map(|words| home.run(&[&["call"], words].concat()).to_string()).join("\n\n"));
-    assert_eq!(home.times("s", "start"), 1);
+    assert!(!home.read("s.journal").contains("tools/call"));
 }
 
 #[test]

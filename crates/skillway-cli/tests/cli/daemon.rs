@@ -79,24 +79,32 @@ fn a_changed_entry_replaces_its_server_and_a_comment_does_not() {
     assert_eq!(home.configure("deny = ['count']").run(&["call", "s", "count"]).code, 4);
 }
 
-#[cfg(unix)]
+/// Starts `call s count` from a copy of the binary that has `more` bytes at its end. Its standard error goes to the file `said`.
+pub fn count_from_a_copy(home: &Home, more: &[u8]) -> std::process::Child {
+    let name = program("skillway").file_name().unwrap().to_owned();
+    std::fs::copy(program("skillway"), home.path(&name)).unwrap();
+    std::io::Write::write_all(&mut std::fs::File::options().append(true).open(home.path(&name)).unwrap(), more)
+        .unwrap();
+    let mut command = std::process::Command::new(home.path(name));
+    command.args(["call", "s", "count"]).env_clear().envs(home.variables()).current_dir(home.path(""));
+    command.stdout(Stdio::piped()).stderr(std::fs::File::create(home.path("said")).unwrap());
+    // Another test's child may hold the copy open for a moment.
+    let mut child = None;
+    eventually("the copy starts", || {
+        child = command.spawn().ok();
+        child.is_some()
+    });
+    child.unwrap()
+}
+
+// macOS does not run a binary that no longer has its signature's length.
+#[cfg(not(target_os = "macos"))]
 #[test]
 fn a_changed_binary_replaces_the_daemon() {
     let home = with_server(Script::default(), "");
     count(&home);
     let old = status(&home)["pid"].take();
-    // Another process makes the copy, so that no thread of ours can hold it open for writing.
-    assert!(
-        std::process::Command::new("cp")
-            .arg(skillway_testkit::program("skillway"))
-            .arg(home.path("upgraded"))
-            .status()
-            .unwrap()
-            .success()
-    );
-    let mut upgraded = std::process::Command::new(home.path("upgraded"));
-    upgraded.args(["call", "s", "count"]).env_clear().env_clear().envs(home.variables());
-    assert_eq!(home.finish(&mut upgraded).stdout, "1\n");
+    assert_eq!(count_from_a_copy(&home, b"newer").wait_with_output().unwrap().stdout, b"1\n");
     assert_ne!(status(&home)["pid"], old);
 }
 
@@ -229,29 +237,17 @@ fn the_daemon_keeps_no_pipe_of_its_first_caller() {
     assert!(home.is_running("s"));
 }
 
+#[cfg(not(target_os = "macos"))]
 #[test]
 fn a_daemon_that_makes_way_can_still_be_seen_and_stopped() {
     let home = with_server(Script::default(), "");
     let mut hanging = home.command("skillway", &["call", "s", "hang"]).stderr(Stdio::null()).spawn().unwrap();
     eventually("the call has arrived", || home.times("s", "tools/call hang") == 1);
-    let other = home.path(program("skillway").file_name().unwrap());
-    std::fs::copy(program("skillway"), &other).unwrap();
-    let mut command = std::process::Command::new(other);
-    command.args(["call", "s", "count"]).env_clear().envs(home.variables()).current_dir(home.path(""));
-    command.stdout(Stdio::piped()).stderr(std::fs::File::create(home.path("said")).unwrap());
-    // Another test's child may hold the copy open for a moment.
-    let mut waiting = None;
-    eventually("the copy starts", || {
-        waiting = command.spawn().ok();
-        waiting.is_some()
-    });
+    let waiting = count_from_a_copy(&home, b"newer");
     eventually("it says why it waits", || home.read("said").contains("waiting for the calls"));
     assert_eq!(home.run(&["status", "--json"]).json()["servers"][0]["calls"], 1);
     home.run(&["stop"]);
-    assert_eq!(
-        (hanging.wait().unwrap().code(), waiting.unwrap().wait_with_output().unwrap().stdout),
-        (Some(3), b"1\n".into())
-    );
+    assert_eq!((hanging.wait().unwrap().code(), waiting.wait_with_output().unwrap().stdout), (Some(3), b"1\n".into()));
 }
 
 #[test]

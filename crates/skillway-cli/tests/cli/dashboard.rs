@@ -12,7 +12,8 @@ struct Ui {
     child: Child,
     link: String,
     root: String,
-    cookie: String,
+    /// The value of the header `Authorization`.
+    credential: String,
 }
 
 impl Ui {
@@ -20,8 +21,8 @@ impl Ui {
         let mut command = home.command("skillway", &[&["ui"], args].concat());
         let mut child = command.env("CANARY", CANARY).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let link = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        let cookie = fetch("GET", &link, &[], "").header("set-cookie").split(';').next().unwrap().to_owned();
-        Self { child, root: link.split("/?").next().unwrap().to_owned(), link, cookie }
+        let credential = format!("Bearer {}", link.split_once("token=").unwrap().1);
+        Self { child, root: link.split("/?").next().unwrap().to_owned(), link, credential }
     }
 
     fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Answer {
@@ -30,14 +31,14 @@ impl Ui {
 
     #[track_caller]
     fn get(&self, path: &str) -> String {
-        let answer = self.send("GET", path, &[("Cookie", &self.cookie)], "");
+        let answer = self.send("GET", path, &[("Authorization", &self.credential)], "");
         assert_eq!(answer.status, 200, "{path}: {}", answer.text());
         answer.text()
     }
 
     fn post(&self, path: &str, fields: &[(&str, &str)]) -> Value {
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-        self.send("POST", path, &[("Cookie", &self.cookie), ("Origin", &self.root)], &body).json()
+        self.send("POST", path, &[("Authorization", &self.credential), ("Origin", &self.root)], &body).json()
     }
 
     #[track_caller]
@@ -72,7 +73,8 @@ fn routes() -> [Vec<&'static str>; 2] {
     let (pages, actions) = include_str!("../../src/ui/routes.rs").split_once("async fn act").unwrap();
     let paths =
         |code: &'static str| code.lines().filter_map(|line| line.trim().strip_prefix('"')?.split('"').next()).collect();
-    [paths(pages), paths(actions)]
+    // The style sheet and the scripts hold nothing of the user's, and are open to all.
+    [paths(pages.split_once("async fn show").unwrap().1), paths(actions)]
 }
 
 fn snapshot(home: &Home) -> Vec<(std::path::PathBuf, Vec<u8>)> {
@@ -85,24 +87,28 @@ fn without_the_token_from_elsewhere_or_by_get_nothing_changes_or_starts() {
     home.configure("[workspaces.notes]\ninclude = ['notes']");
     let (ui, [pages, actions]) = (Ui::start(&home, &[]), routes());
     let launch = fetch("GET", &ui.link, &[], "");
-    assert_eq!((launch.status, launch.header("location")), (303, "/"));
-    assert!(launch.header("set-cookie").ends_with("; HttpOnly; SameSite=Strict") && actions.len() > 30);
+    assert!(actions.len() > 30);
+    // A browser sends this to every port of the host.
+    let cookie = ("Cookie", launch.header("set-cookie").split(';').next().unwrap());
+    assert_eq!(ui.send("GET", "/", &[cookie], "").status, 401);
+    assert_eq!(ui.send("GET", "/servers", &[cookie, ("Sec-Fetch-Dest", "document")], "").text(), launch.text());
+    assert!(!launch.text().contains("notes"));
 
     let (before, query) = (snapshot(&home), "?name=notes&skill=notes&q=find&tool=find&command=x&agent=codex");
-    let (cookie, origin) = (("Cookie", &*ui.cookie), ("Origin", &*ui.root));
-    let wrong = format!("{}0", ui.cookie);
+    let (credential, origin) = (("Authorization", &*ui.credential), ("Origin", &*ui.root));
+    let wrong = format!("{}0", ui.credential);
     for (method, path) in pages.iter().map(|path| ("GET", path)).chain(actions.iter().map(|path| ("POST", path))) {
         let status = |headers: &[(&str, &str)]| ui.send(method, &format!("{path}{query}"), headers, "").status;
-        assert_eq!([status(&[origin]), status(&[origin, ("Cookie", &wrong)])], [401, 401], "{path}");
+        assert_eq!([status(&[origin, cookie]), status(&[origin, ("Authorization", &wrong)])], [401, 401], "{path}");
         for foreign in [("Origin", "https://evil.example"), ("Origin", "http://127.0.0.1:1"), ("Origin", "null")] {
-            assert_eq!(status(&[cookie, foreign]), 403, "{path}");
+            assert_eq!(status(&[credential, foreign]), 403, "{path}");
         }
-        assert_eq!(status(&[cookie, ("Host", "evil.example"), ("Origin", "http://evil.example")]), 403, "{path}");
-        assert_eq!(status(&[cookie, origin, ("Sec-Fetch-Site", "same-site")]), 403, "{path}");
-        let got = ui.send("GET", &format!("{path}{query}"), &[cookie], "");
+        assert_eq!(status(&[credential, ("Host", "evil.example"), ("Origin", "http://evil.example")]), 403, "{path}");
+        assert_eq!(status(&[credential, origin, ("Sec-Fetch-Site", "same-site")]), 403, "{path}");
+        let got = ui.send("GET", &format!("{path}{query}"), &[credential], "");
         assert!(got.header("content-security-policy").starts_with("default-src 'none'; script-src 'self';"));
         assert!(
-            if method == "GET" { got.status < 500 } else { got.status == 404 && status(&[cookie]) == 403 },
+            if method == "GET" { got.status < 500 } else { got.status == 404 && status(&[credential]) == 403 },
             "{path}"
         );
     }

@@ -130,5 +130,5 @@ fn removing_a_workspace_names_the_tokens_that_had_it() {
     ok(&home, "token create ada --workspace review");
     ok(&home, "token create bob");
     let warnings = ok(&home, "workspace remove review").stderr;
-    assert!(warnings.contains("token revoke ada") && !warnings.contains("bob"), "{warnings}");
+    assert!(warnings.contains("`ada` no longer reaches `review`") && !warnings.contains("bob"), "{warnings}");
 }

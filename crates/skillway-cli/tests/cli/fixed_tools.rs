@@ -174,7 +174,7 @@ fn a_mistaken_call_runs_nothing_and_says_how_to_mend_it() {
         client.tool("activate_skill", json!({"skill": "box"})),
     ];
     assert!(results.iter().all(|result| result["isError"] == true));
-    assert_eq!(home.times("box", "start"), 1);
+    assert!(!home.read("box.journal").contains("tools/call"));
     assert_snapshot!(results.map(|result| text(&result)).join("\n=====\n"));
 }
 

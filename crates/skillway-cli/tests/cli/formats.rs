@@ -157,6 +157,28 @@ fn all_that_version_1_stored_opens_whole() {
 }
 
 #[test]
+fn a_login_of_version_1_that_two_entries_could_own_goes_to_neither() {
+    let world = World::of(1);
+    world.home.configure(&format!("[servers.other]\nurl = '{}'\nenabled = false", world.site.url("/mcp")));
+    assert!(world.run_in("", "call s count").stderr.contains("skillway login"));
+    world.ok("remove other");
+    assert!(world.run_in("", "call s count").stderr.contains("skillway login"));
+}
+
+#[test]
+fn a_backup_of_version_1_that_is_cut_short_is_not_restored() {
+    for length in [0, 40] {
+        let world = World::of(1);
+        let mut files = files_under(&world.home.path("state/setup")).into_iter();
+        let backup = files.find(|file| file.to_str().unwrap().ends_with("before-mcp.json")).unwrap();
+        fs::File::options().write(true).open(backup).unwrap().set_len(length).unwrap();
+        let current = world.home.read(".cursor/mcp.json");
+        assert!(world.run_in("", "setup --undo").stderr.contains("is damaged"));
+        assert_eq!(world.home.read(".cursor/mcp.json"), current);
+    }
+}
+
+#[test]
 fn the_entries_that_the_setup_of_version_1_wrote_keep_working() {
     let World { home, .. } = &World::of("1-agents");
     let mut claude = as_agent(home, "", &parsed(home, ".claude.json")["mcpServers"]["skillway"], &[]);

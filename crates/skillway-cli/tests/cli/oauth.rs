@@ -139,6 +139,18 @@ fn scopes_add_up_and_the_history_has_the_subject() {
 }
 
 #[test]
+fn a_time_may_have_a_fraction_of_a_second() {
+    let ((_home, issuer, server), key) = (start(), Key::new("one"));
+    key.publish(&issuer);
+    let status = |claims| request("POST", &server.url("/mcp"), Some(&key.sign(&issuer, claims)), &[]).status;
+    let later = now() as f64 + 600.5;
+    assert_eq!(
+        [json!({"exp": later, "nbf": 1.5}), json!({"exp": 1.5}), json!({"nbf": later})].map(status),
+        [200, 401, 401]
+    );
+}
+
+#[test]
 fn keys_are_followed_through_a_rotation_and_kept_while_the_issuer_is_down() {
     let ((_home, issuer, server), [old, new]) = (start(), ["old", "new"].map(Key::new));
     let status = |key: &Key| request("POST", &server.url("/mcp"), Some(&key.sign(&issuer, json!({}))), &[]).status;

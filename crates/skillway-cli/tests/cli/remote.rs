@@ -244,3 +244,13 @@ fn an_error_without_an_id_ends_its_call_or_renews_the_session() {
     let failed = home.run(&["call", "s", "noisy"]);
     assert!(failed.code == 1 && failed.stderr.contains("db down"), "{failed}");
 }
+
+#[test]
+fn a_login_belongs_to_its_entry_and_not_to_the_url() {
+    let (home, site) = with_site(Guard::OAuth, "/mcp", "");
+    home.configure(&format!("[servers.other]\nurl = '{}'", site.url("/mcp")));
+    log_in(&home, true);
+    assert!(home.run(&["call", "other", "count"]).stderr.contains("skillway login \"other\""));
+    assert_eq!(home.run(&["logout", "other", "--json"]).json()["logged_out"], false);
+    assert_eq!(home.run(&["call", "s", "count"]).stdout, "1\n");
+}

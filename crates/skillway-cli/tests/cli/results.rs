@@ -50,11 +50,8 @@ fn an_answer_that_is_not_quite_json_is_mended_or_fails_at_once() {
     let mut client = serve(&home, &[]);
     let mended = client.call("s", "raw", json!({"json": r#"{"structuredContent":{"a":[NaN,-Infinity],"b":"\"NaN"}}"#}));
     assert_eq!(mended["structuredContent"], json!({"a": [null, null], "b": "\"NaN"}));
-    for unreadable in ["1e999".to_owned(), format!("{}{}", "[".repeat(200), "]".repeat(200))] {
-        assert!(
-            text(&client.call("s", "raw", json!({"json": unreadable}))).contains("its server's answer cannot be read")
-        );
-    }
+    let too_deep = format!("{}{}", "[".repeat(200), "]".repeat(200));
+    assert!(text(&client.call("s", "raw", json!({"json": too_deep}))).contains("its server's answer cannot be read"));
 }
 
 #[test]

@@ -451,6 +451,8 @@ fn a_subscription_to_the_lists_that_ends_is_made_again() {
     let home = with_server(Script { probe: Probe::Answer, ..Script::default() }, "");
     let mut client = serve(&home, &[]);
     client.call("s", "grow", json!({"hangUp": true}));
-    eventually("the new tool can be called", || text(&client.call("s", "sprout", json!({}))) == "{}");
+    eventually("the new tool is found", || {
+        text(&client.tool("activate_skill", json!({"name": "s"}))).contains("sprout")
+    });
     assert_eq!(home.times("s", "subscriptions/listen"), 2);
 }

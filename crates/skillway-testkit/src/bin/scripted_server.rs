@@ -81,7 +81,7 @@ impl Server {
         let (id, method, params) = (&message["id"], message["method"].as_str().unwrap_or("answer"), &message["params"]);
         self.record(format!("{method} {}", params["name"].as_str().unwrap_or_default()).trim())?;
         let modern = self.script.probe == Probe::Answer;
-        let mut capabilities = json!({"tools": {"listChanged": true}});
+        let mut capabilities = json!({"tools": {"listChanged": !self.script.is_quiet}});
         if self.script.talkative {
             (capabilities["resources"], capabilities["prompts"]) = (json!({}), json!({}));
         }
@@ -199,7 +199,13 @@ impl Server {
                     json!({"notifications": params["notifications"]}),
                 );
             }
-            ("tools/list", _) => self.page(params["cursor"].as_str()),
+            ("tools/list", _) if let Some(page) = &self.script.raw_page => {
+                return writeln!(io::stdout(), r#"{{"jsonrpc":"2.0","id":{id},"result":{page}}}"#);
+            }
+            ("tools/list", _) => {
+                std::thread::sleep(std::time::Duration::from_millis(self.script.list_delay));
+                self.page(params["cursor"].as_str())
+            }
             ("tools/call", _) => {
                 match self.call(id, params["name"].as_str().unwrap_or_default(), &params["arguments"])? {
                     Some(result) => result,
@@ -294,6 +300,13 @@ impl Server {
                     None => self.notify("notifications/tools/list_changed", json!({}))?,
                 }
                 said("grown")
+            }
+            "relist" => {
+                self.tools = arguments["tools"].as_array().cloned().unwrap_or_default();
+                if !self.script.is_quiet {
+                    self.notify("notifications/tools/list_changed", json!({}))?;
+                }
+                said("relisted")
             }
             "touch" => {
                 self.is_touched = true;

@@ -307,6 +307,14 @@ impl Entry {
         Err(Error::hidden_tool(&self.name, name))
     }
 
+    /// Whether a workspace or a grant leaves the tool `name` only as long as it is marked read-only.
+    pub(crate) fn allows_only_if_read_only(&self, name: &str) -> bool {
+        let bare = self.unqualified(name).unwrap_or(name);
+        self.filters
+            .iter()
+            .any(|choice| choice.iter().filter(|filter| filter.allows_name(bare)).all(|filter| filter.read_only))
+    }
+
     /// The `TOOL` of `SKILL.TOOL`, if `SKILL` is this one.
     pub(crate) fn unqualified<'a>(&self, name: &'a str) -> Option<&'a str> {
         self.names().find_map(|skill| name.strip_prefix(skill)?.strip_prefix('.'))

@@ -18,6 +18,8 @@ use crate::{Change, Entry, Error, ErrorKind, Hub, Question, ToolCall, render, sh
 
 /// Characters of the arguments and of the result in an event.
 pub(crate) const EXCERPT_CHARS: usize = 1000;
+/// How often a call is judged again, for a tool that changes each time that a person has said yes.
+const MAX_JUDGEMENTS: usize = 3;
 
 /// A call that has ended, one way or another.
 #[derive(Clone, Debug)]
@@ -122,29 +124,62 @@ impl Hub {
         }
     }
 
-    async fn run(&self, skill: &str, mut call: ToolCall, event: &mut CallEvent) -> Result<CallToolResult, Error> {
-        // A call that the cached list refuses starts nothing. One that it admits is judged
-        // again if the server, once started, lists something else.
-        let (mut entry, _held) = self.hold(skill).await?;
-        entry.provider_name().clone_into(&mut event.skill);
-        let admitted = entry.is_current();
-        if admitted {
-            admit(&entry, &mut call)?;
-            confirm(&entry, &mut call).await?;
-        } else {
-            entry.refuse_if_filtered(&call.tool)?;
-        }
-        init(entry.provider()).await?;
-        entry.provider().skill.start(&call).await?;
-        if !admitted || entry.provider().skill.is_stale() {
-            Box::pin(self.state.reload(&entry.provider().source, Change::Learned)).await;
-            entry = self.catalog().await.resolve(skill)?.clone();
-            admit(&entry, &mut call)?;
-            if !admitted {
-                confirm(&entry, &mut call).await?;
+    /// Judges `asked` by what the server lists now, gets any yes that it needs, and starts the server.
+    /// Returns the call as it is to be sent, and the entry that admitted it.
+    ///
+    /// The cached list is tried first, so that a call which a filter or a person refuses starts nothing.
+    async fn authorise(
+        &self,
+        skill: &str,
+        mut entry: Arc<Entry>,
+        mut asked: ToolCall,
+    ) -> Result<(Arc<Entry>, ToolCall), Error> {
+        // The daemon, which may run the server, knows nothing of this caller's workspaces.
+        asked.read_only |= entry.allows_only_if_read_only(&asked.tool);
+        let mut judged = None;
+        if entry.is_current() {
+            let mut verdict = admit(&entry, asked.clone());
+            if verdict.is_err() && entry.server().is_some() && entry.refuse_if_filtered(&asked.tool).is_ok() {
+                // The server may have gained the tool or the parameter since it was listed. It stays for the corrected call.
+                init(entry.provider()).await?;
+                entry.provider().skill.start(&asked).await?;
+                Box::pin(self.index(&entry, Change::Learned)).await?;
+                entry = self.catalog().await.resolve(skill)?.clone();
+                verdict = admit(&entry, asked.clone());
             }
-            init(entry.provider()).await?;
+            judged = Some(confirm(&entry, verdict?).await?);
+        } else {
+            entry.refuse_if_filtered(&asked.tool)?;
         }
+
+        // A start lists the tools anew, and they may also change while a person is being asked.
+        for _ in 0..MAX_JUDGEMENTS {
+            init(entry.provider()).await?;
+            entry.provider().skill.start(&asked).await?;
+            if let Some(call) = judged.take_if(|_| !entry.provider().skill.is_stale()) {
+                return Ok((entry, call));
+            }
+            Box::pin(self.state.reload(&entry.provider().source, Change::Learned)).await;
+            let earlier = std::mem::replace(&mut entry, self.catalog().await.resolve(skill)?.clone());
+            let mut call = admit(&entry, asked.clone())?;
+            if let Some(judged) = &judged {
+                // A yes holds only for the definition that it was given for.
+                let is_same = earlier.tool_for(judged)?.0 == entry.tool_for(&call)?.0;
+                call.confirmed = judged.confirmed && is_same;
+            }
+            if !needs_confirmation(&entry, &call) {
+                init(entry.provider()).await?;
+                return Ok((entry, call));
+            }
+            judged = Some(confirm(&entry, call).await?);
+        }
+        Err(Error::failed(full_name(&entry, &asked), "its server keeps changing it, so nothing was run"))
+    }
+
+    async fn run(&self, skill: &str, call: ToolCall, event: &mut CallEvent) -> Result<CallToolResult, Error> {
+        let (entry, _held) = self.hold(skill).await?;
+        entry.provider_name().clone_into(&mut event.skill);
+        let (entry, call) = self.authorise(skill, entry, call).await?;
 
         let provider = &entry.provider().skill;
         // Masked before it is cut, or half a secret could be left.
@@ -170,7 +205,7 @@ impl Hub {
     }
 }
 
-fn json_size(value: &impl serde::Serialize) -> usize {
+pub(crate) fn json_size(value: &impl serde::Serialize) -> usize {
     struct Counter(usize);
     impl std::io::Write for Counter {
         fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
@@ -191,12 +226,12 @@ fn full_name(entry: &Entry, call: &ToolCall) -> String {
     format!("{}.{}", entry.provider_name(), call.tool)
 }
 
-/// Refuses a call that must not run, and gives one that may its tool's bare name.
-fn admit(entry: &Entry, call: &mut ToolCall) -> Result<(), Error> {
-    let (tool, checker) = entry.tool_for(call)?;
+/// Refuses a call that must not run. One that may gets its tool's bare name, and its arguments as they are to be sent.
+fn admit(entry: &Entry, mut call: ToolCall) -> Result<ToolCall, Error> {
+    let (tool, checker) = entry.tool_for(&call)?;
     call.tool = tool.name.to_string();
     if call.read_only && !is_read_only(tool) {
-        return Err(Error::NotReadOnly { tool: full_name(entry, call) });
+        return Err(Error::NotReadOnly { tool: full_name(entry, &call) });
     }
     let wrong = |call: &ToolCall, faults| Error::Arguments {
         tool: full_name(entry, call),
@@ -204,20 +239,25 @@ fn admit(entry: &Entry, call: &mut ToolCall) -> Result<(), Error> {
         signature: render::signature(tool),
     };
     if let Some(words) = call.flags.take() {
-        call.arguments = flags::parse(tool, &words).map_err(|faults| wrong(call, faults))?;
+        call.arguments = flags::parse(tool, &words).map_err(|faults| wrong(&call, faults))?;
     }
     let faults = checker.faults(&mut call.arguments);
-    if faults.is_empty() { Ok(()) } else { Err(wrong(call, faults)) }
+    if faults.is_empty() { Ok(call) } else { Err(wrong(&call, faults)) }
 }
 
-/// Asks a person, if the policy wants that for this tool, or the tool's own definition does.
-async fn confirm(entry: &Entry, call: &mut ToolCall) -> Result<(), Error> {
+/// Whether the policy or the tool's own definition wants a yes that `call` does not have yet.
+fn needs_confirmation(entry: &Entry, call: &ToolCall) -> bool {
     // A plain gateway's client sees the definition, and so asks by itself.
     let is_marked = !call.plain && entry.tool(&call.tool).is_ok_and(|(tool, _)| needs_the_user(tool));
-    if call.confirmed || !(is_marked || entry.provider().skill.policy().needs_confirmation(&call.tool)) {
-        return Ok(());
+    !call.confirmed && (is_marked || entry.provider().skill.policy().needs_confirmation(&call.tool))
+}
+
+/// Asks a person, if `call` needs that.
+async fn confirm(entry: &Entry, mut call: ToolCall) -> Result<ToolCall, Error> {
+    if !needs_confirmation(entry, &call) {
+        return Ok(call);
     }
-    let tool = full_name(entry, call);
+    let tool = full_name(entry, &call);
     let form = confirmation_form(&tool, call.arguments.iter().map(|(name, value)| (name.as_str(), value.to_string())));
     let answer = match &call.caller {
         Some(caller) => caller.ask(Question::Form(form)).await,
@@ -225,5 +265,5 @@ async fn confirm(entry: &Entry, call: &mut ToolCall) -> Result<(), Error> {
     };
     check_confirmation(tool, answer.as_ref())?;
     call.confirmed = true;
-    Ok(())
+    Ok(call)
 }

@@ -67,12 +67,18 @@ impl<'a> Shape<'a> {
             _ if self.takes("string") => text.into(),
             Ok(value @ Value::Bool(_)) if untyped || self.takes("boolean") => value,
             Ok(Value::Null) if untyped || self.takes("null") => Value::Null,
-            // Digits beyond 64 bits would be sent as some other number.
+            // Without serde_json's `arbitrary_precision`, digits beyond 64 bits would be sent as some other number.
             Ok(Value::Number(number)) if number.is_f64() && !text.contains(['.', 'e', 'E']) => text.into(),
-            Ok(Value::Number(number)) if numeric || (untyped && number.to_string() == text) => number.into(),
+            Ok(Value::Number(number)) if numeric || (untyped && is_usual_spelling(text)) => number.into(),
             _ => text.parse::<i64>().ok().filter(|_| numeric).map_or_else(|| text.into(), Value::from),
         }
     }
+}
+
+/// Whether `text` is a number as programs write it. `1.10` and a run of thirty digits are more likely a version and an id.
+fn is_usual_spelling(text: &str) -> bool {
+    let as_integer = text.parse::<i64>().map(Value::from).or(text.parse::<u64>().map(Value::from)).ok();
+    as_integer.or(text.parse::<f64>().ok().map(Value::from)).map(|number| number.to_string()).as_deref() == Some(text)
 }
 
 /// The arguments that `words` give `tool`, or what is wrong with them.
@@ -211,7 +217,7 @@ mod tests {
             (&["--ids", "1"], json!({"ids": ["1"]})),
             (&["--ids", "1", "--ids", "a,b"], json!({"ids": ["1", "a,b"]})),
             (&["--ids", r#"["1"]"#, "--rows", "{}"], json!({"ids": ["1"], "rows": [{}]})),
-            (&["--count", "18446744073709551616"], json!({"count": "18446744073709551616"})),
+            (&["--free", "18446744073709551616"], json!({"free": "18446744073709551616"})),
         ] {
             assert_eq!(parsed(words), Ok(expected), "{words:?}");
         }

@@ -53,7 +53,7 @@ impl Hub {
         Ok(())
     }
 
-    pub(super) async fn index(&self, entry: &Entry, change: Change) -> Result<(), Error> {
+    pub(crate) async fn index(&self, entry: &Entry, change: Change) -> Result<(), Error> {
         let provider = entry.provider();
         guarded(entry.provider_name(), provider.skill.index()).await?;
         self.state.reload(&provider.source, change).await;

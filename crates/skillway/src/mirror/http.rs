@@ -58,20 +58,36 @@ fn header(response: &Response, name: HeaderName) -> Option<&str> {
     response.headers().get(name)?.to_str().ok()
 }
 
-fn is_private(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
-    match host.parse::<IpAddr>().map(|address| address.to_canonical()) {
-        Ok(IpAddr::V4(address)) => {
+fn is_private_address(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => {
             address.is_private() || address.is_loopback() || address.is_link_local() || address.is_unspecified()
         }
-        Ok(IpAddr::V6(address)) => {
+        IpAddr::V6(address) => {
             address.is_unique_local()
                 || address.is_loopback()
                 || address.is_unicast_link_local()
                 || address.is_unspecified()
         }
-        Err(_) => host == "localhost" || host.ends_with(".localhost"),
     }
+}
+
+/// Whether the host of `url` is an address in a private network, or a name of one.
+async fn is_private(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
+    if host == "localhost" || host.ends_with(".localhost") {
+        return true;
+    }
+    // A name that only a proxy can look up is the proxy's to judge.
+    let found = tokio::net::lookup_host((host, 0)).await;
+    found.is_ok_and(|mut addresses| addresses.any(|address| is_private_address(address.ip())))
+}
+
+/// Whether a link from the source at `base` to `url` would reach into a private network that the user did not name.
+/// A company's own site may link to its other hosts by name.
+async fn leads_inside(base: &Url, url: &Url) -> bool {
+    let is_name = url.domain().is_some_and(|name| !name.trim_end_matches('.').ends_with("localhost"));
+    url.host() != base.host() && is_private(url).await && !(is_name && is_private(base).await)
 }
 
 impl Getter {
@@ -151,7 +167,7 @@ impl Getter {
             let base = self.base();
             if url.scheme() != "https" && url.scheme() != base.scheme() {
                 return Err(lasting("leads to an address that is less secure than the source's own"));
-            } else if is_private(&url) && url.host() != base.host() {
+            } else if leads_inside(base, &url).await {
                 return Err(lasting("leads to a private address"));
             }
             let response = self.request(&url, validator).send().await.map_err(broken)?;
@@ -215,11 +231,12 @@ fn freshness(cache_control: &str) -> Option<Duration> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_private_address_is_told_however_it_is_spelt() {
-        let hosts =
-            ["10.1.2.3", "0x7f.1", "[::ffff:192.168.0.1]", "[fe80::1]", "a.LOCALHOST.", "example.com", "192.0.2.1"];
-        let verdicts = hosts.map(|host| is_private(&Url::parse(&format!("http://{host}/")).unwrap()));
-        assert_eq!(verdicts, [true, true, true, true, true, false, false]);
+    #[tokio::test]
+    async fn a_private_address_is_told_however_it_is_spelt() {
+        let private = ["10.1.2.3", "0x7f.1", "[::ffff:192.168.0.1]", "[fe80::1]", "a.LOCALHOST."];
+        for host in private.into_iter().chain(["192.0.2.1"]) {
+            let url = Url::parse(&format!("http://{host}/")).unwrap();
+            assert_eq!(is_private(&url).await, private.contains(&host), "{host}");
+        }
     }
 }

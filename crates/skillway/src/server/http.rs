@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -10,10 +11,11 @@ use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
-use axum::serve::ListenerExt;
-use tokio::net::TcpListener;
+use axum::serve::Listener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
+use super::peer::{can_tell_users_apart, is_from_this_user};
 use super::site::{Absent, Place, Site};
 use super::{Server, digests, discovery, guard};
 use crate::Grant;
@@ -43,7 +45,32 @@ pub(super) async fn serve(server: Server, transports: Transports, listener: TcpL
     let closing = server.hub.closing();
     let _close_streams = closing.clone().drop_guard();
     let site = site(server, transports, closing, std::convert::identity);
-    axum::serve(listener.tap_io(|stream| _ = stream.set_nodelay(true)), site).await
+    if !can_tell_users_apart() {
+        tracing::warn!("every user of this machine can reach {address}; put `Server::router` behind your own check");
+    }
+    axum::serve(OwnUserOnly(listener), site).await
+}
+
+/// A listener that hangs up on other users' programs.
+struct OwnUserOnly(TcpListener);
+
+impl Listener for OwnUserOnly {
+    type Io = TcpStream;
+    type Addr = SocketAddr;
+
+    async fn accept(&mut self) -> (TcpStream, SocketAddr) {
+        loop {
+            let (stream, peer) = Listener::accept(&mut self.0).await;
+            if !can_tell_users_apart() || stream.local_addr().is_ok_and(|local| is_from_this_user(local, peer)) {
+                _ = stream.set_nodelay(true);
+                return (stream, peer);
+            }
+        }
+    }
+
+    fn local_addr(&self) -> io::Result<SocketAddr> {
+        self.0.local_addr()
+    }
 }
 
 pub(super) fn site(

@@ -111,7 +111,9 @@ impl Site {
     }
 
     fn scope(&self, place: &Place, grant: Option<&Grant>) -> Option<Arc<Scope>> {
-        let allowances = grant.map(|grant| match place {
+        // Strangers without a token have everything too, but as a grant, which keeps this machine's paths from them.
+        let anyone = self.server.settings.is_remote.then(|| Grant::new("").everything(false));
+        let allowances = grant.or(anyone.as_ref()).map(|grant| match place {
             Place::Workspace(name) => Vec::from_iter(grant.on(name)),
             Place::Whole | Place::Server(_) => grant.allowances.clone(),
         });

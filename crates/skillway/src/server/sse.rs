@@ -24,9 +24,15 @@ use crate::upstream::tolerance::without_lone_surrogates;
 /// Messages that may wait, each way.
 const QUEUE: usize = 64;
 
-/// The inbox of each open stream, by its unguessable id.
+/// Each open stream, by its unguessable id.
 #[derive(Clone, Default)]
-pub(super) struct Sessions(Arc<Mutex<HashMap<String, mpsc::Sender<ClientJsonRpcMessage>>>>);
+pub(super) struct Sessions(Arc<Mutex<HashMap<String, Session>>>);
+
+#[derive(Clone)]
+struct Session {
+    inbox: mpsc::Sender<ClientJsonRpcMessage>,
+    outbox: mpsc::WeakSender<ServerJsonRpcMessage>,
+}
 
 /// Goes with the stream. Its session's input then ends, and so does the session.
 struct Open(Sessions, String);
@@ -85,7 +91,7 @@ impl Sessions {
             )
                 .into_response();
         }
-        sessions.insert(id.clone(), sender);
+        sessions.insert(id.clone(), Session { inbox: sender, outbox: outbox.downgrade() });
         let serving =
             Handler::new(offering.clone()).serve_with_ct(Channels { inbox, outbox }, offering.closing.child_token());
         tokio::spawn(async { serving.await.ok()?.waiting().await.ok() });
@@ -104,7 +110,9 @@ impl Sessions {
 
     async fn deliver(&self, id: &str, request: Request) -> Result<StatusCode, (StatusCode, String)> {
         let gone = || (StatusCode::NOT_FOUND, "That session has ended; open a new one with GET.\n".to_owned());
-        let inbox = lock(&self.0).get(id).cloned().ok_or_else(gone)?;
+        let Session { inbox, outbox } = lock(&self.0).get(id).cloned().ok_or_else(gone)?;
+        // A client that does not read its stream waits here, so that its answers do not pile up.
+        drop(outbox.upgrade().ok_or_else(gone)?.reserve_owned().await.map_err(|_| gone())?);
         let body = axum::body::to_bytes(request.into_body(), MAX_MESSAGE_BYTES).await.map_err(|_| {
             (StatusCode::PAYLOAD_TOO_LARGE, format!("The limit for a message is {MAX_MESSAGE_BYTES} bytes.\n"))
         })?;

@@ -18,6 +18,7 @@ use super::opening::{Link, Service};
 use super::relay::{Relay, Waiter, answer, request_meta};
 use super::remote::chain;
 use super::secrets::Secrets;
+use super::survey::Listed;
 use super::tolerance;
 use crate::blocking::lock;
 use crate::limits::{FIRST_RENEWAL, LAST_RENEWAL, MAX_INPUT_ROUNDS};
@@ -35,6 +36,9 @@ pub(super) struct Connection {
     /// Whether a legacy server has been asked for all its log messages.
     is_verbose: AtomicBool,
     has_roots: OnceCell<()>,
+    /// Held while the server is being listed, so that an older list never replaces a newer one.
+    pub listing_turn: tokio::sync::Mutex<()>,
+    pub last_listed: Mutex<Option<Listed>>,
 }
 
 /// What a modern server needs to go on with a request: answers, and its own state.
@@ -52,6 +56,8 @@ impl Connection {
             spent: CancellationToken::new(),
             is_verbose: AtomicBool::new(false),
             has_roots: OnceCell::new(),
+            listing_turn: tokio::sync::Mutex::default(),
+            last_listed: Mutex::default(),
         }
     }
 
@@ -94,6 +100,14 @@ impl Connection {
 
     fn is_modern(&self) -> bool {
         self.peer.peer_info().is_some_and(|info| !info.protocol_version.has_initialize())
+    }
+
+    /// Whether word of a change to its tools is sure to arrive before the answer that follows the change.
+    pub fn announces_changes(&self) -> bool {
+        let declares = |info: Arc<ServerPeerInfo>| {
+            info.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true))
+        };
+        matches!(self.link, Link::Process(..)) && self.info().is_ok_and(declares)
     }
 
     fn sends_headers(&self) -> bool {

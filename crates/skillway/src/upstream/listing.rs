@@ -7,11 +7,11 @@ use std::time::{Duration, SystemTime};
 
 use rmcp::model::Tool;
 use serde::{Deserialize, Serialize};
-use skillway_format::Problem;
+use skillway_format::{Digest, Problem};
 use tokio::sync::watch;
 
-use super::UpstreamConfig;
 use super::skills::Skills;
+use super::{Endpoint, UpstreamConfig};
 use crate::blocking::{blocking, lock};
 use crate::{Offer, write_atomically};
 
@@ -84,7 +84,12 @@ fn stamp(path: &Path) -> Stamp {
 
 impl Listings {
     pub fn new(config: &UpstreamConfig) -> Self {
-        let name = format!("{}.v{FORMAT}.json", &config.endpoint.key().hex()[..32]);
+        let key = match &config.endpoint {
+            // Each entry has its own login, and what a server lists may be that account's.
+            Endpoint::Url(remote) => Digest::of(format!("{} {}", remote.key(), config.skill_name())),
+            endpoint => endpoint.key(),
+        };
+        let name = format!("{}.v{FORMAT}.json", &key.hex()[..32]);
         let file =
             config.cache.as_ref().map(|folder| Arc::new(CacheFile { path: folder.join(name), seen: Mutex::default() }));
         Self { latest: watch::Sender::new(None), file }

@@ -14,13 +14,14 @@ use rmcp::transport::auth::{
 use serde::{Deserialize, Serialize};
 use skillway_format::Digest;
 
+use super::login_migration::UNCLAIMED;
 use super::remote::chain;
 use super::{Environment, Remote};
 use crate::blocking::blocking;
 use crate::{Error, refuse_if_later, write_atomically};
 
 /// The version of a token file's format.
-const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 1;
 
 /// All that is kept of one server's login.
 #[derive(Default, Serialize, Deserialize)]
@@ -41,13 +42,31 @@ pub(super) struct Tokens {
     url: Url,
 }
 
+fn file_for(folder: &Path, owner: &str) -> PathBuf {
+    folder.join(format!("{}.json", &Digest::of(owner).hex()[..32]))
+}
+
 impl Tokens {
-    pub fn of(folder: &Path, url: &Url) -> Self {
-        Self { path: folder.join(format!("{}.json", &Digest::of(url.as_str()).hex()[..32])), url: url.clone() }
+    /// Two entries with one URL are two accounts, so the entry's `name` counts too.
+    pub fn of(folder: &Path, name: &str, url: &Url) -> Self {
+        Self { path: file_for(folder, &format!("{name} {url}")), url: url.clone() }
+    }
+
+    /// The file that all entries with this URL once shared.
+    pub fn shared_file(&self) -> PathBuf {
+        file_for(self.path.parent().unwrap_or(&self.path), self.url.as_str())
+    }
+
+    pub fn file(&self) -> &Path {
+        &self.path
+    }
+
+    fn refuse_if_later(&self) -> io::Result<()> {
+        refuse_if_later(&self.path, FORMAT).and_then(|()| refuse_if_later(&self.shared_file(), FORMAT))
     }
 
     fn read(&self) -> io::Result<Record> {
-        refuse_if_later(&self.path, FORMAT)?;
+        self.refuse_if_later()?;
         match fs::read(&self.path) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 Ok(Record::default())
@@ -96,11 +115,12 @@ impl Tokens {
 
     /// Returns whether there was a login.
     pub async fn forget(&self) -> io::Result<bool> {
+        self.refuse_if_later()?;
+        _ = fs::remove_file(self.shared_file().with_extension(UNCLAIMED));
         if !self.path.exists() {
             return Ok(false);
         }
         let _lock = self.lock().await?;
-        refuse_if_later(&self.path, FORMAT)?;
         let had_login = self.read().map_or(true, |record| record.credentials.is_some());
         fs::remove_file(&self.path).map(|()| had_login)
     }

@@ -133,6 +133,15 @@ impl Opening<'_> {
         Error::Start { server: self.config.name.clone(), reason: reason.into() }
     }
 
+    /// `error`, which may name local files, as our callers may read it.
+    fn misconfigured(&self, error: Error) -> Error {
+        if !self.config.hides_log {
+            return error;
+        }
+        tracing::warn!("{error}");
+        Error::misconfigured(&self.config.name)
+    }
+
     async fn shake_hands<T: rmcp::transport::Transport<RoleClient> + 'static>(
         &self,
         era: Era,
@@ -154,8 +163,9 @@ impl Opening<'_> {
 
     async fn spawn(&self, launch: &Launch, era: Era) -> Result<(Service, Link), Failure> {
         let (launch, environment) = (launch.clone(), self.environment.clone());
-        let prepared = self.in_time(blocking(move || launch.prepare(&environment))).await.flatten();
-        let (command, secrets) = prepared.map_err(|reason| (self.failed(reason), None))?;
+        let prepared = self.in_time(blocking(move || launch.prepare(&environment))).await;
+        let prepared = prepared.map_err(|reason| (self.failed(reason), None))?;
+        let (command, secrets) = prepared.map_err(|reason| (self.misconfigured(self.failed(reason)), None))?;
         let spawned =
             Process::spawn(command, self.config.log.clone().map(|file| (file, secrets.clone())), self.config.hides_log);
         let (process, output) =
@@ -175,13 +185,13 @@ impl Opening<'_> {
 
     /// Also says whether the transport that worked is the legacy one.
     async fn dial(&self, remote: &Remote, era: Era, was_sse: bool) -> Result<((Service, Link), bool), Error> {
-        let target = remote.prepare(self.environment).map_err(|reason| self.failed(reason))?;
+        let target = remote.prepare(self.environment).map_err(|reason| self.misconfigured(self.failed(reason)))?;
         let tokens = self
             .config
             .tokens
             .as_ref()
             .filter(|_| !target.has_credentials())
-            .map(|folder| Tokens::of(folder, &target.url));
+            .map(|folder| Tokens::of(folder, &self.config.skill_name(), &target.url));
         let site = Arc::new(Site { target, tokens });
         let for_client = site.clone();
         // It reads the system's certificates.
@@ -189,8 +199,9 @@ impl Opening<'_> {
         let mut login = None;
         if let Some(tokens) = &site.tokens {
             let manager = tokens.authorise(remote, self.environment).await;
-            let manager =
-                manager.map_err(|error| Error::Login { server: self.config.name.clone(), reason: chain(&error) })?;
+            let manager = manager.map_err(|error| {
+                self.misconfigured(Error::Login { server: self.config.name.clone(), reason: chain(&error) })
+            })?;
             login = manager.map(|manager| Bearer::new(manager, tokens.clone(), self.tasks.clone()));
         }
         let requests = Requests { client, headers: site.target.headers.clone(), login };

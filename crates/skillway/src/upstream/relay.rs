@@ -3,7 +3,7 @@
 #![expect(deprecated, reason = "MCP 2026-07-28 deprecates roots, sampling and logging, which servers still use")]
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
 use rmcp::model::{
@@ -29,6 +29,9 @@ pub(super) type LatestCaller = Arc<Mutex<Option<Arc<dyn Caller>>>>;
 
 pub(super) struct Relay {
     pub lists_changed: Notify,
+    /// How often the server has said that its tools changed, counted before any later answer is handed on.
+    pub tool_changes: AtomicU64,
+    users: Mutex<Users>,
     /// Told when a legacy server's session has expired, and another has taken its place.
     pub session_replaced: Notify,
     has_session: AtomicBool,
@@ -40,6 +43,22 @@ pub(super) struct Relay {
     waiting: Mutex<HashMap<ProgressToken, Waiter>>,
     latest: LatestCaller,
     roots: watch::Sender<RootsProgress>,
+}
+
+/// Who has made calls on a connection. A caller without an identity is the machine's own user.
+#[derive(Default, PartialEq)]
+enum Users {
+    #[default]
+    Nobody,
+    One(Option<String>),
+    Several,
+}
+
+impl Users {
+    fn add(&mut self, identity: Option<&str>) {
+        let user = Self::One(identity.map(str::to_owned));
+        *self = if *self == Self::Nobody || *self == user { user } else { Self::Several };
+    }
 }
 
 /// How far a server is with taking the client's roots.
@@ -66,6 +85,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Routed<T> {
             && let Some(waiter) = sent.request.extensions().get::<Waiter>()
             && let Some(token) = sent.request.get_meta().get_progress_token()
         {
+            waiter.upgrade().inspect(|caller| lock(&self.1.users).add(caller.identity()));
             let mut waiting = lock(&self.1.waiting);
             waiting.retain(|_, waiter| waiter.strong_count() > 0);
             waiting.insert(token, waiter.clone());
@@ -91,9 +111,12 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Routed<T> {
                 }
             }
             ServerNotification::LoggingMessageNotification(line) => {
-                if let Ok(Some(caller)) = self.1.sole_caller() {
+                if let Ok(Some(caller)) = self.1.addressee() {
                     caller.log(json!(line.params.level).as_str().unwrap_or_default(), line.params.data.clone());
                 }
+            }
+            ServerNotification::ToolListChangedNotification(_) => {
+                _ = self.1.tool_changes.fetch_add(1, Ordering::Relaxed)
             }
             ServerNotification::ResourceUpdatedNotification(update) => {
                 _ = self.1.updates.send(update.params.uri.clone())
@@ -145,6 +168,8 @@ impl Relay {
     pub fn new(latest: LatestCaller) -> Self {
         Self {
             lists_changed: Notify::new(),
+            tool_changes: AtomicU64::new(0),
+            users: Mutex::default(),
             session_replaced: Notify::new(),
             has_session: AtomicBool::new(false),
             updates: broadcast::Sender::new(256),
@@ -171,8 +196,18 @@ impl Relay {
         }
     }
 
-    /// Nothing in a legacy server's question, or in a log message, says which call it belongs to. It
-    /// is passed on only where all the calls in flight are one conversation's, never to the wrong person.
+    /// Who is to get a log message or a legacy server's question. Neither says which call it belongs to,
+    /// and it may come long after that call. So once several people have used the server, nobody gets it.
+    fn addressee(&self) -> Result<Option<Arc<dyn Caller>>, ErrorData> {
+        if *lock(&self.users) == Users::Several {
+            let message = "Several people share this server, and the request does not say whom to ask. \
+                           `per_caller = true` in Skillway's config gives each their own.";
+            return Err(ErrorData::internal_error(message, None));
+        }
+        self.sole_caller()
+    }
+
+    /// The caller of the requests in flight, if all are one conversation's.
     fn sole_caller(&self) -> Result<Option<Arc<dyn Caller>>, ErrorData> {
         let callers: Vec<Arc<dyn Caller>> =
             lock(&self.waiting).values().filter_map(|waiter| Some((*waiter.upgrade()?).clone())).collect();
@@ -186,7 +221,11 @@ impl Relay {
     }
 
     async fn ask<T: DeserializeOwned>(&self, question: Question) -> Result<T, ErrorData> {
-        let caller = self.sole_caller()?.or_else(|| lock(&self.latest).clone().filter(|_| question == Question::Roots));
+        let caller = match question {
+            // This question tells nothing of anybody's work.
+            Question::Roots => self.sole_caller()?.or_else(|| lock(&self.latest).clone()),
+            _ => self.addressee()?,
+        };
         let answer = answer(caller.as_ref(), None, question).await;
         let answer = answer.map_err(|_| ErrorData::method_not_found::<CreateMessageRequestMethod>())?;
         serde_json::from_value(answer).map_err(|error| ErrorData::internal_error(error.to_string(), None))

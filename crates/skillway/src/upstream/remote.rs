@@ -5,7 +5,7 @@ use std::error::Error as StdError;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
-use reqwest::{Client, Url, redirect};
+use reqwest::{Client, NoProxy, Proxy, Url, redirect};
 use serde_json::json;
 use skillway_format::Digest;
 
@@ -34,6 +34,8 @@ pub struct Remote {
     pub callback_port: Option<u16>,
     /// For a login: whether the server and its issuer may have private addresses, as in a company's network.
     pub private_network: bool,
+    /// Whether its proxy is the one in the server's [`Environment`] and not this process's own, as for a daemon that serves several shells.
+    pub proxy_from_environment: bool,
 }
 
 /// The two ways in which MCP travels over HTTP.
@@ -58,6 +60,25 @@ pub(crate) struct Target {
     pub url: Url,
     pub headers: HashMap<HeaderName, HeaderValue>,
     pub secrets: Secrets,
+    /// The variables that choose its proxy, unless this process's own do.
+    pub proxy: Option<ProxyVariables>,
+}
+
+#[derive(Debug)]
+pub(crate) struct ProxyVariables {
+    address: Option<String>,
+    exceptions: Option<String>,
+}
+
+impl ProxyVariables {
+    fn for_url(url: &Url, environment: &Environment) -> Self {
+        let variable = |start: &str| {
+            let name = format!("{start}_proxy");
+            let value = environment.get(&name.to_uppercase()).or(environment.get(&name))?;
+            Some(value.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
+        };
+        Self { address: variable(url.scheme()).or(variable("all")), exceptions: variable("no") }
+    }
 }
 
 impl Remote {
@@ -94,9 +115,12 @@ impl Remote {
             headers.insert(header, value);
         }
         secrets.note_if_named("", url.as_str());
-        secrets.note_if_named("key", url.query().unwrap_or_default());
+        // A key may stand in the query without a name, or in the path.
+        let unnamed = url.query().into_iter().chain(url.path().split('/').filter(|part| part.len() >= 20));
+        unnamed.for_each(|part| secrets.note("", part));
         url.query_pairs().for_each(|(name, value)| secrets.note(&name, &value));
-        Ok(Target { url, headers, secrets })
+        let proxy = self.proxy_from_environment.then(|| ProxyVariables::for_url(&url, environment));
+        Ok(Target { url, headers, secrets, proxy })
     }
 }
 
@@ -116,6 +140,14 @@ impl Target {
             .redirect(within_origin)
             .connect_timeout(Duration::from_secs(20))
             .user_agent(concat!("skillway/", env!("CARGO_PKG_VERSION")));
+        let builder = match &self.proxy {
+            None => builder,
+            Some(ProxyVariables { address: None, .. }) => builder.no_proxy(),
+            Some(ProxyVariables { address: Some(address), exceptions }) => {
+                let proxy = Proxy::all(address).map_err(|_| "the proxy in its variables is not an address")?;
+                builder.proxy(proxy.no_proxy(exceptions.as_deref().and_then(NoProxy::from_string)))
+            }
+        };
         builder.build().map_err(|error| format!("no HTTP client can be made: {}", chain(&error)))
     }
 

@@ -82,6 +82,10 @@ impl Lease {
         Ok((self, connection))
     }
 
+    pub fn runner(&self) -> &Runner {
+        &self.runner
+    }
+
     pub fn note_success(&self) {
         lock(&self.runner.state).failures = 0;
     }
@@ -265,9 +269,32 @@ impl Runner {
         Ok(Arc::new(connection))
     }
 
+    /// Brings the list of tools up to date before `call` is judged by it.
+    pub async fn catch_up(&self, connection: &Connection, call: &ToolCall) -> Result<(), Error> {
+        let caught_up = async {
+            let _turn = connection.listing_turn.lock().await;
+            if connection.has_announced_a_change() || (call.read_only && connection.has_changed_in_silence().await?) {
+                self.list_in_turn(connection, false).await?;
+            }
+            Ok(())
+        };
+        let outcome = timeout(self.config.start_timeout, caught_up).await.unwrap_or_else(|_| Err(self.too_slow()));
+        // If the server gives no list, it can still judge the arguments. It would not refuse a write, though.
+        outcome.or_else(|error| if call.read_only { Err(error) } else { Ok(()) })
+    }
+
+    fn too_slow(&self) -> Error {
+        Error::failed(&self.config.name, "it did not list its tools in time")
+    }
+
     async fn list(&self, connection: &Connection, always_write: bool) -> Result<(), Error> {
+        let _turn = connection.listing_turn.lock().await;
+        self.list_in_turn(connection, always_write).await
+    }
+
+    async fn list_in_turn(&self, connection: &Connection, always_write: bool) -> Result<(), Error> {
         let listed = timeout(self.config.start_timeout, connection.list(&self.unlisted())).await;
-        let listing = listed.map_err(|_| Error::failed(&self.config.name, "it did not list its tools in time"))??;
+        let listing = listed.map_err(|_| self.too_slow())??;
         let sse = self.listings.current().is_some_and(|known| known.sse);
         self.store(Listing { sse, ..listing }, always_write).await;
         Ok(())

@@ -1,6 +1,9 @@
 //! Keeping the secrets that we gave a server out of what we keep of its words.
 
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
+
+use crate::secrets::{find_in, is_made_of_words, is_secret};
 
 /// Bytes from which a value that is called a secret is no longer mistaken for a setting, such as a project's key.
 const CERTAIN_LENGTH: usize = 16;
@@ -14,9 +17,9 @@ pub(crate) struct Secrets {
 
 impl Secrets {
     /// Takes note of a value that goes to the server. It counts as secret unless it plainly
-    /// is not: masking `true` or a folder would garble the errors that we show.
+    /// is not: masking `Europe/Paris` or a folder would garble the server's words.
     pub fn note(&mut self, name: &str, value: &str) {
-        let is_plain = value.chars().all(|c| c.is_ascii_lowercase()) || std::path::Path::new(value).is_absolute();
+        let is_plain = is_made_of_words(value) || std::path::Path::new(value).is_absolute();
         if !is_plain && value.len() >= 8 {
             self.add(value);
         }
@@ -25,20 +28,15 @@ impl Secrets {
 
     /// Takes note of a value only as far as its name or its form says that it is a secret.
     pub fn note_if_named(&mut self, name: &str, value: &str) {
-        // Whatever it is called, a password in a URL and a token after its scheme are secret.
-        let authority = value.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit_once('@'));
-        let password = authority.map(|(user, _)| user.split_once(':').map_or(user, |(_, password)| password));
-        let token = ["Bearer ", "bearer ", "Basic ", "Token "]
-            .iter()
-            .find_map(|scheme| Some(value.split_once(scheme)?.1.trim()));
-        password.into_iter().chain(token).filter(|part| part.len() >= 6).for_each(|part| self.add_named(part));
-
-        let name = name.to_ascii_uppercase();
-        let is_named =
-            ["TOKEN", "KEY", "SECRET", "PASS", "AUTH", "CREDENTIAL", "COOKIE"].iter().any(|word| name.contains(word))
-                || ["_PWD", "_PAT"].iter().any(|ending| name.ends_with(ending));
-        if value.len() >= 4 && is_named {
+        for part in find_in(value).into_iter().map(|range| &value[range]) {
+            self.add_named(part);
+            self.add_named(&percent_decode_str(part).decode_utf8_lossy());
+        }
+        if is_secret(name, value) {
             self.add_named(value);
+            // The token after any scheme, such as `Bearer`.
+            let token = value.split_once(' ').map(|(_, token)| token.trim());
+            token.into_iter().filter(|token| token.len() >= 6).for_each(|token| self.add_named(token));
         }
     }
 
@@ -52,7 +50,8 @@ impl Secrets {
         let quoted = Value::from(value).to_string();
         self.all.extend([value, &quoted[1..quoted.len() - 1]].map(str::to_owned));
         // The longest first, so that no part of one is left when another lies within it.
-        self.all.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        self.all.sort_by(|a, b| b.len().cmp(&a.len()).then_with(|| a.cmp(b)));
+        self.all.dedup();
     }
 
     /// Every spelling that is masked, the longest first.
@@ -108,6 +107,19 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn secrets_are_masked_and_settings_are_not() {
+        let mut secrets = Secrets::default();
+        let settings =
+            [("TZ", "Europe/Paris"), ("GIT_AUTHOR_NAME", "Test Runner"), ("API", "https://api.example.com/v1")];
+        let others = [("DB", "mysql://root:p@ss/w0rd@db"), ("OPTIONS", r#"{"apiKey":"sesame"}"#), ("X", "a1b2c3d4e5")];
+        settings.iter().chain(&others).for_each(|(name, value)| secrets.note(name, value));
+        for (_, value) in settings {
+            assert_eq!(secrets.mask(value), value);
+        }
+        assert_eq!(secrets.mask("p@ss/w0rd sesame a1b2c3d4e5"), "[secret] [secret] [secret]");
+    }
 
     #[test]
     fn a_rule_goes_only_if_it_spells_out_what_is_certainly_a_secret() {

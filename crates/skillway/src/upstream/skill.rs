@@ -108,9 +108,9 @@ impl Skill for ServerSkill {
         if self.runner.config.per_caller && self.runner.listings.current().is_none() {
             self.runner.index().await?;
         }
-        let (_lease, connection) = self.lease(call).await?;
+        let (lease, connection) = self.lease(call).await?;
         connection.ready_for_calls().await;
-        Ok(())
+        lease.runner().catch_up(&connection, call).await
     }
 
     async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {

@@ -7,13 +7,16 @@ use std::sync::Arc;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::{ClientJsonRpcMessage, ClientNotification, ListToolsResult, ServerJsonRpcMessage, ServerResult};
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, ListToolsResult, ServerJsonRpcMessage, ServerResult,
+};
 use rmcp::transport::streamable_http_client::{
     StreamableHttpClient, StreamableHttpPostResponse, StreamableHttpResponseLimits,
 };
 use serde_json::{Value, json};
 use sse_stream::Sse;
 
+use super::raw::Verbatim;
 use super::relay::Relay;
 use super::sse::{HttpError, Requests};
 use super::tolerance;
@@ -46,7 +49,17 @@ impl StreamableHttpClient for Matched {
         let post = |(uri, message, session, headers, limits), token| {
             self.0.client.post_message_with_response_limits(uri, message, session, token, headers, limits)
         };
-        let mut reply = self.0.authorised((uri, message, session, headers, limits), post).await?;
+        let is_list = matches!(&message, ClientJsonRpcMessage::Request(sent) if matches!(sent.request, ClientRequest::ListToolsRequest(_)));
+        let again = is_list.then(|| (uri.clone(), message.clone(), session.clone(), headers.clone()));
+        let mut reply = match (self.0.authorised((uri, message, session, headers, limits), post).await, again) {
+            // rmcp cannot read a body with one very deep schema in it. Asking for a list again runs nothing.
+            (Err(HttpError::UnexpectedServerResponse(said)), Some((uri, message, session, headers)))
+                if !said.starts_with("HTTP") =>
+            {
+                Verbatim(self.0.clone()).post_message(uri, message, session, None, headers).await?
+            }
+            (reply, _) => reply?,
+        };
         if opens_session {
             self.1.session_opened();
         }

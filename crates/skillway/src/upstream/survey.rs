@@ -1,7 +1,8 @@
 //! Asking a running server what it offers.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use rmcp::model::{
     ClientRequest, ListPromptsRequest, ListResourceTemplatesRequest, ListResourcesRequest, ListToolsRequest,
@@ -9,16 +10,30 @@ use rmcp::model::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use skillway_format::Digest;
 
 use super::connection::Connection;
 use super::listing::Listing;
 use super::tolerance;
-use crate::limits::{MAX_LIST_PAGES, MAX_REFERENCES, MAX_TOOLS};
+use crate::blocking::lock;
+use crate::hub::json_size;
+use crate::limits::{MAX_LIST_BYTES, MAX_LIST_PAGES, MAX_REFERENCES, MAX_TOOLS};
 use crate::{Error, shorten};
 
 /// Resources and prompts are extras, which must not hold up a server's tools for long.
 const EXTRAS_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_REPORTS: usize = 100;
+/// How long a list of tools counts as current for a server that would not announce a change.
+const FRESH_FOR: Duration = Duration::from_secs(1);
+
+/// A connection's latest list of tools.
+#[derive(Clone, Copy)]
+pub(super) struct Listed {
+    digest: Digest,
+    at: Instant,
+    /// The changes that the server had announced when it was asked.
+    announced: u64,
+}
 
 /// The items of every page of a list.
 #[derive(Default)]
@@ -29,7 +44,29 @@ pub(super) struct Pages {
     first_page_length: Option<usize>,
 }
 
+fn digest_of(tools: &[Value]) -> Digest {
+    Digest::of(serde_json::to_vec(tools).unwrap_or_default())
+}
+
 impl Connection {
+    /// Whether the server has announced a change of its tools since they were listed.
+    pub fn has_announced_a_change(&self) -> bool {
+        lock(&self.last_listed)
+            .is_some_and(|listed| listed.announced != self.relay.tool_changes.load(Ordering::Relaxed))
+    }
+
+    /// Whether a server that would not announce a change now has other tools than it last listed.
+    pub async fn has_changed_in_silence(&self) -> Result<bool, Error> {
+        let listed =
+            lock(&self.last_listed).filter(|listed| listed.at.elapsed() > FRESH_FOR && !self.announces_changes());
+        let Some(listed) = listed else { return Ok(false) };
+        let has_changed = digest_of(&self.tools().await?.items) != listed.digest;
+        if !has_changed {
+            *lock(&self.last_listed) = Some(Listed { at: Instant::now(), ..listed });
+        }
+        Ok(has_changed)
+    }
+
     /// `unlisted` has the URIs of skills that its listing of those may omit.
     pub async fn list(&self, unlisted: &[String]) -> Result<Listing, Error> {
         let info = self.info()?;
@@ -43,6 +80,7 @@ impl Connection {
             ..Listing::default()
         };
         let (has_resources, has_prompts) = (info.capabilities.resources.is_some(), info.capabilities.prompts.is_some());
+        let announced = self.relay.tool_changes.load(Ordering::Relaxed);
         let (tools, resources, templates, prompts) = tokio::join!(
             self.tools(),
             self.extras(has_resources, "resources", |page| ClientRequest::ListResourcesRequest(
@@ -61,6 +99,7 @@ impl Connection {
             tools => tools?,
         };
 
+        let digest = digest_of(&tools);
         listing.tools_on_first_page = first_page_length.filter(|length| *length < tools.len());
         let mut names = HashSet::new();
         for mut tool in tools {
@@ -80,7 +119,7 @@ impl Connection {
         }
         listing.skipped.truncate(MAX_REPORTS);
         listing.skipped.extend(cut.then(|| {
-            format!("lists more than the limit of {MAX_TOOLS} tools or {MAX_LIST_PAGES} pages; the rest is left out")
+            format!("lists more than the limit of {MAX_TOOLS} tools, {MAX_LIST_PAGES} pages or {MAX_LIST_BYTES} bytes; the rest is left out")
         }));
         let offer = &mut listing.offer;
         (offer.prompts, offer.resources, offer.templates) =
@@ -94,6 +133,7 @@ impl Connection {
         listing.tools.retain(|tool| !(listing.skills.is_declared && crate::lazy::gives_files(&tool.name)));
         let addresses = offer.references().map(|(address, _)| address);
         offer.of_skills = addresses.filter(|address| listing.skills.covers(address)).collect();
+        *lock(&self.last_listed) = Some(Listed { digest, at: Instant::now(), announced });
         Ok(listing)
     }
 
@@ -124,6 +164,7 @@ impl Connection {
     ) -> Result<Pages, Error> {
         let (mut items, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), None::<String>);
         let mut first_page_length = None;
+        let mut bytes = 0;
         loop {
             // An empty cursor is a cursor like any other, but some servers end their last page with one.
             let may_be_over = cursor.as_deref() == Some("");
@@ -133,6 +174,10 @@ impl Connection {
                 return Ok(Pages { items, is_cut: false, first_page_length });
             }
             let mut page = page?;
+            bytes += json_size(&page);
+            if bytes > MAX_LIST_BYTES && !items.is_empty() {
+                return Ok(Pages { items, is_cut: true, first_page_length });
+            }
             let Some(Value::Array(more)) = page.get_mut(key).map(Value::take) else {
                 return Err(Error::failed(key, format!("its answer holds no list of {key}")));
             };

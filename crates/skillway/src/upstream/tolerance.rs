@@ -7,9 +7,14 @@ use rmcp::model::{
     ServerJsonRpcMessage, ServerResult, Tool,
 };
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::shorten;
+
+/// Stands for a schema that is nested too deeply to be read.
+const TOO_DEEP: &str = "too deep";
 
 /// Decodes a server's messages, and hands results on as JSON.
 #[derive(Default)]
@@ -45,7 +50,7 @@ impl Decoder {
         let mut message = json(line)?;
         let is_answer = message.get("method").is_none() && message.get("jsonrpc").is_some();
         let Some(id) = message.get("id").filter(|_| is_answer).and_then(|id| RequestId::deserialize(id).ok()) else {
-            return serde_json::from_value(message).ok();
+            return reread(&message);
         };
         if self.late.take_if(|late| *late == id).is_some() {
             return None;
@@ -69,7 +74,7 @@ pub(super) fn json(line: &[u8]) -> Option<Value> {
         // A banner without a line break may stand before the message.
         let text = String::from_utf8_lossy(line);
         let (mended, members) = outline(&without_lone_surrogates(&text[text.find("{\"")?..]));
-        serde_json::from_str(&mended).map_or_else(
+        serde_json::from_str(&mended).or_else(|error| page_without_deep_tools(&mended).ok_or(error)).map_or_else(
             |error| {
                 let member = |name: &str| members.iter().map(|at| &mended[*at..]).find_map(|rest| rest.strip_prefix(name)?.trim_start().strip_prefix(':'));
                 member("\"jsonrpc\"").and(member("\"result\"").or(member("\"error\"")))?;
@@ -79,6 +84,47 @@ pub(super) fn json(line: &[u8]) -> Option<Value> {
             Some,
         )
     })
+}
+
+/// `value` as one of rmcp's tagged or untagged types. Straight from a `Value`, serde fails on an integer beyond 64 bits in those.
+fn reread<T: DeserializeOwned>(value: &Value) -> Option<T> {
+    T::deserialize(value).ok().or_else(|| serde_json::from_str(&value.to_string()).ok())
+}
+
+/// A page of `tools/list` in which each tool that is nested too deeply to be read has only its name and its text.
+fn page_without_deep_tools(message: &str) -> Option<Value> {
+    #[derive(Deserialize)]
+    struct Answer<'a> {
+        id: Value,
+        #[serde(borrow)]
+        result: Page<'a>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Page<'a> {
+        #[serde(borrow)]
+        tools: Vec<&'a RawValue>,
+        next_cursor: Option<String>,
+    }
+    #[derive(Default, Deserialize)]
+    struct Shallow {
+        name: Option<String>,
+        description: Option<String>,
+        annotations: Option<Value>,
+    }
+    let Answer { id, result } = serde_json::from_str(message).ok()?;
+    let tool = |raw: &&RawValue| {
+        // Within as many levels as it has in a page, or it would fail again when we list it.
+        serde_json::from_str::<[[[Value; 1]; 1]; 1]>(&format!("[[[{raw}]]]")).map_or_else(
+            |_| {
+                let Shallow { name, description, annotations } = serde_json::from_str(raw.get()).unwrap_or_default();
+                json!({"name": name, "description": description, "annotations": annotations, "inputSchema": TOO_DEEP})
+            },
+            |[[[tool]]]| tool,
+        )
+    };
+    let tools: Vec<Value> = result.tools.iter().map(tool).collect();
+    Some(json!({"jsonrpc": "2.0", "id": id, "result": {"tools": tools, "nextCursor": result.next_cursor}}))
 }
 
 /// `json` with `null` for the `NaN` and `Infinity` that Python writes, and the place of each
@@ -140,8 +186,9 @@ pub(crate) fn tool(mut raw: Value) -> (Option<Tool>, Option<String>) {
     };
     let mut fault = None;
     if !raw["inputSchema"].is_object() {
+        let what = if raw["inputSchema"] == TOO_DEEP { "a schema of over 120 levels" } else { "no input schema" };
+        fault = Some(format!("gives {what} for {name:?}, so its arguments are not checked"));
         raw["inputSchema"] = json!({"type": "object"});
-        fault = Some(format!("gives no input schema for {name:?}, so its arguments are not checked"));
     }
     let tool = Tool::deserialize(&raw).or_else(|error| {
         fault = Some(format!(
@@ -183,10 +230,10 @@ pub(crate) fn call_result(raw: Value) -> Result<CallToolResult, String> {
 }
 
 pub(crate) fn block(mut raw: Value) -> ContentBlock {
-    ContentBlock::deserialize(&raw).unwrap_or_else(|_| {
+    reread(&raw).unwrap_or_else(|| {
         // An audience or a priority that we do not know is no reason to lose an image.
         let annotations = raw.as_object_mut().and_then(|block| block.shift_remove("annotations"));
-        let plain = annotations.and_then(|_| ContentBlock::deserialize(&raw).ok());
+        let plain = annotations.and_then(|_| reread(&raw));
         plain.unwrap_or_else(|| ContentBlock::text(raw.as_str().map_or_else(|| raw.to_string(), str::to_owned)))
     })
 }

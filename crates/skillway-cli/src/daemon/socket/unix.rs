@@ -34,6 +34,11 @@ impl Listener {
         self.path.to_string_lossy().into_owned()
     }
 
+    /// False once the socket's file is gone, as after a cleaner of temporary files has run.
+    pub fn is_reachable(&self) -> bool {
+        self.path.exists()
+    }
+
     pub async fn accept(&mut self) -> io::Result<Stream> {
         ours(self.inner.accept().await?.0)
     }

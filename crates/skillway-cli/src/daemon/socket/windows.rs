@@ -34,6 +34,11 @@ impl Listener {
         self.name.clone()
     }
 
+    /// A named pipe has no file that could be deleted.
+    pub fn is_reachable(&self) -> bool {
+        true
+    }
+
     pub async fn accept(&mut self) -> io::Result<NamedPipeServer> {
         self.next.connect().await?;
         Ok(std::mem::replace(&mut self.next, ServerOptions::new().create(&self.name)?))

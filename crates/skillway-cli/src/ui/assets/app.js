@@ -27,6 +27,9 @@ const UNREACHABLE = "Skillway does not answer. Is `skillway ui` still running?";
 const TYPING_PAUSE_MS = 150;
 const TOAST_MS = 5000;
 
+/** The header that lets a request in. gate.js has stored its token. */
+const credentials = () => ({ Authorization: `Bearer ${localStorage.getItem("token")}` });
+
 // Before the first paint.
 root.dataset.theme = localStorage.getItem("theme") ?? "";
 
@@ -109,7 +112,7 @@ function takeTurn(key) {
 async function update(parts, address, force = false) {
   if (parts.length === 0) return;
   const isLatest = takeTurn(parts[0]);
-  const response = await fetch(address).catch(() => undefined);
+  const response = await fetch(address, { headers: credentials() }).catch(() => undefined);
   root.classList.toggle("offline", !response || response.status === 401);
   if (!response || response.status === 401) return;
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -127,7 +130,7 @@ function load() {
 /** @type {(address: string, body: URLSearchParams) => Promise<Answer>} */
 async function post(address, body) {
   try {
-    const response = await fetch(address, { method: "POST", body });
+    const response = await fetch(address, { method: "POST", headers: credentials(), body });
     const isOurs = response.headers.get("content-type") === "application/json";
     return isOurs ? await response.json() : { error: await response.text() };
   } catch {

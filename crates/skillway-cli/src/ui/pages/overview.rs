@@ -70,7 +70,7 @@ fn gateway(status: &Status) -> Markup {
             @let endpoint = format!("{root}/mcp");
             p { (badge(Tone::Good, "On")) " It stays up after the dashboard closes." }
             (widgets::copyable("Endpoint", &endpoint))
-            details { summary { "A client's config" } (widgets::copyable("For any MCP client", &format!("{:#}", client_config(&endpoint)))) }
+            details { summary { "A client's config" } (widgets::copyable("For any MCP client", &format!("{:#}", client_config(&endpoint, status.gateway_token.as_deref())))) }
             (Button { id: Some("gateway"), ..Button::default() }.to("/gateway/stop", "Stop the gateway"))
         } @else {
             p { (badge(Tone::Plain, "Off")) " It lets any MCP client on this machine connect by URL." }

@@ -134,7 +134,8 @@ fn member(
 }
 
 async fn connect(request: &Request<'_>, workspace: &Workspace) -> Result<Markup> {
-    let gateway = request.status().await?.gateway;
+    let status = request.status().await?;
+    let gateway = status.gateway.clone();
     let root = gateway.clone().unwrap_or_else(|| format!("http://{DEFAULT_ADDRESS}"));
     let endpoint = format!("{root}/workspaces/{}/mcp", workspace.name);
     let mut words = vec!["serve".to_owned(), "--workspace".to_owned(), workspace.name.clone()];
@@ -149,7 +150,7 @@ async fn connect(request: &Request<'_>, workspace: &Workspace) -> Result<Markup>
     Ok(html! {
         (copyable("Endpoint", &endpoint))
         @if gateway.is_none() { p.muted { "It answers once you " a href="/" { "start the gateway" } "." } }
-        (copyable("A client that connects by URL", &format!("{:#}", client_config(&endpoint))))
+        (copyable("A client that connects by URL", &format!("{:#}", client_config(&endpoint, status.gateway_token.as_deref()))))
         details { summary { "Without the gateway" } (copyable("A client that starts Skillway", &format!("{started:#}"))) }
     })
 }
