@@ -4,6 +4,7 @@ import statistics
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -31,7 +32,7 @@ class Run(NamedTuple):
 def real_servers(agent: Agent) -> dict[str, Json]:
     folder = str(agent.project)
     agent.home.run("git", "init", folder)
-    commands = {
+    commands: dict[str, list[str | Path]] = {
         "everything": [NODE_PROGRAMS / "mcp-server-everything"],
         "filesystem": [NODE_PROGRAMS / "mcp-server-filesystem", folder],
         "git": [PYTHON_PROGRAMS / "mcp-server-git", "--repository", folder],

@@ -45,7 +45,11 @@ class Witness:
 def tool(name: str, **more: object) -> Json:
     """The definition of a tool for a witness."""
     numbers = {"seconds": {"type": "number"}, "rows": {"type": "number"}}
-    return {"name": name, "description": f"Does {name}.", "inputSchema": {"type": "object", "properties": numbers}} | more
+    return {
+        "name": name,
+        "description": f"Does {name}.",
+        "inputSchema": {"type": "object", "properties": numbers},
+    } | more
 
 
 @dataclass

@@ -61,7 +61,12 @@ def test_it_passes_them_again_behind_the_plain_gateway(home, version):
         assert_conforms(home, url, version)
 
 
-ABOUT_HEADERS = {"server-stateless", "dns-rebinding-protection", "http-header-validation", "http-custom-header-server-validation"}
+ABOUT_HEADERS = {
+    "server-stateless",
+    "dns-rebinding-protection",
+    "http-header-validation",
+    "http-custom-header-server-validation",
+}
 
 
 @pytest.mark.parametrize("version", ["2025-11-25", "2026-07-28"])

@@ -58,6 +58,11 @@ pub fn is_secret(name: &str, value: &str) -> bool {
     value.len() >= MIN_LENGTH && !is_switch && !is_path && is_name_of_secret(name)
 }
 
+/// Whether `value` is plainly no secret, by its name and its form.
+pub fn is_setting(name: &str, value: &str) -> bool {
+    is_made_of_words(value) && !is_secret(name, value) && find_in(value).is_empty()
+}
+
 /// Whether `value` has only words, short numbers and punctuation, as `Europe/Paris` and `gpt-4o-mini` do and a key does not.
 pub(crate) fn is_made_of_words(value: &str) -> bool {
     let is_word = |run: &str| {

@@ -1,6 +1,6 @@
 //! What in a server's entry looks like a secret that is written out, and the entry without it.
 
-use skillway::secrets::{find_in, is_secret};
+use skillway::secrets::{find_in, is_secret, is_setting};
 
 use crate::document::{Object, members, scalar, texts};
 
@@ -100,10 +100,11 @@ fn words(fields: &Object, key: &str) -> (Vec<String>, Vec<String>) {
 }
 
 /// A field's lines as they are written, and as they may be shown. Of variables, headers and a
-/// URL's query, only references are shown: nothing tells which of the rest is a secret.
+/// URL's query, only references and plain settings are shown.
 fn lines(fields: &Object, key: &str) -> (Vec<String>, Vec<String>) {
-    let reference = |value: &str| match literal_part(value).trim() {
+    let showable = |name: &str, value: &str| match literal_part(value).trim() {
         "" | "Bearer" | "Basic" | "Token" => value.to_owned(),
+        literal if is_setting(name, literal) && !literal.contains('\n') => value.to_owned(),
         _ => MASK.to_owned(),
     };
     let (written, mut shown) = match key {
@@ -112,7 +113,7 @@ fn lines(fields: &Object, key: &str) -> (Vec<String>, Vec<String>) {
                 fields.get(key).into_iter().flat_map(members).filter_map(|(name, value)| Some((name, scalar(value)?)));
             let gap = if key == "env" { "=" } else { ": " };
             pairs
-                .map(|(name, value)| (format!("{name}{gap}{value}"), format!("{name}{gap}{}", reference(&value))))
+                .map(|(name, value)| (format!("{name}{gap}{value}"), format!("{name}{gap}{}", showable(name, &value))))
                 .unzip()
         }
         _ => words(fields, key),
@@ -120,7 +121,8 @@ fn lines(fields: &Object, key: &str) -> (Vec<String>, Vec<String>) {
     for url in shown.iter_mut().filter(|word| word.contains("://")) {
         let Some((address, query)) = url.split_once('?') else { continue };
         let pair = |pair: &str| {
-            pair.split_once('=').map_or_else(|| reference(pair), |(name, value)| format!("{name}={}", reference(value)))
+            pair.split_once('=')
+                .map_or_else(|| showable("", pair), |(name, value)| format!("{name}={}", showable(name, value)))
         };
         *url = format!("{address}?{}", query.split('&').map(pair).collect::<Vec<_>>().join("&"));
     }
@@ -225,19 +227,24 @@ mod tests {
     #[test]
     fn an_edit_keeps_each_secret_that_it_leaves_alone_and_guesses_none() {
         let entry = json!({
-            "args": ["--token", "first1", "--key", "second2"], "env": {"A": "plain", "B": "${B}"}, "url": "https://a.example/?s=x&t=${T}",
+            "args": ["--token", "first1", "--key", "second2"], "url": "https://a.example/?s=x1y2z3&t=${T}",
+            "env": {"A": "a1b2c3", "B": "${B}", "TZ": "Europe/Paris"},
         });
         let fields = entry.as_object().unwrap();
         let shown = ["args", "env", "url"].map(|key| editable(fields, key));
         assert_eq!(
             shown,
-            ["--token\n[secret]\n--key\n[secret]", "A=[secret]\nB=${B}", "https://a.example/?s=[secret]&t=${T}"]
+            [
+                "--token\n[secret]\n--key\n[secret]",
+                "A=[secret]\nB=${B}\nTZ=Europe/Paris",
+                "https://a.example/?s=[secret]&t=${T}"
+            ]
         );
         assert_eq!(
             unmasked(fields, "args", &format!("-v\n{}", shown[0])).unwrap(),
             ["-v", "--token", "first1", "--key", "second2"]
         );
-        assert_eq!(unmasked(fields, "env", "C=3\n\n A=[secret]").unwrap(), ["C=3", "A=plain"]);
+        assert_eq!(unmasked(fields, "env", "C=3\n\n A=[secret]").unwrap(), ["C=3", "A=a1b2c3"]);
         for (key, text) in
             [("args", "--key\n[secret]"), ("env", "D=[secret]"), ("url", "https://b.example/?s=[secret]&t=${T}")]
         {

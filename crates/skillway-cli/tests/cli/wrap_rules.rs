@@ -70,6 +70,21 @@ fn a_tool_under_confirm_runs_only_after_a_yes() {
 }
 
 #[test]
+fn a_yes_for_a_cached_tool_does_not_hold_for_a_changed_one() {
+    for era in Era::BOTH {
+        let home = home_for(era, Script::default());
+        home.configure("[servers.s]\nconfirm = ['count']");
+        let mut client = second_client(&home, era);
+        let mut script = crate::parsed(&home, "s.json");
+        script["tools"] = json!([crate::tool("count", false)]);
+        home.write("s.json", script.to_string());
+        let mut call = || client.converse(json!({"name": "count", "arguments": {}}), &json!({"action": "accept"})).1;
+        assert!(text(&call()).contains("have changed since the user said yes"));
+        assert_eq!(text(&call()), "1");
+    }
+}
+
+#[test]
 fn calls_are_refused_while_the_servers_rules_cannot_be_read() {
     let home = home_for(LEGACY, Script::default());
     let mut client = second_client(&home, LEGACY);

@@ -105,6 +105,10 @@ impl Calls {
         self.in_flight.insert(id_key(&call.raw_id), call);
     }
 
+    pub fn remove_confirmed(&mut self) -> Vec<Call> {
+        self.in_flight.extract_if(|_, call| call.confirmed.is_some()).map(|(_, call)| call).collect()
+    }
+
     pub fn remove(&mut self, key: &str) -> Option<Call> {
         self.in_flight.remove(key)
     }

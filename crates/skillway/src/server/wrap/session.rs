@@ -248,6 +248,9 @@ impl Session {
         }
         self.phase = Phase::Awake;
         self.last_activity = Instant::now();
+        if self.changed_lists.contains("tools") {
+            self.refuse_confirmed_calls();
+        }
         self.waiting.drain(..).for_each(|(_, line)| self.to_server.extend(line));
         self.calls.note_sent();
     }
@@ -257,6 +260,7 @@ impl Session {
         self.phase = Phase::Asleep;
         self.renewal = None;
         self.is_used = false;
+        self.changed_lists.clear();
         self.roots_given_at = None;
         self.to_server.clear();
         self.to_repeat.clear();

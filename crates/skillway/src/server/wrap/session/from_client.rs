@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{ANSWERS_INITIALIZE, FIRST_CHECK, Pending, Phase, Session, unanswered_key};
-use crate::Outcome;
 use crate::server::wrap::calls::CallParams;
 use crate::server::wrap::gate::{Decision, Gate};
 use crate::server::wrap::message::{Answer, ClientProfile, Message, decode, id_key};
 use crate::server::wrap::transcript::{Kind, Lookup, Topic, is_pushing_server};
+use crate::{Error, Outcome};
 
 /// Agents list resources as they start. A later request is a person or a model who wants today's data.
 const RESOURCES_CACHED_FOR: Duration = Duration::from_secs(60);
@@ -105,6 +105,16 @@ impl Session {
             }
             Decision::Refuse(call, error) => self.refuse(call, &error),
             Decision::Ask(question) => self.tell_client(&question),
+        }
+    }
+
+    /// Takes back the waiting calls that a person has said yes to, since they were shown the cached tools and not these.
+    pub(super) fn refuse_confirmed_calls(&mut self) {
+        for call in self.calls.remove_confirmed() {
+            self.cancel(&id_key(&call.raw_id));
+            let reason = "its server's tools have changed since the user said yes, so nothing was run. Call it again.";
+            let error = Error::failed(call.tool(), reason);
+            self.refuse(call, &error);
         }
     }
 
