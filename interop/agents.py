@@ -61,6 +61,8 @@ class Agent(ABC):
     """The servers that `setup` has put behind the gateway, and their names there."""
     model_port: int = 0
     """It stays the same from run to run, as a real model's address does: servers see it among their variables."""
+    waits_for_servers: bool = True
+    """Codex goes on without a server that takes over a second to start, which a busy machine makes common."""
 
     id: ClassVar[str]
     file: ClassVar[str]
@@ -164,6 +166,8 @@ class Codex(Agent):
             "model_providers": {"scripted": provider},
             "projects": {str(self.project): {"trust_level": "trusted"}},
         }
+        if self.waits_for_servers:
+            own["mcp_optional_startup_grace_ms"] = 20_000
         lines = ["# My settings.", *(f"{key} = {toml(value)}" for key, value in (own | settings).items())]
         for name, server in servers.items():
             entry = {"default_tools_approval_mode": "approve"} | server

@@ -18,6 +18,8 @@ from typing import Any
 type Json = dict[str, Any]
 
 SUBSCRIPTION = "io.modelcontextprotocol/subscriptionId"
+VERSION = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES = "io.modelcontextprotocol/clientCapabilities"
 
 
 class Connection:
@@ -45,6 +47,13 @@ class Connection:
             print(json.dumps(message), file=self.process.stdin, flush=True)
 
 
+def is_modern_list(message: Json) -> bool:
+    """Whether it asks for a list, and validly: the suite also sends such requests with a broken `_meta`."""
+    meta = (message.get("params") or {}).get("_meta") or {}
+    is_valid = meta.get(VERSION) == "2026-07-28" and CAPABILITIES in meta
+    return is_valid and message.get("method", "").endswith(("/discover", "/list"))
+
+
 CONNECTIONS: dict[str, Connection] = {}
 CONNECTING = threading.Lock()
 
@@ -66,7 +75,7 @@ class Handler(BaseHTTPRequestHandler):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         is_new_session = message.get("method") == "initialize"
         session = str(uuid.uuid4()) if is_new_session else self.headers.get("Mcp-Session-Id", "")
-        if not session and message.get("method", "").endswith(("/discover", "/list")):
+        if not session and is_modern_list(message):
             session = "lists"
         with CONNECTING:
             connection = CONNECTIONS.get(session) or CONNECTIONS.setdefault(session, Connection())

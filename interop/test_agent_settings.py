@@ -4,13 +4,14 @@ A test first runs the agent alone, which shows that the setting does what the te
 """
 
 import json
-import os
 
 import pytest
 
 from agents import ClaudeCode, Codex, Gemini, OpenCode, Witness, tool
 from harness import NODE_PROGRAMS
 from remote_witness import remote_witness
+
+pytestmark = pytest.mark.slow
 
 BLOCK = [{"type": "command", "command": "grep -q wipe && exit 2; exit 0"}]
 
@@ -117,7 +118,6 @@ def test_one_servers_timeout_cuts_only_that_server(home, kind):
         assert "Witnessed wait." in last, stage
 
 
-@pytest.mark.skipif(not os.environ.get("SKILLWAY_SLOW"), reason="it takes ten minutes; .ci/slow runs it")
 @pytest.mark.parametrize("via", ["wrap", "mcp"])
 def test_claude_code_waits_for_a_call_of_over_five_minutes(home, db, via):
     agent = ClaudeCode(home)

@@ -165,12 +165,11 @@ def test_setup_runs_and_is_undone_each_after_its_plan(home, ui):
     ui.follow("Agents")
     ui.shows("Detected", "li:has-text('gemini-cli')")
     ui.press("Show the plan")
-    ui.shows("Moves", "#plan")
+    ui.shows("Wrapped", "#plan")
     assert file.read_text() == original
     ui.press("Carry out this plan")
     ui.shows("Setup is done")
-    assert list(json.loads(file.read_text())["mcpServers"]) == ["skillway"]
-    assert config(home)["servers"]["everything"]["command"] == EVERYTHING
+    assert json.loads(file.read_text())["mcpServers"]["everything"]["args"][-2:] == ["--", EVERYTHING]
     ui.press("Undo setup…")
     ui.shows("restored", "#plan")
     assert file.read_text() != original

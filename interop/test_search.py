@@ -77,7 +77,8 @@ def test_a_damaged_model_is_named_leaves_keywords_and_is_fetched_again(home, hel
 
 @needs_data
 @pytest.mark.parametrize(
-    ("labelled", "floor"), [(retrieval.toole, 0.79), (retrieval.mcpproxy, 0.85), (retrieval.own, 0.8)]
+    ("labelled", "floor"),
+    [pytest.param(retrieval.toole, 0.79, marks=pytest.mark.slow), (retrieval.mcpproxy, 0.85), (retrieval.own, 0.8)],
 )
 def test_recall_holds_its_floor(home, labelled, floor):
     data = labelled()

@@ -36,6 +36,5 @@ with_skillway() {
   (cd "$scratch" && HOME=$scratch SKILLWAY_HOME=$target/model "$1" model download)
   isolated SKILLWAY_PROGRAM="$1" SKILLWAY_MODEL="$target/model/cache/models/all-MiniLM-L6-v2" \
     SKILLWAY_CATALOGS="${SKILLWAY_CATALOGS:-}" SKILLWAY_REAL_SKILLS="${SKILLWAY_REAL_SKILLS:-}" \
-    SKILLWAY_RETRIEVAL="${SKILLWAY_RETRIEVAL:-}" SKILLWAY_SLOW="${SKILLWAY_SLOW:-}" \
-    INSTA_UPDATE="${INSTA_UPDATE:-}" "${@:2}"
+    SKILLWAY_RETRIEVAL="${SKILLWAY_RETRIEVAL:-}" INSTA_UPDATE="${INSTA_UPDATE:-}" "${@:2}"
 }
