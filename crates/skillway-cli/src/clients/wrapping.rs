@@ -2,6 +2,8 @@
 //!
 //! Nothing else in the entry changes, so every rule, variable and timeout of the client's holds as before.
 
+use std::sync::LazyLock;
+
 use serde_json::Value;
 
 use crate::document::{members, scalar};
@@ -59,10 +61,21 @@ impl Layout {
     }
 }
 
+/// The name of the running program's file. A user may have renamed it, and `setup` then writes that name.
+static OWN_FILE_NAME: LazyLock<String> = LazyLock::new(|| {
+    let name = std::env::current_exe().ok().and_then(|program| Some(program.file_name()?.to_str()?.to_owned()));
+    name.unwrap_or_else(|| "skillway".to_owned())
+});
+
 /// Whether `word` names our program: by a path, with `.exe`, or as a package such as `skillway@1`.
 pub(super) fn is_our_program(word: &str) -> bool {
-    let name = word.rsplit(['/', '\\']).next().unwrap_or_default().to_lowercase();
-    name.split(['.', '@', '=']).next() == Some("skillway")
+    let name = word.rsplit(['/', '\\']).next().unwrap_or_default();
+    name == *OWN_FILE_NAME || name.to_lowercase().split(['.', '@', '=']).next() == Some("skillway")
+}
+
+/// Whether a client's file with this text could have a wrapped entry. It is far quicker than parsing the file.
+pub fn may_have_wrapped_entries(text: &str) -> bool {
+    text.contains("wrap") && (text.contains("skillway") || text.contains(&*OWN_FILE_NAME))
 }
 
 /// The entry as it would be without us, and the name that it gives `wrap`; `None` if it is not wrapped.

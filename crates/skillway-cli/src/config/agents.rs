@@ -16,6 +16,7 @@ use super::{Config, ENDPOINT_KEYS, Server, Sources};
 use crate::clients::own_entry::variables_of;
 use crate::clients::prompt::PromptStyle;
 use crate::clients::rules::{Projects, Rules};
+use crate::clients::wrapping::may_have_wrapped_entries;
 use crate::clients::{Client, ClientFile, Found, Location, ReadOptions, Section};
 use crate::document::{Document, MAX_BYTES, Object, at, read_bounded, texts};
 use crate::import::Merger;
@@ -275,6 +276,6 @@ pub fn as_direct_server(
 fn read_if_it_wraps(location: &Location, options: ReadOptions) -> Option<ClientFile> {
     let bytes = read_bounded(&location.path, MAX_BYTES).ok()??;
     let text = skillway::format::decode(&bytes).ok()?;
-    (text.contains("wrap") && text.contains("skillway")).then_some(())?;
+    may_have_wrapped_entries(&text).then_some(())?;
     ClientFile::read(location, Document::of(&location.path, Some(bytes)).ok()?, options).ok()
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
-use skillway_testkit::{Client, Era, Guard, Home, Script, Site, program, text};
+use skillway_testkit::{Client, Era, Guard, Home, Script, Site, eventually, program, text};
 
 use crate::{each, ok, ok_in, parsed, run_in};
 
@@ -223,6 +223,33 @@ fn wrapping_changes_only_the_command_and_the_server_shows_in_our_commands_withou
         let content = std::fs::read(file).unwrap_or_default();
         assert!(!String::from_utf8_lossy(&content).contains("hunter2"), "{}", file.display());
     }
+}
+
+#[test]
+fn a_renamed_program_knows_the_entries_that_it_wrapped() {
+    let home = Home::default();
+    let renamed = home.path(format!("bridge{}", std::env::consts::EXE_SUFFIX));
+    std::fs::copy(program("skillway"), &renamed).unwrap();
+    let run = |args: &[&str]| {
+        let mut command = Command::new(&renamed);
+        command.args(args).env_clear().envs(home.variables()).current_dir(home.path(""));
+        // Another test's child may hold the copy open for a moment.
+        let mut output = None;
+        eventually("the copy starts", || {
+            output = command.output().ok();
+            output.is_some()
+        });
+        output.unwrap().stdout
+    };
+    write_servers(&home, ".claude.json", json!({"notes": entry(&home, "notes")}));
+
+    run(&["setup", "--yes"]);
+    let wrapped_once = parsed(&home, ".claude.json");
+    assert_eq!(wrapped_once["mcpServers"]["notes"]["args"][0], "wrap");
+    run(&["setup", "--yes"]);
+    assert_eq!(parsed(&home, ".claude.json"), wrapped_once);
+    let listed: Value = serde_json::from_slice(&run(&["list", "--json"])).unwrap();
+    assert_eq!(each(&listed["skills"], "name"), ["notes"]);
 }
 
 #[test]
