@@ -56,7 +56,7 @@ const HTTP_OPTIONS: [&str; 13] = [
 
 /// What the file says beyond its sources and the options of `serve`.
 #[derive(Default)]
-pub struct Manner {
+pub struct AgentskillsOptions {
     /// By id.
     pub rules: BTreeMap<String, Rules>,
     paths: BTreeMap<String, String>,
@@ -175,11 +175,11 @@ fn parse(top: &Part, here: &Path) -> Result<Config, Problem> {
     }
     serving.surface.get_or_insert(surface);
 
-    let mut manner = Manner {
+    let mut agentskills = AgentskillsOptions {
         paths: top.get("skill_paths", "an object of paths")?.unwrap_or_default(),
         listed: top.get("listed_skill_ids", "a list of ids")?,
         page_size: top.get::<std::num::NonZeroUsize>("page_size", "a whole number above 0")?.map_or(100, usize::from),
-        ..Manner::default()
+        ..AgentskillsOptions::default()
     };
     let mut config = Config::default();
     (config.has_entries, config.serving, config.problems) = (true, serving, top.unknown_keys(&KEYS));
@@ -188,7 +188,7 @@ fn parse(top: &Part, here: &Path) -> Result<Config, Problem> {
         config.problems.extend(part.unknown_keys(&["id", "provider", "options", "trust"]));
         let read = part.required("id").and_then(|id| {
             let fault = match entry["trust"].is_null() {
-                _ if manner.rules.contains_key(&id) => Some(part.fault("id", "is that of an earlier entry; remove one")),
+                _ if agentskills.rules.contains_key(&id) => Some(part.fault("id", "is that of an earlier entry; remove one")),
                 true if is_signed => Some(part.fault("trust", "is missing, and other skills have it; give it, with `require_signature: false` if the skill is unsigned")),
                 _ => None,
             };
@@ -196,15 +196,15 @@ fn parse(top: &Part, here: &Path) -> Result<Config, Problem> {
         });
         match read {
             Ok((id, (provider, skills, rules))) => {
-                manner.providers.insert(provider);
-                manner.paths.entry(id.clone()).or_insert_with(|| id.clone());
-                manner.rules.insert(id.clone(), rules);
+                agentskills.providers.insert(provider);
+                agentskills.paths.entry(id.clone()).or_insert_with(|| id.clone());
+                agentskills.rules.insert(id.clone(), rules);
                 config.folders.push((id, skills));
             }
             Err(problem) => config.problems.push(problem),
         }
     }
-    config.agentskills = Some(manner);
+    config.agentskills = Some(agentskills);
     Ok(config)
 }
 
@@ -256,7 +256,7 @@ fn site(options: &Part, id: &str, problems: &mut Vec<Problem>) -> Result<SiteSou
     Ok(site)
 }
 
-impl Manner {
+impl AgentskillsOptions {
     pub fn apply(&self, server: Server) -> Server {
         let server = self.listed.iter().fold(server.page_size(self.page_size), Server::listed_skills);
         self.paths.iter().fold(server, |server, (id, path)| server.skill_path(id, path))

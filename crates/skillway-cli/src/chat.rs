@@ -23,7 +23,7 @@ use crate::context::Context;
 use crate::terminal::{self, Terminal};
 use model::{Failure, Model};
 use screen::{Event, Screen};
-use stream::Request;
+use stream::ToolRequest;
 use transcript::Transcript;
 
 const INTRODUCTION: &str = "You are an assistant in a terminal. Answer plainly and briefly.";
@@ -143,7 +143,7 @@ impl Agent {
         )
     }
 
-    async fn answer(&mut self, request: &Request) -> Result<String> {
+    async fn answer(&mut self, request: &ToolRequest) -> Result<String> {
         let (began, name) = (Instant::now(), request.name.as_str());
         let shown = request.parsed().map_or_else(|_| json!(request.arguments), Value::Object);
         self.screen.show(Event::Call { id: &request.id, name, arguments: &shown })?;

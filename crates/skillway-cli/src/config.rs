@@ -56,7 +56,7 @@ pub struct Config {
     pub serving: Serving,
     pub http: http::Http,
     /// Present if the file is agentskills' `server.json`.
-    pub agentskills: Option<crate::agentskills::Manner>,
+    pub agentskills: Option<crate::agentskills::AgentskillsOptions>,
     pub problems: Vec<Problem>,
     /// Whether the user has put any source or server in it, even one that is broken or switched off.
     /// The servers that `setup` has moved here do not count.

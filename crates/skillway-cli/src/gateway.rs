@@ -47,7 +47,7 @@ pub struct Gateway {
 pub fn server(live: &Live, serving: Serving) -> Server {
     let config = live.loaded().config;
     let server = serving.apply(for_agent(Server::new(live.hub.clone()), &live.context, &config));
-    config.agentskills.iter().fold(server, |server, manner| manner.apply(server))
+    config.agentskills.iter().fold(server, |server, agentskills| agentskills.apply(server))
 }
 
 /// `server` as it is for the agent that `--agent` names, if it names one.

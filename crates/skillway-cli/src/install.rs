@@ -212,12 +212,12 @@ fn clash(skill: &str, owner: &str, folder: &Path) -> Refusal {
 }
 
 /// The folders that we write, and our receipts for them.
-pub struct Shelves<'a> {
+pub struct SkillFolders<'a> {
     context: &'a Context,
     receipts: PathBuf,
 }
 
-impl<'a> Shelves<'a> {
+impl<'a> SkillFolders<'a> {
     pub fn new(context: &'a Context) -> Result<Self> {
         Ok(Self { context, receipts: context.places()?.state.join("installs") })
     }

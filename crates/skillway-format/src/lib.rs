@@ -25,6 +25,7 @@
 mod digest;
 mod document;
 mod frontmatter;
+mod keys;
 pub mod limits;
 mod lint;
 mod listed;

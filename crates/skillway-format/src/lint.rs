@@ -4,8 +4,9 @@ use percent_encoding::percent_decode_str;
 use pulldown_cmark::{Event, LinkType, Parser, Tag};
 
 use crate::document::Parsed;
+use crate::keys::KNOWN_KEYS;
 use crate::limits::{ADVISED_BODY_LINES, ADVISED_BODY_TOKENS};
-use crate::rules::{KNOWN_KEYS, MAX_REPORTS};
+use crate::rules::MAX_REPORTS;
 use crate::yaml::{Kind, differs_in_yaml_1_1};
 use crate::{Manifest, Problem, estimate_tokens};
 

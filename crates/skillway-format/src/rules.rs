@@ -2,14 +2,11 @@
 
 use serde_json::{Map, Value};
 
+use crate::keys::KNOWN_KEYS;
 use crate::limits::{MAX_COMPATIBILITY_CHARS, MAX_DESCRIPTION_CHARS};
 use crate::name::same_name;
 use crate::yaml::{Kind, Node};
 use crate::{Problem, is_valid_name, slug};
-
-/// The fields that the format defines.
-pub(crate) const KNOWN_KEYS: [&str; 6] =
-    ["name", "description", "license", "compatibility", "metadata", "allowed-tools"];
 
 pub(crate) const NAME_RULE: &str = "use 1 to 64 lower-case letters, digits and single hyphens";
 

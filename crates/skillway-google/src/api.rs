@@ -1,21 +1,16 @@
-//! The two GET requests, with their retries and their refusals in plain words.
+//! The two GET requests, and their refusals in plain words.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Client, RequestBuilder, Response, Url, redirect};
+use reqwest::{Client, Url, redirect};
 use serde_json::Value;
-use skillway::{BuiltSkill, retry_after, shorten};
+use skillway::shorten;
 
-use crate::{Error, TokenSource, docs, link, slides, text};
+use crate::http::{safe_url, send, unreachable};
+use crate::{Error, TokenSource, link, text};
 
-const RETRIES: u32 = 4;
-/// The pause before the first retry is between this and twice this, and then doubles.
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-/// A longer `Retry-After` is not waited for.
-const MAX_PAUSE: Duration = Duration::from_secs(30);
 const TIMEOUT: Duration = Duration::from_secs(60);
-const MAX_ANSWER_BYTES: usize = 64 * 1024 * 1024;
 
 /// A way to Google's APIs, from which the two skills are made. Clones share their tokens.
 #[derive(Clone)]
@@ -43,16 +38,6 @@ impl Google {
     /// Unless it is HTTPS or on this machine, for it is sent the tokens.
     pub fn endpoint(self, url: &str) -> Result<Self, Error> {
         Ok(Self { endpoint: Some(safe_url(url)?), ..self })
-    }
-
-    /// The skill `docs`, with four tools.
-    pub fn docs(&self) -> BuiltSkill {
-        docs::skill(self).expect("its names and schemas are fixed, and valid")
-    }
-
-    /// The skill `slides`, with five tools.
-    pub fn slides(&self) -> BuiltSkill {
-        slides::skill(self).expect("its names and schemas are fixed, and valid")
     }
 
     pub(crate) async fn document(self, given: &str) -> Result<Value, Error> {
@@ -113,57 +98,4 @@ impl std::fmt::Debug for Google {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Google").field("account", &self.tokens.account()).finish_non_exhaustive()
     }
-}
-
-/// An address that may be sent a secret.
-pub(crate) fn safe_url(text: &str) -> Result<Url, Error> {
-    let is_here = |url: &Url| matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-    let url = Url::parse(text).ok().filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_here(url)));
-    url.ok_or_else(|| {
-        Error::Setup(format!("{:?} must be an https:// address, or one on this machine", shorten(text, 200)))
-    })
-}
-
-fn unreachable(error: reqwest::Error) -> Error {
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    Error::Unreachable(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
-}
-
-/// The status and the JSON of the last attempt. Every request of ours may safely be repeated.
-pub(crate) async fn send(request: impl Fn() -> RequestBuilder) -> Result<(u16, Value), Error> {
-    let mut retries = 0;
-    loop {
-        let back_off = (FIRST_PAUSE * (1 << retries)).mul_f64(1.0 + fastrand::f64());
-        let mut pause = back_off;
-        let answer = async {
-            let response = request().send().await?;
-            pause = retry_after(response.headers()).unwrap_or(back_off);
-            Ok::<_, reqwest::Error>((response.status().as_u16(), read(response).await?))
-        };
-        let answer = answer.await;
-        let may_pass = match &answer {
-            Ok((status, _)) => matches!(status, 429 | 500..),
-            Err(error) => !error.is_timeout() && !error.is_builder(),
-        };
-        if !may_pass || retries == RETRIES || pause > MAX_PAUSE {
-            let (status, body) = answer.map_err(unreachable)?;
-            let too_long =
-                || Error::Unreachable(format!("its answer is longer than the limit of {MAX_ANSWER_BYTES} bytes"));
-            return Ok((status, body.ok_or_else(too_long)?));
-        }
-        tokio::time::sleep(pause).await;
-        retries += 1;
-    }
-}
-
-/// `None` if it is too long, and null if it is not JSON.
-async fn read(mut response: Response) -> reqwest::Result<Option<Value>> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if bytes.len() + chunk.len() > MAX_ANSWER_BYTES {
-            return Ok(None);
-        }
-        bytes.extend(chunk);
-    }
-    Ok(Some(serde_json::from_slice(&bytes).unwrap_or_default()))
 }

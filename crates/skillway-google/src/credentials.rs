@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use skillway::{BoxError, async_trait, shorten};
 use tokio::sync::Mutex;
 
-use crate::api::{safe_url, send};
+use crate::http::{safe_url, send};
 use crate::{Error, text};
 
 /// What a service account's tokens are asked for. A [`TokenSource`] of your own needs no more.

@@ -30,7 +30,14 @@ struct Wanted {
     include_metadata: bool,
 }
 
-pub(crate) fn skill(google: &Google) -> Result<BuiltSkill, skillway::Error> {
+impl Google {
+    /// The skill `docs`, with four tools.
+    pub fn docs(&self) -> BuiltSkill {
+        skill(self).expect("its names and schemas are fixed, and valid")
+    }
+}
+
+fn skill(google: &Google) -> Result<BuiltSkill, skillway::Error> {
     let tool = |view: fn(&Value) -> Value| {
         let google = google.clone();
         move |which: Which| {

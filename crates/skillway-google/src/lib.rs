@@ -23,6 +23,7 @@ mod api;
 mod credentials;
 mod docs;
 mod error;
+mod http;
 mod link;
 mod slides;
 

@@ -54,7 +54,14 @@ fn tool<A: DeserializeOwned + JsonSchema + Send + 'static>(
     skill.tool(name, description, handler).read_only()
 }
 
-pub(crate) fn skill(google: &Google) -> Result<BuiltSkill, skillway::Error> {
+impl Google {
+    /// The skill `slides`, with five tools.
+    pub fn slides(&self) -> BuiltSkill {
+        skill(self).expect("its names and schemas are fixed, and valid")
+    }
+}
+
+fn skill(google: &Google) -> Result<BuiltSkill, skillway::Error> {
     let description = "Reads Google Slides: text, speaker notes and images. Use when given a docs.google.com/presentation link or asked about a slide deck.";
     let skill = SkillBuilder::new("slides", description).instructions(include_str!("slides.md"));
     let (of_deck, of_slide) = (|it: &Deck| it.presentation_id.clone(), |it: &Slide| it.presentation_id.clone());

@@ -3,18 +3,21 @@
 mod assemble;
 mod entry;
 mod narrow;
+pub(crate) mod search;
+mod slot;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use skillway_format::Problem;
 
-pub(crate) use assemble::{Shelf, assemble, describe};
+pub(crate) use assemble::{LoadedSource, assemble, describe};
 pub use entry::Entry;
 pub(crate) use entry::Member;
+pub(crate) use slot::Slot;
 
-use crate::search::Index;
-use crate::suggest::did_you_mean;
+use crate::catalog::search::Index;
+use crate::text::suggest::did_you_mean;
 use crate::{Error, nearest, shorten};
 
 /// All skills at one moment. It never changes: a reload makes another.

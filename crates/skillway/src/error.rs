@@ -5,7 +5,10 @@ use std::time::Duration;
 use rmcp::ErrorData;
 use skillway_format::{Problem, UnsafePath, VerifyError};
 
-use crate::suggest::did_you_mean;
+use crate::text::suggest::did_you_mean;
+
+/// Any error of a handler, so that `?` works on all. A tool's reaches the model as a failed result.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a verb of the [`Hub`](crate::Hub) failed.
 #[derive(Clone, Debug, thiserror::Error)]

@@ -3,11 +3,13 @@
 use rmcp::model::ClientJsonRpcMessage;
 use serde_json::{Value, json};
 
-use crate::hub::{Checker, parse_flags};
-use crate::lazy::excerpt::{self, Request};
-use crate::mirror::archive::Unpacker;
 use crate::render::description::describe;
-use crate::upstream::tolerance::{self, Decoder};
+use crate::results::excerpt;
+use crate::results::excerpt::ReadRequest;
+use crate::schema::{Checker, parse_flags};
+use crate::sources::mcp::protocol::tolerance;
+use crate::sources::mcp::protocol::tolerance::Decoder;
+use crate::sources::mirror::archive::Unpacker;
 
 /// A line that a server writes while a call waits.
 pub fn server_output(line: &[u8]) {
@@ -41,7 +43,7 @@ pub fn archive(bytes: &[u8]) {
 
 /// Each way in which a model reads a part of a text.
 pub fn excerpts(text: &str, wanted: &str) {
-    let whole = || Request::whole("skill", "SKILL.md");
-    _ = excerpt::of(text, &Request { section: Some(wanted), ..whole() });
-    _ = excerpt::of(text, &Request { find: Some(wanted), offset: Some(wanted.len()), ..whole() });
+    let whole = || ReadRequest::whole("skill", "SKILL.md");
+    _ = excerpt::of(text, &ReadRequest { section: Some(wanted), ..whole() });
+    _ = excerpt::of(text, &ReadRequest { find: Some(wanted), offset: Some(wanted.len()), ..whole() });
 }

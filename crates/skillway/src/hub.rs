@@ -1,11 +1,8 @@
 //! The handle through which everything is searched, activated, read and called.
 
-mod arguments;
 mod call;
 mod deadline;
-mod flags;
 mod indexing;
-mod metered;
 mod offer;
 mod published;
 mod registry;
@@ -20,18 +17,15 @@ use skillway_format::{Problem, SKILL_MD, SkillPath, Verified};
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::DropGuard;
 
-pub(crate) use arguments::Checker;
+pub(crate) use call::EXCERPT_CHARS;
 pub use call::{CallEvent, Outcome};
-pub(crate) use call::{EXCERPT_CHARS, json_size};
-pub(crate) use flags::parse as parse_flags;
-pub(crate) use registry::Naming;
 pub use search::SearchResults;
-pub(crate) use state::{Slot, Snapshot, init};
-use state::{State, guarded};
+pub(crate) use state::{Snapshot, init};
+use state::{State, catching_panics};
 use view::View;
 
+use crate::catalog::search::Model;
 use crate::limits::SEARCH_PATIENCE;
-use crate::search::Model;
 use crate::{Catalog, Change, Encoder, Entry, Error, Source, Workspace, nearest, render, shorten};
 
 /// Keeps a [`Catalog`] of its sources current, and acts on it. Clones are cheap and share it.
@@ -276,7 +270,7 @@ impl Hub {
                 return Err(Error::UnknownFile { skill: skill.to_owned(), path: path.to_string(), suggestion: None });
             }
             init(entry.own()).await?;
-            match guarded(skill, entry.read(path)).await {
+            match catching_panics(skill, entry.read(path)).await {
                 Err(Error::Changed { .. } | Error::Unreadable { .. }) if retries > 0 => retries -= 1,
                 read => return Ok((entry, read?)),
             }

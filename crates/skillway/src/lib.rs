@@ -118,83 +118,67 @@
 //! | See every call | [`Hub::events`] |
 //! | Hide skills and tools | [`Hub::within`]; for each caller over HTTP, a [`Grant`] |
 
-mod agentskills;
-mod atomic;
-mod blocking;
-mod builder;
-mod caller;
 mod catalog;
-mod conversation;
-mod direct;
 mod error;
-mod export;
-mod folder;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
-mod grant;
 mod hub;
-mod lazy;
 pub mod limits;
-mod mirror;
-mod offer;
 mod policy;
-mod presentation;
-mod publication;
 mod render;
-mod retry;
-mod search;
-#[doc(hidden)]
-pub mod secrets;
+mod results;
+mod schema;
 mod server;
 mod skill;
-mod source;
-mod stored;
-mod suggest;
+mod sources;
+mod surfaces;
+mod sys;
 mod text;
-mod upstream;
-mod workspace;
 
 pub use async_trait::async_trait;
-pub use builder::{BoxError, BuiltSkill, SkillBuilder};
-pub use caller::{Caller, Progress, Question};
+pub use catalog::search::{Encoder, Hit};
 pub use catalog::{Catalog, Entry};
-pub use conversation::Conversation;
-pub use error::{Error, ErrorKind};
-pub use export::{ExportOptions, Exported, ExportedFile};
-pub use folder::{CheckedSkill, FolderSource};
-pub use grant::Grant;
+pub use error::{BoxError, Error, ErrorKind};
 pub use hub::{Activation, CallEvent, Content, Hub, HubBuilder, Outcome, SearchResults};
-pub use mirror::{GitSource, MirrorSource, Mirrored, SiteSource};
-pub use offer::Offer;
 pub use policy::ToolPolicy;
-pub use publication::{Approval, Changes, Publication};
-pub use render::schema::{Parameter, parameters};
+pub use policy::approval::{Approval, Changes, Publication};
+pub use policy::grant::Grant;
+pub use policy::workspace::Workspace;
 pub use render::{signature, summary};
 pub use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 pub use rmcp::schemars;
-pub use search::{Encoder, Hit};
-pub use server::peer::{can_tell_users_apart, is_from_this_user};
+pub use schema::parameters::{Parameter, parameters};
 pub use server::wrap::{Wrap, WrapRules};
 pub use server::{Server, Surface};
+pub use skill::caller::{Caller, Progress, Question};
+pub use skill::files::ExportedFile;
+pub use skill::offer::Offer;
+pub use skill::source::{Change, Source, Supply};
 pub use skill::{Origin, Skill, ToolCall, Updates};
 pub use skillway_format as format;
-pub use source::{Change, Source, Supply};
-pub use upstream::{
-    Endpoint, Environment, Launch, Login, RawClient, Remote, Running, ServerOverview, Transport, Upstream,
-    UpstreamConfig, VariableError, migrate_logins,
+pub use sources::builder::{BuiltSkill, SkillBuilder};
+pub use sources::folder::{CheckedSkill, FolderSource};
+pub use sources::mcp::{
+    Endpoint, Launch, Login, RawClient, Remote, Running, ServerOverview, Transport, Upstream, UpstreamConfig,
+    migrate_logins,
 };
-pub use workspace::Workspace;
+pub use sources::mirror::{GitSource, MirrorSource, Mirrored, SiteSource};
+pub use surfaces::conversation::Conversation;
+pub use surfaces::export::{ExportOptions, Exported};
+pub use sys::peer::{can_tell_users_apart, is_from_this_user};
+pub use sys::variables::{Environment, VariableError};
 
 // Plumbing that the other Skillway crates share.
 #[doc(hidden)]
 pub use {
-    atomic::{write_atomically, write_if_unchanged},
-    export::INSTALL_RECORD,
-    retry::retry_after,
-    stored::refuse_if_later,
-    suggest::nearest,
+    skill::files::INSTALL_RECORD,
+    sys::atomic::{write_atomically, write_if_unchanged},
+    sys::retry::retry_after,
+    sys::secrets,
+    sys::stored::refuse_if_later,
     text::shorten,
+    text::suggest::nearest,
 };
 
 /// The protocol's types for prompts, resources and completions.

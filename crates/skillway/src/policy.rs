@@ -1,4 +1,8 @@
-//! What the user allows of a skill's tools.
+//! What the user allows: of one skill's tools here, and in the modules, of workspaces, callers and published skills.
+
+pub(crate) mod approval;
+pub(crate) mod grant;
+pub(crate) mod workspace;
 
 use std::time::Duration;
 

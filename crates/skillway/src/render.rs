@@ -4,8 +4,8 @@
 
 pub(crate) mod description;
 mod example;
+mod naming;
 mod notes;
-pub(crate) mod schema;
 pub(crate) mod standalone;
 mod tool;
 mod types;
@@ -16,15 +16,16 @@ use std::fmt::Write;
 use rmcp::model::Tool;
 use skillway_format::{Digest, SkillPath, estimate_tokens, outline};
 
+pub(crate) use naming::Naming;
 pub(crate) use notes::Shared;
 pub(crate) use tool::{Detail, entry as tool_entry};
 pub use tool::{signature, summary};
 pub(crate) use types::Types;
 
 use crate::limits::{MAX_RENDERED_TOKENS, MAX_REPLY_CHARS};
-use crate::skill::is_read_only;
+use crate::schema::marks::is_read_only;
 use crate::text::{is_longer, prefix};
-use crate::{Entry, shorten};
+use crate::{Offer, shorten};
 
 /// What is left of the limit after the lines that an activation adds, and a margin for
 /// tokens being estimated.
@@ -49,24 +50,40 @@ const TIERS: [(Detail, usize); 9] = [
     (Detail { prose: 0, optional: 0, ..Detail::BRIEF }, BUDGET),
 ];
 
-/// The rendered files of `entry`. Its `SKILL.md` begins with `head`.
-pub(crate) fn files(head: &str, entry: &Entry) -> BTreeMap<SkillPath, String> {
-    let mut files: BTreeMap<_, _> =
-        entry.tools().iter().map(|tool| (tool_path(&tool.name), tool::page(tool))).collect();
-    let mut text = introduction(head, entry, &mut files);
-    let references = references(entry, &mut files);
-    if !entry.is_indexed() {
+/// All that is rendered of one skill.
+#[derive(Clone, Copy)]
+pub(crate) struct SkillView<'a> {
+    /// The `SKILL` of `SKILL.TOOL`: for a guidance skill, its server's name.
+    pub name: &'a str,
+    pub description: &'a str,
+    pub instructions: Option<&'a str>,
+    /// Those that the model may use.
+    pub tools: &'a [Tool],
+    pub offer: &'a Offer,
+    pub is_server: bool,
+    /// False for a server that has never been asked for its tools.
+    pub is_indexed: bool,
+    /// Present if the program registered it.
+    pub naming: Option<Naming>,
+}
+
+/// The rendered files of `skill`. Its `SKILL.md` begins with `head`.
+pub(crate) fn files(head: &str, skill: &SkillView) -> BTreeMap<SkillPath, String> {
+    let mut files: BTreeMap<_, _> = skill.tools.iter().map(|tool| (tool_path(&tool.name), tool::page(tool))).collect();
+    let mut text = introduction(head, skill, &mut files);
+    let references = references(skill, &mut files);
+    if !skill.is_indexed {
         text.push_str(
             "\n## Tools\n\nThe server has not been asked for its tools yet. Activating this skill lists them.\n",
         );
-    } else if !entry.tools().is_empty() {
+    } else if !skill.tools.is_empty() {
         let tokens = BUDGET.saturating_sub(estimate_tokens(&text) + estimate_tokens(&references)).max(MIN_INDEX_TOKENS);
         let chars =
             (MAX_REPLY_CHARS - 1000).saturating_sub(text.chars().count() + references.len()).max(MIN_INDEX_TOKENS * 4);
-        let run = format!("with `call_tool` (skill `{}`), its arguments as a JSON object", entry.provider_name());
-        let run = match entry.registration() {
+        let run = format!("with `call_tool` (skill `{}`), its arguments as a JSON object", skill.name);
+        let run = match skill.naming {
             Some(naming) => {
-                format!("as the tool `{}`, where that is offered, or else {run}", naming.of(entry.name(), "TOOL"))
+                format!("as the tool `{}`, where that is offered, or else {run}", naming.of(skill.name, "TOOL"))
             }
             None => run,
         };
@@ -75,8 +92,8 @@ pub(crate) fn files(head: &str, entry: &Entry) -> BTreeMap<SkillPath, String> {
         );
         let wording = Wording { how, search: ": `search_skills` gives the signatures of those that match a task" };
         let fits = |text: &str, worth: usize| !is_longer(text, chars) && estimate_tokens(text) <= tokens.min(worth);
-        text.push_str(&index(entry.tools(), &wording, tokens, fits));
-    } else if entry.server().is_some() {
+        text.push_str(&index(skill.tools, &wording, tokens, fits));
+    } else if skill.is_server {
         text.push_str("\n## Tools\n\nThe server offers none, or the configuration hides them all.\n");
     }
     files.insert(SkillPath::skill_md(), text + &references);
@@ -84,17 +101,17 @@ pub(crate) fn files(head: &str, entry: &Entry) -> BTreeMap<SkillPath, String> {
 }
 
 /// Its `SKILL.md` without the section on tools.
-pub(crate) fn guidance(head: &str, entry: &Entry) -> String {
+pub(crate) fn guidance(head: &str, skill: &SkillView) -> String {
     let mut files = BTreeMap::new();
-    introduction(head, entry, &mut files) + &references(entry, &mut files)
+    introduction(head, skill, &mut files) + &references(skill, &mut files)
 }
 
 /// `head`, and the instructions that come with the tools. Long ones go into a file.
-fn introduction(head: &str, entry: &Entry, files: &mut BTreeMap<SkillPath, String>) -> String {
+fn introduction(head: &str, skill: &SkillView, files: &mut BTreeMap<SkillPath, String>) -> String {
     let mut text = format!("{}\n", head.trim_end());
-    if let Some(instructions) = entry.provider().skill.instructions().map(str::trim).filter(|text| !text.is_empty()) {
+    if let Some(instructions) = skill.instructions.map(str::trim).filter(|text| !text.is_empty()) {
         let shown = opening(instructions, MAX_INSTRUCTION_TOKENS, usize::MAX);
-        let heading = if entry.server().is_some() { "Instructions from the server" } else { "Instructions" };
+        let heading = if skill.is_server { "Instructions from the server" } else { "Instructions" };
         _ = write!(text, "\n## {heading}\n\n{}\n", demote(shown));
         if shown.len() < instructions.len() {
             text.push_str("\nThat is only their beginning; `instructions.md` has them whole.\n");
@@ -105,11 +122,11 @@ fn introduction(head: &str, entry: &Entry, files: &mut BTreeMap<SkillPath, Strin
 }
 
 /// The section on a server's resources and prompts. Those that do not fit go into a file.
-fn references(entry: &Entry, files: &mut BTreeMap<SkillPath, String>) -> String {
+fn references(skill: &SkillView, files: &mut BTreeMap<SkillPath, String>) -> String {
     let line = |(address, description): (String, &str)| {
         format!("- `{}` {}\n", shorten(&address, 500).replace('`', "%60"), shorten(description, 120))
     };
-    let lines: Vec<String> = entry.offer().references().map(line).collect();
+    let lines: Vec<String> = skill.offer.references().map(line).collect();
     if lines.is_empty() {
         return String::new();
     }

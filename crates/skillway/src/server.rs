@@ -6,20 +6,18 @@ mod decoding;
 mod digests;
 mod discovery;
 mod extension;
-mod flight;
-mod guard;
 mod handler;
 mod http;
 mod notices;
-mod offering;
+mod origin_check;
 mod paging;
-pub(crate) mod peer;
+mod pending_calls;
 mod prompts;
+mod served_hub;
 mod sessions;
 mod site;
 mod sse;
 mod stdio;
-pub(crate) mod uri;
 pub(crate) mod wrap;
 
 use std::io;
@@ -30,12 +28,13 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use crate::hub::Snapshot;
-use crate::lazy::{self, Lazy};
 use crate::limits::{MAX_SESSIONS, MAX_SESSIONS_PER_CALLER};
+use crate::surfaces::lazy;
+use crate::surfaces::lazy::Lazy;
 use crate::{Error, Hub, Tool};
 use extension::Layout;
 use http::Transports;
-use offering::Offering;
+use served_hub::ServedHub;
 
 /// Which tools a [`Server`] offers. The Skills extension is on in each but `Direct`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -79,7 +78,7 @@ pub struct Server {
     settings: lazy::Settings,
     replaces_servers: bool,
     layout: Layout,
-    allowed: guard::Allowed,
+    allowed: origin_check::Allowed,
     public_url: Option<String>,
     /// In all, and for one caller at one route.
     max_sessions: [usize; 2],
@@ -97,7 +96,7 @@ impl Server {
             settings: lazy::Settings::default(),
             replaces_servers: false,
             layout: Layout::default(),
-            allowed: guard::Allowed::default(),
+            allowed: origin_check::Allowed::default(),
             public_url: None,
             max_sessions: [MAX_SESSIONS, MAX_SESSIONS_PER_CALLER],
             seats: Arc::new(Semaphore::new(MAX_SESSIONS)),
@@ -130,25 +129,25 @@ impl Server {
 
     /// The size of the largest binary file that a tool's reply holds; 64 KiB by default.
     pub fn max_inline_binary_bytes(mut self, bytes: usize) -> Self {
-        self.settings.presentation.max_inline_binary_bytes = bytes;
+        self.settings.reply_options.max_inline_binary_bytes = bytes;
         self
     }
 
     /// Gives a skill's PNG, JPEG, GIF and WebP files as images, for a model that can see.
     pub fn vision(mut self, enabled: bool) -> Self {
-        self.settings.presentation.vision = enabled;
+        self.settings.reply_options.vision = enabled;
         self
     }
 
     /// The size of the largest such image; 5 MiB by default.
     pub fn max_inline_image_bytes(mut self, bytes: usize) -> Self {
-        self.settings.presentation.max_inline_image_bytes = bytes;
+        self.settings.reply_options.max_inline_image_bytes = bytes;
         self
     }
 
     /// Where there is one skill and it is short, gives the model its instructions unasked.
     pub fn fast_path(mut self, enabled: bool) -> Self {
-        self.settings.presentation.fast_path = enabled;
+        self.settings.reply_options.fast_path = enabled;
         self
     }
 
@@ -217,12 +216,12 @@ impl Server {
 
     /// What a model is given on every turn: the instructions, and the tools.
     pub async fn idle_prompt(&self) -> (String, Vec<Tool>) {
-        let offering = Offering::new(self, self.hub.clone(), self.hub.closing());
-        offering.table().await;
+        let served = ServedHub::new(self, self.hub.clone(), self.hub.closing());
+        served.table().await;
         // That is what the next start will announce.
         let current = self.hub.catalog().await;
-        let tools = offering.tools_of(&Snapshot { announced: current.clone(), current }).await;
-        (offering.instructions().unwrap_or_default(), tools)
+        let tools = served.tools_of(&Snapshot { announced: current.clone(), current }).await;
+        (served.instructions().unwrap_or_default(), tools)
     }
 
     /// What a model is given when it activates `skill`.
@@ -232,7 +231,7 @@ impl Server {
 
     /// Serves one client on standard input and output, until it closes the input.
     pub async fn stdio(self) -> io::Result<()> {
-        stdio::serve(Offering::new(&self, self.hub.clone(), self.hub.closing())).await
+        stdio::serve(ServedHub::new(&self, self.hub.clone(), self.hub.closing())).await
     }
 
     /// Serves Streamable HTTP at `/mcp`, and the other routes of [`router`](Self::router), until

@@ -1,4 +1,7 @@
-//! Cutting prose to size.
+//! Text for a reader: cutting prose to size here, and in the modules, splitting it into words and suggesting a name.
+
+pub(crate) mod suggest;
+pub(crate) mod terms;
 
 /// `text` on one line, cut between words to at most `limit` characters, with `…` if it was.
 pub fn shorten(text: &str, limit: usize) -> String {
@@ -61,6 +64,24 @@ pub(crate) fn sentences(text: &str, limit: usize) -> String {
 /// "1 tool", "2 tools".
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The bytes that `value` takes as JSON.
+pub(crate) fn json_size(value: &impl serde::Serialize) -> usize {
+    struct Counter(usize);
+    impl std::io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+            self.0 += bytes.len();
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter(0);
+    _ = serde_json::to_writer(&mut counter, value);
+    counter.0
 }
 
 #[cfg(test)]

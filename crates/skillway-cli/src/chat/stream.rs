@@ -12,7 +12,7 @@ pub struct Reply {
     pub text: String,
     /// Its `reasoning_content`, which DeepSeek wants back.
     pub reasoning: String,
-    pub calls: Vec<Request>,
+    pub calls: Vec<ToolRequest>,
     /// Of the prompt and of the answer.
     pub tokens: Option<[u64; 2]>,
     pub is_cut: bool,
@@ -20,7 +20,7 @@ pub struct Reply {
 
 /// A model's call of a tool.
 #[derive(Debug, Default, PartialEq)]
-pub struct Request {
+pub struct ToolRequest {
     pub id: String,
     pub name: String,
     pub arguments: String,
@@ -29,7 +29,7 @@ pub struct Request {
     index: Option<u64>,
 }
 
-impl Request {
+impl ToolRequest {
     pub fn parsed(&self) -> Result<JsonObject, String> {
         match serde_json::from_str(Some(self.arguments.trim()).filter(|text| !text.is_empty()).unwrap_or("{}")) {
             Ok(Value::Object(arguments)) => Ok(arguments),
@@ -148,7 +148,7 @@ impl Reader {
         };
         // A server may number every call 0, or none. A name then begins a new one, if the
         // id is new, if it cannot be the rest of the last name, or if the last call's arguments are whole.
-        let is_another = |call: &Request| {
+        let is_another = |call: &ToolRequest| {
             let has_new_id = !id.is_empty() && !call.id.is_empty() && id != call.id;
             let has_new_name = name != call.name && (index.is_none() || !call.arguments.is_empty());
             !name.is_empty()
@@ -165,7 +165,7 @@ impl Reader {
                 return Err(format!("the model makes more than the limit of {MAX_CALLS} calls at once"));
             }
             None => {
-                calls.push(Request { index, ..Request::default() });
+                calls.push(ToolRequest { index, ..ToolRequest::default() });
                 calls.len() - 1
             }
         };

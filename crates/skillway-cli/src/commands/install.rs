@@ -6,7 +6,7 @@ use serde_json::json;
 use super::export::{generate, print, show_files};
 use crate::context::Context;
 use crate::exit::{Exit, Usage};
-use crate::install::{self, Installed, Origins, Report, Shelves, State, Style};
+use crate::install::{self, Installed, Origins, Report, SkillFolders, State, Style};
 use crate::output;
 
 // Which installs are meant.
@@ -159,7 +159,7 @@ pub async fn installed(context: &Context, args: InstalledArgs) -> Result<Exit> {
 }
 
 pub fn uninstall(context: &Context, args: &UninstallArgs) -> Result<Exit> {
-    let (shelves, mut report) = (Shelves::new(context)?, Report::default());
+    let (skill_folders, mut report) = (SkillFolders::new(context)?, Report::default());
     let is_here = |installed: &Installed| installed.project.as_ref().is_none_or(|project| *project == context.here);
     for installed in select(context, &args.skills, &args.scope)? {
         if is_here(&installed) {
@@ -167,7 +167,7 @@ pub fn uninstall(context: &Context, args: &UninstallArgs) -> Result<Exit> {
                 &installed.name,
                 &installed.folder,
                 &[],
-                shelves.remove(&installed.folder, args.dry_run).map(|()| "removed"),
+                skill_folders.remove(&installed.folder, args.dry_run).map(|()| "removed"),
             );
         } else {
             output::note(format_args!(

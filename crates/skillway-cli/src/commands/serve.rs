@@ -13,7 +13,7 @@ use skillway::{Catalog, Hub};
 use tokio_util::sync::CancellationToken;
 
 use super::list::no_skills;
-use crate::agentskills::{self, Manner};
+use crate::agentskills::{self, AgentskillsOptions};
 use crate::config::agents::Wrapped;
 use crate::config::{Serving, Surface};
 use crate::context::Context;
@@ -241,11 +241,16 @@ async fn report(hub: &Hub, if_empty: &str, is_gateway: bool) {
     }
 }
 
-fn check(catalog: &Catalog, as_json: bool, manner: Option<&Manner>, surface: Option<Surface>) -> Result<Exit> {
+fn check(
+    catalog: &Catalog,
+    as_json: bool,
+    agentskills: Option<&AgentskillsOptions>,
+    surface: Option<Surface>,
+) -> Result<Exit> {
     let is_ready = catalog.problems().iter().all(|problem| problem.severity != Severity::Error);
-    if let Some(manner) = manner {
+    if let Some(agentskills) = agentskills {
         output::problems(catalog.problems());
-        output::json(&manner.report(catalog, surface, is_ready))?;
+        output::json(&agentskills.report(catalog, surface, is_ready))?;
     } else if as_json {
         output::json(&json!({"skills": catalog.entries().len(), "problems": catalog.problems()}))?;
     } else {

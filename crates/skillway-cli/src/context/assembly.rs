@@ -100,7 +100,7 @@ impl Context {
             hub = hub.keyed_source(format!("usual {folder:?}"), follow(FolderSource::if_present(name, folder)));
         }
         for (name, skills) in &config.folders {
-            let rules = config.agentskills.as_ref().and_then(|manner| manner.rules.get(name));
+            let rules = config.agentskills.as_ref().and_then(|agentskills| agentskills.rules.get(name));
             let key = format!("skills {name:?} {}", skills.key());
             hub = match skills {
                 Skills::Folder(folder) => with_source(hub, key, follow(FolderSource::new(name, folder)), rules),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use skillway::Hub;
 
-use super::{Change, Generated, Installed, Origins, Shelves, State, Style, generate_all, places_for};
+use super::{Change, Generated, Installed, Origins, SkillFolders, State, Style, generate_all, places_for};
 use crate::agents::Agent;
 use crate::context::Context;
 use crate::output;
@@ -71,7 +71,8 @@ impl Batch {
 
     /// Writes each as a folder in `to`.
     pub fn export(self, context: &Context, to: &Path) -> Result<Report> {
-        let (shelves, mut report) = (Shelves::new(context)?, Report { errors: self.errors, ..Report::default() });
+        let (skill_folders, mut report) =
+            (SkillFolders::new(context)?, Report { errors: self.errors, ..Report::default() });
         if runs_locally(&self.skills) {
             output::progress(
                 "The scripts use this machine's servers. For another machine, export with --endpoint URL.",
@@ -83,7 +84,7 @@ impl Batch {
                 &skill.exported.name,
                 &folder,
                 &[],
-                shelves.put(skill, &context.here.join(&folder), true).map(Change::word),
+                skill_folders.put(skill, &context.here.join(&folder), true).map(Change::word),
             );
         }
         Ok(report)
@@ -93,10 +94,14 @@ impl Batch {
     pub fn install(self, context: &Context, chosen: &[&Agent], in_project: bool, dry_run: bool) -> Result<Report> {
         let (config, skills) = (context.config()?, &self.skills);
         let (agents, mut report) = (context.agents(&config)?, Report { errors: self.errors, ..Report::default() });
-        let (shelves, project) = (Shelves::new(context)?, in_project.then_some(&*context.here));
+        let (skill_folders, project) = (SkillFolders::new(context)?, in_project.then_some(&*context.here));
         for skill in skills {
             for (folder, served) in places_for(skill, chosen, &agents, project)? {
-                let outcome = if dry_run { shelves.check(skill, &folder) } else { shelves.put(skill, &folder, false) };
+                let outcome = if dry_run {
+                    skill_folders.check(skill, &folder)
+                } else {
+                    skill_folders.put(skill, &folder, false)
+                };
                 report.add(&skill.exported.name, &folder, &served, outcome.map(Change::word));
             }
             if project.is_none()
@@ -143,6 +148,7 @@ pub async fn update(origins: &mut Origins, installed: &Installed, dry_run: bool)
     let (None, Some(skill)) = (errors.pop().map(Err::<(), _>).transpose()?, skills.pop()) else {
         return Ok("unchanged");
     };
-    let shelves = Shelves::new(origin)?;
-    if dry_run { shelves.check(&skill, folder) } else { shelves.put(&skill, folder, false) }.map(Change::word)
+    let skill_folders = SkillFolders::new(origin)?;
+    if dry_run { skill_folders.check(&skill, folder) } else { skill_folders.put(&skill, folder, false) }
+        .map(Change::word)
 }

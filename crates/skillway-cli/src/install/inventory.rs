@@ -7,7 +7,7 @@ use anyhow::Result;
 use skillway::format::{SKILL_MD, SkillPath};
 use skillway::{Error, ErrorKind, Hub, INSTALL_RECORD};
 
-use super::{Receipt, Record, Shelves, folder, generate};
+use super::{Receipt, Record, SkillFolders, folder, generate};
 use crate::config::Config;
 use crate::context::Context;
 use crate::places::real;
@@ -82,7 +82,7 @@ fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// All that we have receipts for, and any other in the user's and this project's folders.
 pub fn inventory(context: &Context) -> Result<Vec<Installed>> {
-    let (shelves, agents) = (Shelves::new(context)?, context.agents(&context.config()?)?);
+    let (shelves, agents) = (SkillFolders::new(context)?, context.agents(&context.config()?)?);
     let warn = |error: anyhow::Error| output::note(format_args!("warning: {error:#}"));
     let scopes = |here: &Path| [None, Some(here.to_owned())];
     let shelved = scopes(&context.here).into_iter().flat_map(|project| {

@@ -16,7 +16,7 @@ use crate::config::{PROJECT_FILE, trust};
 use crate::context::Context;
 use crate::document::{Document, MAX_BYTES, read_bounded};
 use crate::exit::Refusal;
-use crate::install::{Change, Shelves};
+use crate::install::{Change, SkillFolders};
 use crate::places::real;
 use crate::stored;
 
@@ -42,7 +42,7 @@ fn runs(state: &Path) -> PathBuf {
 
 /// Returns the folder of the backups.
 pub fn apply(plan: &Plan, context: &Context) -> Result<PathBuf> {
-    let (state, shelves) = (context.places()?.state, Shelves::new(context)?);
+    let (state, skill_folders) = (context.places()?.state, SkillFolders::new(context)?);
     let _alone = edit::lock(&state)?;
     // An agent may have written to its file while the servers were tried.
     let ours = plan.editors.iter().map(|editor| Ok((Some(editor), editor.edited()?)));
@@ -52,14 +52,15 @@ pub fn apply(plan: &Plan, context: &Context) -> Result<PathBuf> {
 
     remove_unfinished_runs(&state);
     let unfinished = next_folder(&state).with_extension(UNFINISHED);
-    let recorded = back_up(&unfinished, &mut documents).and_then(|files| record(&unfinished, files, plan, &shelves));
+    let recorded =
+        back_up(&unfinished, &mut documents).and_then(|files| record(&unfinished, files, plan, &skill_folders));
     let folder = recorded.inspect_err(|_| remove_unfinished_runs(&state))?;
 
     let write = || {
         documents.iter().try_for_each(|(editor, document)| editor.map_or(Ok(()), |editor| editor.write(document)))?;
-        plan.installs.iter().try_for_each(|(skill, place)| shelves.put(skill, place, false).map(drop))?;
+        plan.installs.iter().try_for_each(|(skill, place)| skill_folders.put(skill, place, false).map(drop))?;
         documents.iter().filter(|(editor, _)| editor.is_none()).try_for_each(|(_, document)| document.save())?;
-        plan.uninstalls.iter().try_for_each(|place| shelves.remove(place, false))
+        plan.uninstalls.iter().try_for_each(|place| skill_folders.remove(place, false))
     };
     write().map_err(|error: anyhow::Error| {
         anyhow::anyhow!("{error:#}. Setup stopped there; `skillway setup --undo` takes back the rest")
@@ -91,10 +92,10 @@ fn back_up(folder: &Path, documents: &mut [(Option<&Editor>, Document)]) -> Resu
 }
 
 /// Writes the journal, and gives the run's folder its lasting name.
-fn record(unfinished: &Path, files: Vec<Written>, plan: &Plan, shelves: &Shelves) -> Result<PathBuf> {
+fn record(unfinished: &Path, files: Vec<Written>, plan: &Plan, skill_folders: &SkillFolders) -> Result<PathBuf> {
     let mut journal = Journal { files, installs: Vec::new(), folders: Vec::new() };
     for (skill, place) in &plan.installs {
-        journal.installs.extend((shelves.check(skill, place)? == Change::Added).then(|| place.clone()));
+        journal.installs.extend((skill_folders.check(skill, place)? == Change::Added).then(|| place.clone()));
     }
     let above =
         journal.files.iter().map(|file| &file.path).chain(&journal.installs).flat_map(|path| path.ancestors().skip(1));
@@ -181,7 +182,7 @@ pub fn undo(context: &Context, dry_run: bool, report: &mut Vec<Undone>) -> Resul
 }
 
 fn take_back(context: &Context, dry_run: bool, report: &mut Vec<Undone>) -> Result<()> {
-    let (state, shelves) = (context.places()?.state, Shelves::new(context)?);
+    let (state, skill_folders) = (context.places()?.state, SkillFolders::new(context)?);
     // What a dry run would have written.
     let mut pretended = std::collections::HashMap::new();
     for (folder, journal) in journals(context)? {
@@ -197,7 +198,7 @@ fn take_back(context: &Context, dry_run: bool, report: &mut Vec<Undone>) -> Resu
             report.push(undone);
         }
         for place in &journal.installs {
-            report.push(match shelves.remove(place, dry_run).map_err(|error| error.downcast::<Refusal>()) {
+            report.push(match skill_folders.remove(place, dry_run).map_err(|error| error.downcast::<Refusal>()) {
                 Ok(()) => Undone::new(place, "removed", None),
                 Err(refusal) => Undone::new(place, "kept", Some(refusal?.0)),
             });

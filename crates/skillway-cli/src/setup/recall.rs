@@ -22,7 +22,7 @@ use crate::config::edit::Editor;
 use crate::context::Context;
 use crate::document::{Document, at, members, object_at, spelling, texts};
 use crate::import::is_same_server;
-use crate::install::Shelves;
+use crate::install::SkillFolders;
 
 /// A server that an agent gets from our config because `setup` moved it there.
 pub(super) struct Moved {
@@ -201,11 +201,11 @@ fn installed_skill(section: &Section, key: &str, context: &Context) -> Result<Op
     let Some(agent) = agents.get(section.client.id()) else { return Ok(None) };
     let name = skillway::format::slug(key).unwrap_or_default();
     let installed = journal::installed_skills(context)?;
-    let shelves = Shelves::new(context)?;
+    let skill_folders = SkillFolders::new(context)?;
     let folders =
         agents.folders(agent, section.location.project.as_deref()).into_iter().map(|folder| folder.join(&name));
     let is_setups =
-        |folder: &PathBuf| installed.contains(folder) && folder.exists() && shelves.remove(folder, true).is_ok();
+        |folder: &PathBuf| installed.contains(folder) && folder.exists() && skill_folders.remove(folder, true).is_ok();
     Ok(folders.into_iter().find(is_setups))
 }
 

@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::config::agents::Wrapped;
 use crate::config::edit::Editor;
 use crate::context::Context;
-use crate::install::{self, Change, Generated, Shelves, Style};
+use crate::install::{self, Change, Generated, SkillFolders, Style};
 
 /// The skills to write, each with its folder. `None` if a server had to stay, so that `editors` are out of date.
 pub(super) async fn generate(
@@ -83,10 +83,10 @@ async fn place(
     let agents = context.agents(&Config::default())?;
     let chosen: Vec<_> = owners.iter().filter_map(|(part, _)| agents.get(part.section.client.id())).collect();
     let skill = install::generate(context, hub, entry.name(), &Style::default()).await?;
-    let shelves = Shelves::new(context)?;
+    let skill_folders = SkillFolders::new(context)?;
     let mut installs = Vec::new();
     for (folder, _) in install::places_for(&skill, &chosen, &agents, in_project.then_some(&*context.here))? {
-        if shelves.check(&skill, &folder)? != Change::Unchanged {
+        if skill_folders.check(&skill, &folder)? != Change::Unchanged {
             installs.push((skill.clone(), folder));
         }
     }

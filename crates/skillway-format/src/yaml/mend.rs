@@ -10,7 +10,7 @@ use regex_lite::Regex;
 
 use super::write::escape;
 use super::{Kind, parse, pattern};
-use crate::rules::KNOWN_KEYS;
+use crate::keys::KNOWN_KEYS;
 
 static KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^( *)([A-Za-z0-9_][\w./-]*) *:(?:[ \t]+|\r?\n|$)"));
 

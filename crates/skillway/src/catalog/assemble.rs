@@ -11,7 +11,7 @@ use crate::{Origin, shorten};
 
 /// What one source supplied.
 #[derive(Clone, Default)]
-pub(crate) struct Shelf {
+pub(crate) struct LoadedSource {
     pub name: String,
     pub trusted: bool,
     pub members: Vec<Arc<Member>>,
@@ -25,9 +25,9 @@ struct Named<'a> {
 }
 
 /// Builds a catalog, taking unchanged entries over from `previous`. It blocks.
-pub(crate) fn assemble(shelves: &[Shelf], mut problems: Vec<Problem>, previous: Option<&Catalog>) -> Catalog {
-    problems.extend(shelves.iter().flat_map(|shelf| shelf.problems.iter().cloned()));
-    let named = assign_names(shelves, &mut problems);
+pub(crate) fn assemble(sources: &[LoadedSource], mut problems: Vec<Problem>, previous: Option<&Catalog>) -> Catalog {
+    problems.extend(sources.iter().flat_map(|loaded_source| loaded_source.problems.iter().cloned()));
+    let named = assign_names(sources, &mut problems);
     let guided = pair_guides(&named, &mut problems);
     let stood_in_for: HashSet<usize> = guided.values().copied().collect();
 
@@ -77,15 +77,15 @@ pub(crate) fn describe(member: &Member) -> String {
 
 /// The first skill of a name keeps it. A later one is dropped if it is an exact copy, as
 /// installers leave them in each agent's folder, and is `SOURCE:NAME` otherwise.
-fn assign_names<'a>(shelves: &'a [Shelf], problems: &mut Vec<Problem>) -> Vec<Named<'a>> {
+fn assign_names<'a>(sources: &'a [LoadedSource], problems: &mut Vec<Problem>) -> Vec<Named<'a>> {
     let revision =
         |member: &Member| member.skill.manifest().filter(|_| member.skill.tools().is_empty()).map(Manifest::revision);
     let mut named = Vec::new();
     let mut owners: HashMap<&str, &Member> = HashMap::new();
     let mut revisions: HashSet<Digest> = HashSet::new();
     let mut qualified: HashMap<(String, &str), usize> = HashMap::new();
-    for shelf in shelves {
-        for member in shelf.members.iter().filter(|member| member.skill.publication().is_none()) {
+    for loaded_source in sources {
+        for member in loaded_source.members.iter().filter(|member| member.skill.publication().is_none()) {
             let bare = member.skill.name();
             let mut name = bare.to_owned();
             if let Some(owner) = owners.get(bare) {
@@ -93,7 +93,7 @@ fn assign_names<'a>(shelves: &'a [Shelf], problems: &mut Vec<Problem>) -> Vec<Na
                 if revision(member).is_some_and(|revision| !revisions.insert(revision)) {
                     continue;
                 }
-                let source = slug(&shelf.name).unwrap_or_else(|| "other".to_owned());
+                let source = slug(&loaded_source.name).unwrap_or_else(|| "other".to_owned());
                 // A slug holds no dot, so a numbered prefix is never another source's.
                 name = match *qualified.entry((source.clone(), bare)).and_modify(|count| *count += 1).or_insert(1) {
                     1 => format!("{source}:{bare}"),
@@ -108,12 +108,12 @@ fn assign_names<'a>(shelves: &'a [Shelf], problems: &mut Vec<Problem>) -> Vec<Na
             } else {
                 owners.insert(bare, member);
             }
-            named.push(Named { name, member, trusted: shelf.trusted });
+            named.push(Named { name, member, trusted: loaded_source.trusted });
         }
     }
     let mut taken = named.iter().map(|item| item.name.clone()).collect();
-    for shelf in shelves {
-        name_published(shelf, &mut named, &mut taken, problems);
+    for loaded_source in sources {
+        name_published(loaded_source, &mut named, &mut taken, problems);
     }
     named
 }
@@ -121,12 +121,12 @@ fn assign_names<'a>(shelves: &'a [Shelf], problems: &mut Vec<Problem>) -> Vec<Na
 /// A published skill is `SERVER:NAME`, and is named after all others, so that it displaces none.
 /// Where that is not enough, its URI tells it apart (the Skills extension, "Names").
 fn name_published<'a>(
-    shelf: &'a Shelf,
+    loaded_source: &'a LoadedSource,
     named: &mut Vec<Named<'a>>,
     taken: &mut HashSet<String>,
     problems: &mut Vec<Problem>,
 ) {
-    let published = || shelf.members.iter().filter_map(|member| Some((member, member.skill.publication()?)));
+    let published = || loaded_source.members.iter().filter_map(|member| Some((member, member.skill.publication()?)));
     let Some((_, first)) = published().next() else { return };
     let own = named.iter().find(|item| item.member.skill.origin() == Origin::Server(first.server()));
     let server = own.map_or_else(|| slug(first.server()).unwrap_or_default(), |item| item.name.replace(':', "."));

@@ -8,11 +8,14 @@ use skillway_format::{FileEntry, Frontmatter, Manifest, Problem, SkillPath, Veri
 use tokio::runtime::Handle;
 use tokio::sync::OnceCell;
 
-use crate::hub::{Checker, Naming, Slot};
+use super::Slot;
 use crate::policy::any_matches;
-use crate::skill::{aliases, is_for_apps_only};
-use crate::suggest::did_you_mean;
-use crate::workspace::Choice;
+use crate::policy::workspace::Choice;
+use crate::render::Naming;
+use crate::schema::Checker;
+use crate::schema::marks::is_for_apps_only;
+use crate::skill::aliases;
+use crate::text::suggest::did_you_mean;
 use crate::{Error, Offer, Origin, Publication, Skill, ToolCall, nearest, render, shorten};
 
 /// A skill that a source supplied. It outlives catalogs, and so remembers that `init` ran.
@@ -106,7 +109,7 @@ impl Entry {
             }
         };
         let own_files = skill.manifest().map_or(&[][..], Manifest::files);
-        let mut files = render::files(&head, self);
+        let mut files = render::files(&head, &self.view());
         // The author's file wins over a rendered one of the same name.
         files.retain(|path, _| *path == SkillPath::skill_md() || own_files.iter().all(|file| file.path != *path));
         let listed = own_files
@@ -116,6 +119,19 @@ impl Entry {
         let manifest =
             Manifest::new(frontmatter, listed).with_partial(skill.manifest().is_some_and(Manifest::is_partial));
         Ok(Rendered { manifest, files })
+    }
+
+    pub(crate) fn view(&self) -> render::SkillView<'_> {
+        render::SkillView {
+            name: self.provider_name(),
+            description: self.description(),
+            instructions: self.provider().skill.instructions(),
+            tools: self.tools(),
+            offer: self.offer(),
+            is_server: self.server().is_some(),
+            is_indexed: self.is_indexed(),
+            naming: self.registration(),
+        }
     }
 
     pub(super) fn is_made_of(&self, own: &Arc<Member>, guided: Option<(&str, &Arc<Member>)>) -> bool {
@@ -375,7 +391,7 @@ impl Entry {
             }
             None => String::new(),
         };
-        Ok(Some(render::guidance(&head, self)))
+        Ok(Some(render::guidance(&head, &self.view())))
     }
 
     /// A file of the manifest, checked against it.

@@ -6,8 +6,8 @@ use skillway_format::Problem;
 
 use super::{Catalog, Entry};
 use crate::policy::any_matches;
-use crate::suggest::did_you_mean;
-use crate::workspace::{Choice, tool_parts};
+use crate::policy::workspace::{Choice, tool_parts};
+use crate::text::suggest::did_you_mean;
 use crate::{Workspace, nearest};
 
 impl Catalog {

@@ -10,10 +10,11 @@ use serde_json::json;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::deadline::within_deadline;
-use super::flags;
-use super::state::{guarded, init};
+use super::state::{catching_panics, init};
 use crate::policy::{check_confirmation, confirmation_form};
-use crate::skill::{is_read_only, needs_the_user};
+use crate::schema::marks::{is_read_only, needs_the_user};
+use crate::schema::parse_flags;
+use crate::text::json_size;
 use crate::{Change, Entry, Error, ErrorKind, Hub, Question, ToolCall, render, shorten};
 
 /// Characters of the arguments and of the result in an event.
@@ -98,7 +99,7 @@ impl Hub {
         let event = CallEvent::begun(skill, &call.tool, call.caller.as_ref().map(|caller| caller.name().to_owned()));
         let mut report = Report { hub: self, began: Instant::now(), event };
         // Boxed, since each wrapper around a future would hold and move another copy of it.
-        let result = guarded(skill, Box::pin(self.run(skill, call, &mut report.event))).await;
+        let result = catching_panics(skill, Box::pin(self.run(skill, call, &mut report.event))).await;
         report.event.outcome = match &result {
             Ok(result) if result.is_error == Some(true) => Outcome::ToolError,
             Ok(_) => Outcome::Done,
@@ -205,23 +206,6 @@ impl Hub {
     }
 }
 
-pub(crate) fn json_size(value: &impl serde::Serialize) -> usize {
-    struct Counter(usize);
-    impl std::io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.0 += bytes.len();
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> std::io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut counter = Counter(0);
-    _ = serde_json::to_writer(&mut counter, value);
-    counter.0
-}
-
 fn full_name(entry: &Entry, call: &ToolCall) -> String {
     format!("{}.{}", entry.provider_name(), call.tool)
 }
@@ -239,7 +223,7 @@ fn admit(entry: &Entry, mut call: ToolCall) -> Result<ToolCall, Error> {
         signature: render::signature(tool),
     };
     if let Some(words) = call.flags.take() {
-        call.arguments = flags::parse(tool, &words).map_err(|faults| wrong(&call, faults))?;
+        call.arguments = parse_flags(tool, &words).map_err(|faults| wrong(&call, faults))?;
     }
     let faults = checker.faults(&mut call.arguments);
     if faults.is_empty() { Ok(call) } else { Err(wrong(&call, faults)) }

@@ -9,8 +9,8 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout_at};
 
-use super::state::{guarded, init};
-use crate::blocking::lock;
+use super::state::{catching_panics, init};
+use crate::sys::blocking::lock;
 use crate::{Change, Entry, Error, Hub, ToolCall};
 
 /// Servers that a search starts at once. Each can take 200 MB and seconds of CPU.
@@ -45,7 +45,7 @@ impl Hub {
         let provider = entry.provider();
         if entry.publication().is_none() {
             init(provider).await?;
-            guarded(skill, provider.skill.start(&ToolCall::default())).await?;
+            catching_panics(skill, provider.skill.start(&ToolCall::default())).await?;
         }
         if !entry.is_current() {
             self.state.reload(&provider.source, Change::Learned).await;
@@ -55,7 +55,7 @@ impl Hub {
 
     pub(crate) async fn index(&self, entry: &Entry, change: Change) -> Result<(), Error> {
         let provider = entry.provider();
-        guarded(entry.provider_name(), provider.skill.index()).await?;
+        catching_panics(entry.provider_name(), provider.skill.index()).await?;
         self.state.reload(&provider.source, change).await;
         Ok(())
     }

@@ -6,8 +6,8 @@ use percent_encoding::percent_decode_str;
 use rmcp::model::{CompleteRequestParams, CompletionInfo, ContentBlock, GetPromptResult, JsonObject, ResourceContents};
 
 use super::deadline::within_deadline;
-use super::state::{guarded, init};
-use crate::offer::PROMPT_SCHEME;
+use super::state::{catching_panics, init};
+use crate::skill::offer::PROMPT_SCHEME;
 use crate::{Error, Hub, Skill, ToolCall, Updates, shorten};
 
 impl Hub {
@@ -57,7 +57,7 @@ impl Hub {
         work: impl FnOnce(Arc<dyn Skill>, ToolCall) -> F,
     ) -> Result<T, Error> {
         let (entry, _held) = self.hold(skill).await?;
-        guarded(skill, async {
+        catching_panics(skill, async {
             let provider = entry.provider();
             init(provider).await?;
             provider.skill.start(&request).await?;

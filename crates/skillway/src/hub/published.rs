@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use skillway_format::{SkillPath, Verified, is_valid_name};
 
-use super::state::guarded;
-use crate::blocking::blocking;
+use super::state::catching_panics;
+use crate::sys::blocking::blocking;
 use crate::{Approval, Catalog, Change, Entry, Error, Hub};
 
 /// How long a load waits to hear whether the skill has changed, before it goes by the cached entry.
@@ -48,7 +48,7 @@ impl Hub {
         let whole = self.state.whole.snapshot().await.current;
         if let (Err(Error::UnknownSkill { .. }), Some(server)) = (look(&whole), whole.get(server.name())) {
             let provider = server.provider();
-            match guarded(name, provider.skill.discover(&uri)).await {
+            match catching_panics(name, provider.skill.discover(&uri)).await {
                 Ok(()) => self.state.reload(&provider.source, Change::Learned).await,
                 // That is how a server says that it has no such skill.
                 Err(error) if error.kind() == crate::ErrorKind::Failed => {}

@@ -5,32 +5,12 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use skillway_format::{Frontmatter, is_valid_name};
 
-use crate::blocking::lock;
 use crate::catalog::describe;
-use crate::limits::MAX_TOOL_NAME;
-use crate::render::safe_name;
+use crate::render::Naming;
 use crate::skill::aliases;
-use crate::{Change, Error, Hub, Skill, Source, Supply, lazy};
-
-/// What a registered skill's tools and prompts are called over MCP.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Naming {
-    Own,
-    /// `SKILL_TOOL`
-    Prefixed,
-    /// `SKILL__TOOL`, as the agents that call tools from code join the two.
-    LikeAgents,
-}
-
-impl Naming {
-    pub fn of(self, skill: &str, item: &str) -> String {
-        match self {
-            Self::Own => item.to_owned(),
-            Self::Prefixed => safe_name(&format!("{}_{item}", skill.replace(':', "_")), MAX_TOOL_NAME),
-            Self::LikeAgents => safe_name(&format!("{skill}__{item}"), MAX_TOOL_NAME),
-        }
-    }
-}
+use crate::skill::fixed_tools;
+use crate::sys::blocking::lock;
+use crate::{Change, Error, Hub, Skill, Source, Supply};
 
 #[derive(Default)]
 pub(super) struct Registry(Mutex<Vec<(Arc<dyn Skill>, Naming)>>);
@@ -68,7 +48,9 @@ impl Registry {
         for (kind, claimed) in claims(&*skill, naming) {
             let holder = match holders.insert((kind, claimed.clone()), name) {
                 Some(holder) => of(kind, holder),
-                None if kind == "tool" && lazy::is_fixed(&claimed) => "one of Skillway's own tools".to_owned(),
+                None if kind == "tool" && fixed_tools::NAMES.contains(&claimed.as_str()) => {
+                    "one of Skillway's own tools".to_owned()
+                }
                 None => continue,
             };
             let advice = "Rename one; `register_prefixed` does that for tools and prompts.";

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::blocking::blocking;
+use crate::catalog::search::{Likeness, Model, Preparation, is_readable};
 use crate::limits::SEARCH_PATIENCE;
-use crate::search::{Likeness, Model, Preparation, is_readable};
+use crate::sys::blocking::blocking;
 use crate::{Catalog, Error, Hit, Hub};
 
 /// A search waits so long for the vectors of so few documents, since a miss costs a whole model turn.

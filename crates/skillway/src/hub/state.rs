@@ -12,15 +12,14 @@ use tokio::sync::{Mutex, OnceCell, broadcast};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::indexing::Indexing;
 use super::registry::Registry;
 use super::view::View;
 use super::{CallEvent, HubBuilder};
-use crate::blocking::lock;
-use crate::catalog::{Member, Shelf, assemble};
-use crate::search::Model;
+use crate::catalog::search::Model;
+use crate::catalog::{LoadedSource, Member, Slot, assemble};
+use crate::sys::blocking::lock;
 use crate::{Catalog, Change, Error, Source, Supply, Workspace};
 
 /// The catalog, and the one that the MCP tool list is made from. See [`Change`].
@@ -38,40 +37,12 @@ impl Snapshot {
     }
 }
 
-/// A source in a hub.
-pub(crate) struct Slot {
-    key: Option<String>,
-    source: Arc<dyn Source>,
-    /// Keeps its loads in order.
-    order: Mutex<()>,
-    /// Is cancelled once the catalog no longer has its skills.
-    retired: CancellationToken,
-    calls: TaskTracker,
-}
-
-impl Slot {
-    fn new((key, source): (Option<String>, Arc<dyn Source>)) -> Arc<Self> {
-        Arc::new(Self {
-            key,
-            source,
-            order: Mutex::default(),
-            retired: CancellationToken::new(),
-            calls: TaskTracker::new(),
-        })
-    }
-
-    /// Keeps the source open for one request, unless it has left the hub.
-    pub fn hold(&self) -> Option<TaskTrackerToken> {
-        Some(self.calls.token()).filter(|_| !self.retired.is_cancelled())
-    }
-}
-
 /// What the catalog is made of.
 #[derive(Default)]
 struct Stock {
     slots: Vec<Arc<Slot>>,
     /// One for each slot.
-    shelves: Vec<Shelf>,
+    sources: Vec<LoadedSource>,
     problems: Vec<Problem>,
 }
 
@@ -154,17 +125,17 @@ impl State {
 
         let mut stock = self.stock.lock().await;
         let old = std::mem::take(&mut *stock);
-        let shelves = slots.iter().map(|slot| match place(loaded, slot) {
-            Some(at) => old.shelves.get(at).cloned().unwrap_or_default(),
-            None => self.shelve(slot, supplies.next().unwrap_or_default(), &[]),
+        let sources = slots.iter().map(|slot| match place(loaded, slot) {
+            Some(at) => old.sources.get(at).cloned().unwrap_or_default(),
+            None => self.take_supply(slot, supplies.next().unwrap_or_default(), &[]),
         });
-        *stock = Stock { shelves: shelves.collect(), slots: slots.clone(), problems: parts.problems };
+        *stock = Stock { sources: sources.collect(), slots: slots.clone(), problems: parts.problems };
         lock(&self.slots).clone_from(&slots);
         *lock(&self.workspaces) = parts.workspaces;
         self.event_content.store(parts.event_content, Ordering::Relaxed);
         self.publish(&stock, Change::External).await;
-        let gone = old.slots.into_iter().zip(old.shelves).filter(|(slot, _)| place(&slots, slot).is_none());
-        let closings: Vec<_> = gone.map(|(slot, shelf)| self.retire(slot, shelf)).collect();
+        let gone = old.slots.into_iter().zip(old.sources).filter(|(slot, _)| place(&slots, slot).is_none());
+        let closings: Vec<_> = gone.map(|(slot, loaded_source)| self.retire(slot, loaded_source)).collect();
         drop(stock);
 
         for slot in fresh.into_iter().cloned() {
@@ -179,13 +150,13 @@ impl State {
     }
 
     /// Closes a source once its requests have ended. Gives the task if there are none.
-    fn retire(&self, slot: Arc<Slot>, shelf: Shelf) -> Option<JoinHandle<()>> {
+    fn retire(&self, slot: Arc<Slot>, loaded_source: LoadedSource) -> Option<JoinHandle<()>> {
         slot.retired.cancel();
         slot.calls.close();
         let (is_idle, closed) = (slot.calls.is_empty(), self.closed.clone());
         let closing = self.retiring.spawn(async move {
             closed.run_until_cancelled(slot.calls.wait()).await;
-            tokio::join!(join_all(shelf.members.into_iter().map(close)), slot.source.close());
+            tokio::join!(join_all(loaded_source.members.into_iter().map(close)), slot.source.close());
         });
         is_idle.then_some(closing)
     }
@@ -211,8 +182,8 @@ impl State {
             let supply = load(&slot.source).await;
             let mut stock = state.stock.lock().await;
             let Some(at) = place(&stock.slots, &slot) else { return };
-            let old = &stock.shelves[at];
-            let new = state.shelve(&slot, supply, &old.members);
+            let old = &stock.sources[at];
+            let new = state.take_supply(&slot, supply, &old.members);
             if new.problems == old.problems
                 && new.members.iter().map(Arc::as_ptr).eq(old.members.iter().map(Arc::as_ptr))
             {
@@ -222,7 +193,7 @@ impl State {
             for member in &new.members {
                 dropped.remove(&address(member));
             }
-            stock.shelves[at] = new;
+            stock.sources[at] = new;
             state.publish(&stock, change).await;
             drop(stock);
             join_all(dropped.into_values().map(close)).await;
@@ -230,14 +201,14 @@ impl State {
         .await;
     }
 
-    fn shelve(&self, slot: &Arc<Slot>, supply: Supply, known: &[Arc<Member>]) -> Shelf {
+    fn take_supply(&self, slot: &Arc<Slot>, supply: Supply, known: &[Arc<Member>]) -> LoadedSource {
         let known = by_skill(known);
         let members = supply.skills.into_iter().map(|skill| {
             let registration = Arc::ptr_eq(slot, &self.registered).then(|| self.registry.naming(&skill)).flatten();
             let member = Member { skill, source: slot.clone(), ready: OnceCell::new(), registration };
             known.get(&address(&member)).cloned().unwrap_or_else(|| Arc::new(member))
         });
-        Shelf {
+        LoadedSource {
             name: slot.source.name().to_owned(),
             trusted: slot.source.is_trusted(),
             members: members.collect(),
@@ -247,9 +218,9 @@ impl State {
 
     async fn publish(&self, stock: &Stock, change: Change) {
         let previous = self.whole.published.borrow().clone();
-        let (shelves, problems, old) =
-            (stock.shelves.clone(), stock.problems.clone(), previous.clone().map(|snapshot| snapshot.current));
-        let built = tokio::task::spawn_blocking(move || assemble(&shelves, problems, old.as_deref())).await;
+        let (sources, problems, old) =
+            (stock.sources.clone(), stock.problems.clone(), previous.clone().map(|snapshot| snapshot.current));
+        let built = tokio::task::spawn_blocking(move || assemble(&sources, problems, old.as_deref())).await;
         let current = built.unwrap_or_else(|error| {
             assemble(&[], vec![Problem::error("panic", format!("the catalog could not be built: {error}"))], None)
         });
@@ -263,7 +234,10 @@ impl State {
 
     pub async fn close(&self) {
         self.closed.cancel();
-        let members = std::mem::take(&mut *self.stock.lock().await).shelves.into_iter().flat_map(|shelf| shelf.members);
+        let members = std::mem::take(&mut *self.stock.lock().await)
+            .sources
+            .into_iter()
+            .flat_map(|loaded_source| loaded_source.members);
         let slots = lock(&self.slots).clone();
         self.retiring.close();
         tokio::join!(
@@ -287,21 +261,24 @@ fn by_skill(members: &[Arc<Member>]) -> HashMap<usize, Arc<Member>> {
 }
 
 async fn load(source: &Arc<dyn Source>) -> Supply {
-    let supply = guarded(source.name(), source.load().map(Ok)).await;
+    let supply = catching_panics(source.name(), source.load().map(Ok)).await;
     supply.unwrap_or_else(|error| Supply::new(Vec::new(), vec![Problem::error("panic", error.to_string())]))
 }
 
 pub(crate) async fn init(member: &Member) -> Result<(), Error> {
-    member.ready.get_or_try_init(|| guarded(member.skill.name(), member.skill.init())).await.copied()
+    member.ready.get_or_try_init(|| catching_panics(member.skill.name(), member.skill.init())).await.copied()
 }
 
 async fn close(member: Arc<Member>) {
-    if let Err(error) = guarded(member.skill.name(), member.skill.close()).await {
+    if let Err(error) = catching_panics(member.skill.name(), member.skill.close()).await {
         tracing::warn!("{error}");
     }
 }
 
 /// Runs a skill's or a source's code, so that a panic in it fails only that one thing.
-pub(super) async fn guarded<T>(subject: &str, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+pub(super) async fn catching_panics<T>(
+    subject: &str,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(Error::failed(subject, "its code panicked")))
 }

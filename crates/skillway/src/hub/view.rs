@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::watch;
 
 use super::Snapshot;
-use crate::blocking::{blocking, lock};
-use crate::grant::Allowance;
-use crate::workspace::Choice;
+use crate::policy::grant::Allowance;
+use crate::policy::workspace::Choice;
+use crate::sys::blocking::{blocking, lock};
 use crate::{Change, Hub, Workspace};
 
 /// One narrowing of a hub.

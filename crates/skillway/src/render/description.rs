@@ -7,9 +7,9 @@ use std::collections::{HashMap, HashSet};
 use rmcp::model::Tool;
 
 use super::tool::prose;
-use crate::search::terms::{Analyser, humps, is_stop_word, words};
 use crate::shorten;
 use crate::text::first_sentence;
+use crate::text::terms::{Analyser, humps, is_stop_word, words};
 
 /// Up to this many tools are described by their own sentences.
 const FEW: usize = 3;

@@ -3,9 +3,9 @@
 use rmcp::model::Tool;
 use serde_json::Value;
 
-use super::schema::{members, parameters};
-use crate::hub::{Checker, parse_flags};
-use crate::skill::is_read_only;
+use crate::schema::marks::is_read_only;
+use crate::schema::parameters::{members, parameters};
+use crate::schema::{Checker, parse_flags};
 
 /// Tools whose schemas are tried, of those that suit best.
 const CANDIDATES: usize = 10;

@@ -5,10 +5,10 @@ use std::fmt::Write;
 
 use rmcp::model::Tool;
 
-use super::schema::{description, parameters};
 use super::types::identifier;
-use crate::search::terms::{humps, is_stop_word, words};
+use crate::schema::parameters::{description, parameters};
 use crate::text::sentences;
+use crate::text::terms::{humps, is_stop_word, words};
 
 /// Words that any note could use of any parameter.
 const FILLER: [&str; 13] = [

@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 use std::fmt::Write;
-use std::sync::Arc;
 
 use rmcp::model::Tool;
 use skillway_format::estimate_tokens;
 use skillway_format::limits::ADVISED_BODY_LINES;
 
+use super::SkillView;
 use super::types::identifier;
 use super::{MAX_INSTRUCTION_TOKENS, MIN_INDEX_TOKENS, Wording, demote, example, index, opening, safe_name, tool};
 use crate::limits::MAX_RENDERED_TOKENS;
-use crate::{Entry, shorten};
+use crate::shorten;
 
 /// Kept free for the frontmatter.
 const BUDGET: usize = MAX_RENDERED_TOKENS - 250;
@@ -43,10 +43,10 @@ impl Style {
         pieces.fold(first, |text, rest| text + if rest.starts_with("http") { "](" } else { "] (" } + rest)
     }
 
-    fn tools(&self, entry: &Entry) -> Vec<Tool> {
-        let mut tools = entry.tools().to_vec();
+    fn tools(&self, skill: &SkillView) -> Vec<Tool> {
+        let mut tools = skill.tools.to_vec();
         for tool in tools.iter_mut().filter(|tool| self.shared.contains(&*tool.name) || tool.name.starts_with('-')) {
-            tool.name = format!("{}.{}", entry.provider_name(), tool.name).into();
+            tool.name = format!("{}.{}", skill.name, tool.name).into();
         }
         tools
     }
@@ -58,30 +58,30 @@ pub(crate) fn without_commands(text: &str) -> String {
 }
 
 /// The `SKILL.md` of one server, which begins with `head`.
-pub(crate) fn skill(head: &str, entry: &Entry, style: &Style) -> String {
-    let usage = usage(&format!("`{}` as its skill", entry.provider_name()), &style.tools(entry), style);
-    documented(format!("{}\n{usage}", head.trim_end()), entry, style)
+pub(crate) fn skill(head: &str, skill: &SkillView, style: &Style) -> String {
+    let usage = usage(&format!("`{}` as its skill", skill.name), &style.tools(skill), style);
+    documented(format!("{}\n{usage}", head.trim_end()), skill, style)
 }
 
 /// The `SKILL.md` of an aggregate, without its frontmatter.
-pub(crate) fn aggregate(name: &str, members: &[&Arc<Entry>], style: &Style) -> String {
-    let all: Vec<Tool> = members.iter().flat_map(|entry| style.tools(entry)).collect();
+pub(crate) fn aggregate(name: &str, members: &[SkillView], style: &Style) -> String {
+    let all: Vec<Tool> = members.iter().flat_map(|skill| style.tools(skill)).collect();
     let head = format!(
         "# {name}\n{}\n## Servers\n\nRead a server's file before you call its tools.\n\n",
         usage("the server's name as its skill", &all, style)
     );
-    let line = |entry: &&Arc<Entry>, chars: usize| {
-        let tools = style.tools(entry);
+    let line = |skill: &SkillView, chars: usize| {
+        let tools = style.tools(skill);
         let names: Vec<_> = tools.iter().map(|tool| identifier(&tool.name)).collect();
-        let mut about = shorten(entry.description(), chars.min(300));
+        let mut about = shorten(skill.description, chars.min(300));
         if chars > 0 && !names.is_empty() {
             about += &format!(" Tools: {}", shorten(&names.join(", "), chars));
         }
-        format!("- [{}]({}.md): {}\n", entry.provider_name(), reference_stem(entry), style.harmless(&about))
+        format!("- [{}]({}.md): {}\n", skill.name, reference_stem(skill), style.harmless(&about))
     };
     let mut chars = 20_000;
     loop {
-        let text = head.clone() + &members.iter().map(|entry| line(entry, chars)).collect::<String>();
+        let text = head.clone() + &members.iter().map(|skill| line(skill, chars)).collect::<String>();
         if estimate_tokens(&text) <= BUDGET || chars == 0 {
             return text;
         }
@@ -90,18 +90,18 @@ pub(crate) fn aggregate(name: &str, members: &[&Arc<Entry>], style: &Style) -> S
 }
 
 /// The path of a member's file in an aggregate, without its extension.
-pub(crate) fn reference_stem(entry: &Entry) -> String {
-    format!("references/{}", safe_name(entry.provider_name(), 80))
+pub(crate) fn reference_stem(skill: &SkillView) -> String {
+    format!("references/{}", safe_name(skill.name, 80))
 }
 
 /// That file, with the text of the member's guidance skill.
-pub(crate) fn reference(entry: &Entry, guidance: Option<&str>, has_files: bool, style: &Style) -> String {
-    let mut head = format!("# {}\n\n{}\n", entry.provider_name(), style.harmless(entry.description().trim()));
+pub(crate) fn reference(skill: &SkillView, guidance: Option<&str>, has_files: bool, style: &Style) -> String {
+    let mut head = format!("# {}\n\n{}\n", skill.name, style.harmless(skill.description.trim()));
     if has_files {
-        _ = write!(head, "\nPaths in the text below start from `{}/`.\n", reference_stem(entry));
+        _ = write!(head, "\nPaths in the text below start from `{}/`.\n", reference_stem(skill));
     }
     head.extend(guidance.map(|text| format!("\n{}\n", demote(text))));
-    documented(head, entry, style)
+    documented(head, skill, style)
 }
 
 fn usage(skill: &str, tools: &[Tool], style: &Style) -> String {
@@ -119,21 +119,20 @@ fn usage(skill: &str, tools: &[Tool], style: &Style) -> String {
 }
 
 /// `text`, then the server's instructions, and the fullest account of its tools that fits.
-fn documented(mut text: String, entry: &Entry, style: &Style) -> String {
-    let skill = &entry.provider().skill;
-    if let Some(whole) = skill.instructions().map(str::trim).filter(|text| !text.is_empty()) {
+fn documented(mut text: String, skill: &SkillView, style: &Style) -> String {
+    if let Some(whole) = skill.instructions.map(str::trim).filter(|text| !text.is_empty()) {
         let shown = if style.full_docs { whole } else { opening(whole, MAX_INSTRUCTION_TOKENS, MIN_INDEX_LINES) };
         _ = write!(text, "\n## Instructions from the server\n\n{}\n", style.harmless(&demote(shown)));
         if shown.len() < whole.len() {
             text.push_str("\nThat is only their beginning; `scripts/call instructions.md --help` prints them whole.\n");
         }
     }
-    if skill.offer().references().next().is_some() {
+    if skill.offer.references().next().is_some() {
         text.push_str(
             "\nThe server also has resources or prompts, which Skillway's MCP tool `activate_skill` lists.\n",
         );
     }
-    let tools = style.tools(entry);
+    let tools = style.tools(skill);
     if tools.is_empty() {
         return text + "\n## Tools\n\nThe server offers none, or the configuration hides them all.\n";
     }

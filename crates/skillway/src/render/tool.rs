@@ -5,11 +5,12 @@ use std::fmt::Write;
 use rmcp::model::{JsonObject, Tool};
 use serde_json::Value;
 
-use super::notes::{self, Shared};
-use super::schema::{Parameter, constraints, fields, members, parameters};
+use super::notes;
+use super::notes::Shared;
 use super::types::{Types, identifier};
+use crate::schema::marks::is_read_only;
+use crate::schema::parameters::{Parameter, constraints, fields, members, parameters};
 use crate::shorten;
-use crate::skill::is_read_only;
 use crate::text::{first_sentence, sentences};
 
 /// How much is said about a tool.

@@ -9,7 +9,7 @@ use rmcp::model::JsonObject;
 use serde_json::Value;
 
 use super::Detail;
-use super::schema::{Parameter, fields, members, resolve};
+use crate::schema::parameters::{Parameter, fields, members, resolve};
 use crate::shorten;
 
 /// The definitions that rendered types refer to by name. Tools that share one share its name.

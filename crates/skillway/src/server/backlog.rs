@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::watch;
 
-use crate::blocking::lock;
+use crate::sys::blocking::lock;
 
 const MAX_BYTES_IN_MEMORY: u64 = 16 * 1024 * 1024;
 const MAX_BYTES: u64 = 2 * 1024 * 1024 * 1024;

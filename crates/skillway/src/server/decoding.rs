@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::limits::MAX_MESSAGE_BYTES;
-use crate::upstream::tolerance::without_lone_surrogates;
+use crate::sources::mcp::protocol::tolerance::without_lone_surrogates;
 
 pub(super) enum Decoded {
     Message(Box<ClientJsonRpcMessage>),

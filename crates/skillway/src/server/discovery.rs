@@ -19,9 +19,9 @@ use tokio::sync::Mutex;
 
 use super::http::not_found;
 use super::site::Endpoint;
-use crate::blocking::blocking;
 use crate::limits::SEARCH_PATIENCE;
-use crate::mirror::SCHEMA;
+use crate::sources::mirror::SCHEMA;
+use crate::sys::blocking::blocking;
 use crate::{Catalog, Entry, Error, ExportOptions, Exported, Hub};
 
 /// Archives that are made at once.
@@ -135,7 +135,7 @@ pub(super) async fn answer(endpoint: &Endpoint, url: &str, file: &str, headers: 
     };
     let tag = format!("\"{}\"", Digest::of(&bytes).hex());
     let is_known = headers.get(header::IF_NONE_MATCH).is_some_and(|known| *known == *tag);
-    let caching = if endpoint.offering.settings.caller.is_some() { "private, no-cache" } else { "no-cache" };
+    let caching = if endpoint.served.settings.caller.is_some() { "private, no-cache" } else { "no-cache" };
     let head =
         [("content-type", kind), ("etag", &tag), ("cache-control", caching), ("x-content-type-options", "nosniff")];
     if is_known { (StatusCode::NOT_MODIFIED, head).into_response() } else { (head, bytes).into_response() }

@@ -13,7 +13,7 @@ use rmcp::model::{
 use skillway_format::{FileEntry, SKILL_MD};
 
 use super::paging::{PAGE_ITEMS, Page, TTL_MS, page, paged, position};
-use super::uri;
+use crate::surfaces::uri;
 use crate::{Catalog, Entry, ErrorKind, Hub, shorten};
 
 /// Which skills the extension has, and where.

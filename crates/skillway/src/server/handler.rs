@@ -20,13 +20,14 @@ use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::extension::{self, Layout};
-use super::flight::{Request, fly, is_modern};
+use super::extension;
+use super::extension::Layout;
 use super::notices::{Notices, follow, updated};
-use super::offering::{Answer, Offering, Seat, protocol_error};
 use super::paging::{TTL_MS, paged};
-use crate::blocking::lock;
-use crate::lazy::shell::REQUEST_KEY;
+use super::pending_calls::{ClientRequest, is_modern, run_request};
+use super::served_hub::{Answer, Seat, ServedHub, protocol_error};
+use crate::surfaces::lazy::shell::REQUEST_KEY;
+use crate::sys::blocking::lock;
 use crate::{Surface, ToolCall, shorten};
 
 /// Resources that one client may follow.
@@ -36,7 +37,7 @@ type Context = RequestContext<RoleServer>;
 
 /// One client's connection or, for a modern client over HTTP, one request.
 pub(super) struct Handler {
-    offering: Arc<Offering>,
+    served: Arc<ServedHub>,
     session: u64,
     /// The resources that a legacy client follows, each with what ends the following.
     subscribed: Arc<Mutex<BTreeMap<String, DropGuard>>>,
@@ -49,11 +50,11 @@ pub(super) struct Handler {
 }
 
 impl Handler {
-    pub fn new(offering: Arc<Offering>) -> Self {
+    pub fn new(served: Arc<ServedHub>) -> Self {
         Self {
             session: uuid::Uuid::new_v4().as_u64_pair().1,
-            ended: offering.closing.child_token(),
-            offering,
+            ended: served.closing.child_token(),
+            served,
             subscribed: Arc::default(),
             level: Mutex::new(LoggingLevel::Info),
             following: Once::new(),
@@ -62,28 +63,28 @@ impl Handler {
     }
 
     fn layout(&self) -> Answer<&Layout> {
-        self.offering.layout.as_ref().ok_or_else(ErrorData::method_not_found::<ListSkillsRequestMethod>)
+        self.served.layout.as_ref().ok_or_else(ErrorData::method_not_found::<ListSkillsRequestMethod>)
     }
 
     /// Runs a request that may report progress and ask questions.
-    async fn fly<F: Future<Output = Answer<ServerResult>> + Send + 'static>(
+    async fn run_request<F: Future<Output = Answer<ServerResult>> + Send + 'static>(
         &self,
         (method, name, arguments): (&'static str, String, Option<JsonObject>),
         (state, answers): (Option<String>, Option<InputResponses>),
         context: &Context,
-        work: impl FnOnce(Arc<Offering>, ToolCall) -> F,
+        work: impl FnOnce(Arc<ServedHub>, ToolCall) -> F,
     ) -> Answer<ServerResult> {
         let (call, level) = (ToolCall::new(name, arguments.unwrap_or_default()), *lock(&self.level));
-        let request = Request { method, call, state, answers, session: self.session, level };
-        let flight = fly(&self.offering, request, context, |call| work(self.offering.clone(), call));
+        let request = ClientRequest { method, call, state, answers, session: self.session, level };
+        let pending = run_request(&self.served, request, context, |call| work(self.served.clone(), call));
         // Dropping the call is what cancels it upstream.
-        let landing = context.ct.run_until_cancelled(Box::pin(flight)).await;
-        landing.ok_or_else(|| ErrorData::internal_error("The call was cancelled.", None))?
+        let outcome = context.ct.run_until_cancelled(Box::pin(pending)).await;
+        outcome.ok_or_else(|| ErrorData::internal_error("The call was cancelled.", None))?
     }
 }
 
-/// The response that a flight's result is, if it is of the kind `$done` or a question.
-macro_rules! landed {
+/// The response that a request's result is, if it is of the kind `$done` or a question.
+macro_rules! response_of {
     ($result:expr, $done:ident) => {
         match $result {
             ServerResult::$done(result) => Ok(result.into()),
@@ -121,12 +122,12 @@ fn adapt<'a>(version: Option<ProtocolVersion>, blocks: impl Iterator<Item = &'a 
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        self.offering.config()
+        self.served.config()
     }
 
     async fn initialize(&self, request: InitializeRequestParams, context: Context) -> Answer<InitializeResult> {
         if self.seat.get().is_none() {
-            _ = self.seat.set(self.offering.seat()?);
+            _ = self.seat.set(self.served.seat()?);
         }
         context.peer.set_peer_info(request.clone());
         self.negotiate_initialize(&request)
@@ -134,19 +135,19 @@ impl ServerHandler for Handler {
 
     async fn discover(&self, _: Context) -> Answer<DiscoverResult> {
         let result = DiscoverResult::from_server_info(self.supported_protocol_versions().into_owned(), self.get_info());
-        Ok(result.with_ttl_ms(TTL_MS).with_cache_scope(self.offering.scope))
+        Ok(result.with_ttl_ms(TTL_MS).with_cache_scope(self.served.scope))
     }
 
     async fn list_tools(&self, request: Option<PaginatedRequestParams>, _: Context) -> Answer<ListToolsResult> {
         if cursor(&request).is_some_and(|cursor| !cursor.is_empty()) {
             return Err(ErrorData::invalid_params("The tools are on one page; list them without a cursor.", None));
         }
-        Ok(paged!(ListToolsResult, self.offering.tools().await, None).with_cache_scope(self.offering.scope))
+        Ok(paged!(ListToolsResult, self.served.tools().await, None).with_cache_scope(self.served.scope))
     }
 
     /// Lets rmcp check the `Mcp-Param-*` headers that a tool's schema asks for.
     fn get_tool(&self, name: &str) -> Option<Tool> {
-        self.offering.tool(name)
+        self.served.tool(name)
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
@@ -154,67 +155,67 @@ impl ServerHandler for Handler {
         let shell = shell.and_then(|shell| serde_json::from_value(shell.clone()).ok());
         let (version, is_modern) = (context.protocol_version(), is_modern(&context));
         let subject = ("tools/call", request.name.into_owned(), request.arguments);
-        let flight = self.fly(
+        let pending = self.run_request(
             subject,
             (request.request_state, request.input_responses),
             &context,
-            |offering, call| async move {
-                let mut result = offering.call(call, shell, is_modern).await?;
+            |served, call| async move {
+                let mut result = served.call(call, shell, is_modern).await?;
                 adapt(version, result.content.iter_mut());
                 Ok(ServerResult::CallToolResult(result))
             },
         );
-        landed!(flight.await?, CallToolResult)
+        response_of!(pending.await?, CallToolResult)
     }
 
     async fn list_prompts(&self, request: Option<PaginatedRequestParams>, _: Context) -> Answer<ListPromptsResult> {
-        if self.offering.surface == Surface::None {
+        if self.served.surface == Surface::None {
             return Err(ErrorData::method_not_found::<ListPromptsRequestMethod>());
         }
-        Ok(self.offering.prompts(cursor(&request)).await?.with_cache_scope(self.offering.scope))
+        Ok(self.served.prompts(cursor(&request)).await?.with_cache_scope(self.served.scope))
     }
 
     async fn get_prompt(&self, request: GetPromptRequestParams, context: Context) -> Answer<GetPromptResponse> {
-        if self.offering.surface == Surface::None {
+        if self.served.surface == Surface::None {
             return Err(ErrorData::method_not_found::<GetPromptRequestMethod>());
         }
         let (subject, version) = (("prompts/get", request.name, request.arguments), context.protocol_version());
-        let flight = self.fly(
+        let pending = self.run_request(
             subject,
             (request.request_state, request.input_responses),
             &context,
-            |offering, call| async move {
-                let mut prompt = offering.get_prompt(call).await?;
+            |served, call| async move {
+                let mut prompt = served.get_prompt(call).await?;
                 adapt(version, prompt.messages.iter_mut().map(|message| &mut message.content));
                 Ok(ServerResult::GetPromptResult(prompt))
             },
         );
-        landed!(flight.await?, GetPromptResult)
+        response_of!(pending.await?, GetPromptResult)
     }
 
     async fn complete(&self, request: CompleteRequestParams, _: Context) -> Answer<CompleteResult> {
-        let direct = self.offering.direct.as_ref().ok_or_else(ErrorData::method_not_found::<CompleteRequestMethod>)?;
+        let direct = self.served.direct.as_ref().ok_or_else(ErrorData::method_not_found::<CompleteRequestMethod>)?;
         direct.complete(request).await.map(CompleteResult::new).map_err(protocol_error)
     }
 
     async fn set_level(&self, request: SetLevelRequestParams, _: Context) -> Answer<()> {
-        self.offering.direct.as_ref().ok_or_else(ErrorData::method_not_found::<SetLevelRequestMethod>)?;
+        self.served.direct.as_ref().ok_or_else(ErrorData::method_not_found::<SetLevelRequestMethod>)?;
         *lock(&self.level) = request.level;
         Ok(())
     }
 
     async fn list_skills(&self, request: Option<PaginatedRequestParams>, _: Context) -> Answer<ListSkillsResult> {
-        Ok(extension::list_skills(self.layout()?, &*self.offering.hub.catalog().await, cursor(&request))?
-            .with_cache_scope(self.offering.scope))
+        Ok(extension::list_skills(self.layout()?, &*self.served.hub.catalog().await, cursor(&request))?
+            .with_cache_scope(self.served.scope))
     }
 
     async fn get_skill(&self, request: GetSkillRequestParams, _: Context) -> Answer<GetSkillResult> {
-        Ok(extension::get_skill(self.layout()?, &*self.offering.hub.catalog().await, &request.uri)?
-            .with_cache_scope(self.offering.scope))
+        Ok(extension::get_skill(self.layout()?, &*self.served.hub.catalog().await, &request.uri)?
+            .with_cache_scope(self.served.scope))
     }
 
     async fn list_resources(&self, request: Option<PaginatedRequestParams>, _: Context) -> Answer<ListResourcesResult> {
-        Ok(self.offering.resources(cursor(&request)).await?.with_cache_scope(self.offering.scope))
+        Ok(self.served.resources(cursor(&request)).await?.with_cache_scope(self.served.scope))
     }
 
     async fn list_resource_templates(
@@ -222,7 +223,7 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: Context,
     ) -> Answer<ListResourceTemplatesResult> {
-        Ok(self.offering.templates().await.with_cache_scope(self.offering.scope))
+        Ok(self.served.templates().await.with_cache_scope(self.served.scope))
     }
 
     async fn read_resource(
@@ -231,13 +232,13 @@ impl ServerHandler for Handler {
         context: Context,
     ) -> Answer<ReadResourceResponse> {
         let subject = ("resources/read", request.uri, None);
-        let flight = self.fly(
+        let pending = self.run_request(
             subject,
             (request.request_state, request.input_responses),
             &context,
-            |offering, call| async move { offering.read(call).await.map(ServerResult::ReadResourceResult) },
+            |served, call| async move { served.read(call).await.map(ServerResult::ReadResourceResult) },
         );
-        landed!(flight.await?, ReadResourceResult)
+        response_of!(pending.await?, ReadResourceResult)
     }
 
     async fn read_resource_directory(
@@ -245,9 +246,9 @@ impl ServerHandler for Handler {
         request: ReadResourceDirectoryRequestParams,
         _: Context,
     ) -> Answer<ListResourcesResult> {
-        let catalog = self.offering.hub.catalog().await;
+        let catalog = self.served.hub.catalog().await;
         Ok(extension::read_directory(self.layout()?, &catalog, &request.uri, request.cursor.as_deref())?
-            .with_cache_scope(self.offering.scope))
+            .with_cache_scope(self.served.scope))
     }
 
     /// rmcp also sends a known method here when its parameters do not decode.
@@ -263,7 +264,7 @@ impl ServerHandler for Handler {
     /// A legacy client gets every notice, for as long as its connection lasts.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         self.following.call_once(|| {
-            let (mut notices, subscribed) = (Notices::new(self.offering.clone()), self.subscribed.clone());
+            let (mut notices, subscribed) = (Notices::new(self.served.clone()), self.subscribed.clone());
             tokio::spawn(self.ended.clone().run_until_cancelled_owned(async move {
                 loop {
                     for notice in notices.next(|| lock(&subscribed).keys().cloned().collect()).await {
@@ -282,7 +283,7 @@ impl ServerHandler for Handler {
             ));
         }
         let ended = self.ended.child_token();
-        if let Some(mut notices) = follow(&self.offering, &request.uri).await.map_err(protocol_error)? {
+        if let Some(mut notices) = follow(&self.served, &request.uri).await.map_err(protocol_error)? {
             tokio::spawn(ended.clone().run_until_cancelled_owned(async move {
                 while let Some(notice) = notices.next().await {
                     _ = context.peer.send_notification(notice).await;
@@ -306,7 +307,7 @@ impl ServerHandler for Handler {
 
     /// A modern client gets the notices that it asked for; the sink refuses the others.
     async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
-        let (_seat, mut notices) = (self.offering.seat()?, Notices::new(self.offering.clone()));
+        let (_seat, mut notices) = (self.served.seat()?, Notices::new(self.served.clone()));
         let addresses = context.accepted().resource_subscriptions.clone().unwrap_or_default();
         let of_catalog = async {
             loop {
@@ -316,7 +317,7 @@ impl ServerHandler for Handler {
             }
         };
         let of_skills = futures::future::join_all(addresses.iter().map(|uri| async {
-            let followed = follow(&self.offering, uri).await.inspect_err(|error| tracing::warn!("{error}"));
+            let followed = follow(&self.served, uri).await.inspect_err(|error| tracing::warn!("{error}"));
             let Ok(Some(mut notices)) = followed else { return };
             while let Some(notice) = notices.next().await {
                 // A notice may name a part of the resource, which the sink refuses.

@@ -15,11 +15,11 @@ use axum::serve::Listener;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
-use super::peer::{can_tell_users_apart, is_from_this_user};
 use super::site::{Absent, Place, Site};
-use super::{Server, digests, discovery, guard};
+use super::{Server, digests, discovery, origin_check};
 use crate::Grant;
 use crate::limits::MAX_ENDPOINTS;
+use crate::sys::peer::{can_tell_users_apart, is_from_this_user};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Transports {
@@ -126,13 +126,13 @@ async fn answer(
                 .into_response();
         }
     };
-    endpoint.offering.ready().await;
+    endpoint.served.ready().await;
     match kind {
         Kind::Streamable => digests::in_response(endpoint.streamable.handle(request).await.map(Body::new)).await,
-        Kind::Legacy => digests::in_response(endpoint.legacy.answer(&endpoint.offering, request).await).await,
+        Kind::Legacy => digests::in_response(endpoint.legacy.answer(&endpoint.served, request).await).await,
         Kind::Discovery => {
             let own_url =
-                || format!("http://{}", guard::host(&request).map(|host| host.to_string()).unwrap_or_default());
+                || format!("http://{}", origin_check::host(&request).map(|host| host.to_string()).unwrap_or_default());
             let url = site.server.public_url.clone().unwrap_or_else(own_url);
             discovery::answer(&endpoint, &url, &names.remove("skillway_file").unwrap_or_default(), request.headers())
                 .await

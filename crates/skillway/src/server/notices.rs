@@ -12,25 +12,25 @@ use skillway_format::Digest;
 use tokio::sync::watch;
 
 use super::extension::Layout;
-use super::offering::Offering;
 use super::prompts;
+use super::served_hub::ServedHub;
 use crate::hub::Snapshot;
 use crate::limits::{FIRST_RENEWAL, LAST_RENEWAL};
 use crate::{Catalog, Error};
 
 /// Follows the hub for one client.
 pub(super) struct Notices {
-    offering: Arc<Offering>,
+    served: Arc<ServedHub>,
     snapshots: watch::Receiver<Option<Snapshot>>,
     /// What the client may have seen. Before the first load it has seen nothing.
     seen: Option<Snapshot>,
 }
 
 impl Notices {
-    pub fn new(offering: Arc<Offering>) -> Self {
-        let mut snapshots = offering.hub.snapshots();
+    pub fn new(served: Arc<ServedHub>) -> Self {
+        let mut snapshots = served.hub.snapshots();
         let seen = snapshots.borrow_and_update().clone();
-        Self { offering, snapshots, seen }
+        Self { served, snapshots, seen }
     }
 
     /// Waits for the next change. `subscribed` gives the URIs whose content the client follows.
@@ -44,14 +44,14 @@ impl Notices {
                 break pair;
             }
         };
-        let (offering, mut notices) = (&*self.offering, Vec::new());
+        let (served, mut notices) = (&*self.served, Vec::new());
         // A lone skill's old text can no longer be read, and so not be compared.
-        if offering.settings.presentation.fast_path || offering.tools_of(&old).await != offering.tools_of(&new).await {
+        if served.settings.reply_options.fast_path || served.tools_of(&old).await != served.tools_of(&new).await {
             notices.push(ServerNotification::ToolListChangedNotification(ToolListChangedNotification::default()));
         }
-        let tables = offering.table_of(&old.current).zip(offering.table_of(&new.current));
+        let tables = served.table_of(&old.current).zip(served.table_of(&new.current));
         let listed =
-            |catalog| prompts::offered(offering, catalog).map(|entry| (entry.name(), entry.manifest().frontmatter()));
+            |catalog| prompts::offered(served, catalog).map(|entry| (entry.name(), entry.manifest().frontmatter()));
         if !listed(&old.current).eq(listed(&new.current))
             || tables.as_ref().is_some_and(|(old, new)| old.prompts.items != new.prompts.items)
         {
@@ -62,7 +62,7 @@ impl Notices {
         let same = |(a, b): (&Arc<crate::Entry>, &Arc<crate::Entry>)| {
             Arc::ptr_eq(a, b) || (a.name() == b.name() && a.manifest() == b.manifest())
         };
-        if (offering.layout.is_some() && (before.len() != after.len() || !before.iter().zip(after).all(same)))
+        if (served.layout.is_some() && (before.len() != after.len() || !before.iter().zip(after).all(same)))
             || tables.is_some_and(|(old, new)| {
                 old.resources.items != new.resources.items || old.templates.items != new.templates.items
             })
@@ -71,7 +71,7 @@ impl Notices {
                 .push(ServerNotification::ResourceListChangedNotification(ResourceListChangedNotification::default()));
         }
         for address in subscribed() {
-            let has_changed = match (&offering.agentskills, &offering.layout) {
+            let has_changed = match (&served.agentskills, &served.layout) {
                 (Some(surface), _) if let Some(text) = surface.read(&new.current, &address).await => {
                     surface.read(&old.current, &address).await != Some(text)
                 }
@@ -93,20 +93,20 @@ pub(super) fn updated(uri: String) -> ServerNotification {
 /// The notices about a resource that a server or a registered skill has, if `uri` is one. Where
 /// the server goes away, the subscription is made again, and a notice stands for those that were missed.
 pub(super) async fn follow(
-    offering: &Arc<Offering>,
+    served: &Arc<ServedHub>,
     uri: &str,
 ) -> Result<Option<BoxStream<'static, ServerNotification>>, Error> {
-    let Some(direct) = &offering.direct else { return Ok(None) };
+    let Some(direct) = &served.direct else { return Ok(None) };
     let Some(updates) = direct.subscribe(uri).await.transpose()? else { return Ok(None) };
-    let following = (offering.clone(), uri.to_owned(), updates);
-    let notices = futures::stream::unfold(following, |(offering, uri, mut updates)| async move {
+    let following = (served.clone(), uri.to_owned(), updates);
+    let notices = futures::stream::unfold(following, |(served, uri, mut updates)| async move {
         let changed = match updates.next().await {
             Some(changed) => changed,
             None => {
                 let mut pause = FIRST_RENEWAL;
                 updates = loop {
                     tokio::time::sleep(pause).await;
-                    match offering.direct.as_ref()?.subscribe(&uri).await? {
+                    match served.direct.as_ref()?.subscribe(&uri).await? {
                         Ok(updates) => break updates,
                         Err(_) => pause = LAST_RENEWAL.min(pause * 2),
                     }
@@ -114,7 +114,7 @@ pub(super) async fn follow(
                 uri.clone()
             }
         };
-        Some((updated(changed), (offering, uri, updates)))
+        Some((updated(changed), (served, uri, updates)))
     });
     Ok(Some(notices.boxed()))
 }

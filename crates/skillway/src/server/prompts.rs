@@ -5,24 +5,24 @@ use std::sync::Arc;
 use rmcp::ErrorData;
 use rmcp::model::{GetPromptResult, ListPromptsResult, Prompt, PromptArgument, PromptMessage, Role};
 
-use super::offering::{Offering, protocol_error};
 use super::paging::{PAGE_ITEMS, page, paged};
-use crate::lazy::Lazy;
+use super::served_hub::{ServedHub, protocol_error};
+use crate::surfaces::lazy::Lazy;
 use crate::{Catalog, Entry, ToolCall};
 
 /// The skills that a person may invoke.
-pub(super) fn offered<'a>(offering: &Offering, catalog: &'a Catalog) -> impl Iterator<Item = &'a Arc<Entry>> + use<'a> {
-    let (has_skills, hides_bare) = (offering.lazy.is_some(), offering.direct.is_some());
+pub(super) fn offered<'a>(served: &ServedHub, catalog: &'a Catalog) -> impl Iterator<Item = &'a Arc<Entry>> + use<'a> {
+    let (has_skills, hides_bare) = (served.lazy.is_some(), served.direct.is_some());
     let shown = catalog.entries().iter().filter(move |entry| has_skills && !(hides_bare && entry.is_bare()));
     shown.filter(|entry| entry.manifest().frontmatter().flag("user-invocable") != Some(false))
 }
 
 pub(super) fn list(
-    offering: &Offering,
+    served: &ServedHub,
     catalog: &Catalog,
     cursor: Option<&str>,
 ) -> Result<ListPromptsResult, ErrorData> {
-    let (entries, next) = page(offered(offering, catalog), cursor, PAGE_ITEMS, |entry| entry.name(), |_| 0)?;
+    let (entries, next) = page(offered(served, catalog), cursor, PAGE_ITEMS, |entry| entry.name(), |_| 0)?;
     let prompts = entries.into_iter().map(|entry| {
         let frontmatter = entry.manifest().frontmatter();
         let hint = frontmatter.fields().get("argument-hint").and_then(|hint| hint.as_str());

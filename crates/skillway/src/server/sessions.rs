@@ -16,8 +16,8 @@ use rmcp::transport::streamable_http_server::session::local::{
 };
 use rmcp::transport::streamable_http_server::session::{ServerSseMessage, SessionId, SessionManager};
 
-use crate::blocking::lock;
 use crate::limits::{MAX_SENT_ANSWERS, RESUMABLE_FOR};
+use crate::sys::blocking::lock;
 
 /// How long a session lasts without a request. People leave an agent open over lunch,
 /// and not every client starts a new session when its own is gone.

@@ -9,12 +9,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::discovery::Index;
 use super::handler::Handler;
-use super::offering::Offering;
+use super::served_hub::ServedHub;
 use super::sessions::Sessions;
 use super::{Server, Surface, sse};
-use crate::blocking::lock;
-use crate::grant::Allowance;
 use crate::limits::{MAX_ENDPOINTS, MAX_MESSAGE_BYTES};
+use crate::policy::grant::Allowance;
+use crate::sys::blocking::lock;
 use crate::{Grant, Hub, Workspace};
 
 /// How long a caller's endpoint, with its long results, lasts without a request or a session.
@@ -43,7 +43,7 @@ pub(super) struct Scope {
 /// Each has sessions and results of its own, so none can be carried to another caller or workspace.
 pub(super) struct Endpoint {
     pub scope: Arc<Scope>,
-    pub offering: Arc<Offering>,
+    pub served: Arc<ServedHub>,
     pub streamable: StreamableHttpService<Handler, Sessions>,
     pub legacy: sse::Sessions,
     used: Mutex<Instant>,
@@ -95,7 +95,7 @@ impl Site {
             return Ok(endpoint.clone());
         }
         endpoints.retain(|(_, grant), endpoint| {
-            grant.is_none() || endpoint.offering.has_sessions() || lock(&endpoint.used).elapsed() < ENDPOINT_IDLE
+            grant.is_none() || endpoint.served.has_sessions() || lock(&endpoint.used).elapsed() < ENDPOINT_IDLE
         });
         if endpoints.len() >= MAX_ENDPOINTS {
             return Err(Absent::Full);
@@ -146,10 +146,10 @@ impl Endpoint {
             .with_json_response(true)
             .with_max_request_body_bytes(MAX_MESSAGE_BYTES)
             .with_cancellation_token(closing.clone());
-        let offering = Offering::new(server, scope.hub.clone(), closing.clone());
-        let shared = offering.clone();
+        let served = ServedHub::new(server, scope.hub.clone(), closing.clone());
+        let shared = served.clone();
         let streamable =
             StreamableHttpService::new(move || Ok(Handler::new(shared.clone())), Arc::new(Sessions::new()), config);
-        Arc::new(Self { scope, offering, streamable, legacy: sse::Sessions::default(), used: Instant::now().into() })
+        Arc::new(Self { scope, served, streamable, legacy: sse::Sessions::default(), used: Instant::now().into() })
     }
 }

@@ -16,10 +16,10 @@ use rmcp::{RoleServer, ServiceExt};
 use tokio::sync::mpsc;
 
 use super::handler::Handler;
-use super::offering::Offering;
-use crate::blocking::lock;
+use super::served_hub::ServedHub;
 use crate::limits::{MAX_MESSAGE_BYTES, MAX_SSE_SESSIONS};
-use crate::upstream::tolerance::without_lone_surrogates;
+use crate::sources::mcp::protocol::tolerance::without_lone_surrogates;
+use crate::sys::blocking::lock;
 
 /// Messages that may wait, each way.
 const QUEUE: usize = 64;
@@ -66,11 +66,11 @@ impl Transport<RoleServer> for Channels {
 }
 
 impl Sessions {
-    pub async fn answer(&self, offering: &Arc<Offering>, request: Request) -> Response {
+    pub async fn answer(&self, served: &Arc<ServedHub>, request: Request) -> Response {
         let mut pairs = request.uri().query().unwrap_or_default().split('&');
         let id = pairs.find_map(|pair| pair.strip_prefix("sessionId=")).map(str::to_owned);
         match (request.method(), id) {
-            (&Method::GET, _) => self.open(offering, &request),
+            (&Method::GET, _) => self.open(served, &request),
             (&Method::POST, Some(id)) => self.deliver(&id, request).await.into_response(),
             _ => (
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -81,7 +81,7 @@ impl Sessions {
         }
     }
 
-    fn open(&self, offering: &Arc<Offering>, request: &Request) -> Response {
+    fn open(&self, served: &Arc<ServedHub>, request: &Request) -> Response {
         let ((sender, inbox), (outbox, mut messages)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
         let (id, mut sessions) = (uuid::Uuid::new_v4().simple().to_string(), lock(&self.0));
         if sessions.len() >= MAX_SSE_SESSIONS {
@@ -93,7 +93,7 @@ impl Sessions {
         }
         sessions.insert(id.clone(), Session { inbox: sender, outbox: outbox.downgrade() });
         let serving =
-            Handler::new(offering.clone()).serve_with_ct(Channels { inbox, outbox }, offering.closing.child_token());
+            Handler::new(served.clone()).serve_with_ct(Channels { inbox, outbox }, served.closing.child_token());
         tokio::spawn(async { serving.await.ok()?.waiting().await.ok() });
 
         // A router that is nested in another sees only the end of its path.
@@ -104,7 +104,7 @@ impl Sessions {
             let _open = &open;
             Event::default().event("message").data(serde_json::to_string(&message).unwrap_or_default())
         });
-        let events = futures::stream::iter([first]).chain(rest).take_until(offering.closing.clone().cancelled_owned());
+        let events = futures::stream::iter([first]).chain(rest).take_until(served.closing.clone().cancelled_owned());
         Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()).into_response()
     }
 

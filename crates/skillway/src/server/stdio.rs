@@ -18,9 +18,10 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio_util::sync::CancellationToken;
 
 use super::backlog::Backlog;
-use super::decoding::{self, Decoded};
+use super::decoding;
+use super::decoding::Decoded;
 use super::handler::Handler;
-use super::offering::Offering;
+use super::served_hub::ServedHub;
 use crate::limits::{MAX_MESSAGE_BYTES, MAX_OPEN_REQUESTS};
 
 /// The client is not read while it leaves more than this unread.
@@ -30,8 +31,8 @@ const PAUSE: Duration = Duration::from_millis(200);
 /// How long a client that has closed our input has to read its last answers.
 const LAST_ANSWERS: Duration = Duration::from_secs(30);
 
-pub(super) async fn serve(offering: Arc<Offering>) -> io::Result<()> {
-    offering.ready().await;
+pub(super) async fn serve(served: Arc<ServedHub>) -> io::Result<()> {
+    served.ready().await;
     let (input, output) = rmcp::transport::io::stdio_pipes();
     let backlog = Arc::new(Backlog::default());
     let failure = CancellationToken::new();
@@ -39,11 +40,11 @@ pub(super) async fn serve(offering: Arc<Offering>) -> io::Result<()> {
         lines: lines(input).fuse().boxed(),
         backlog: backlog.clone(),
         open: HashSet::new(),
-        ended: offering.closing.clone(),
+        ended: served.closing.clone(),
         failure: failure.clone(),
     };
     let serving = async {
-        let outcome = match Handler::new(offering).serve(transport).await {
+        let outcome = match Handler::new(served).serve(transport).await {
             Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
             // A client may leave after discovery alone.
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),

@@ -8,7 +8,7 @@ use skillway::format::SKILL_MD;
 
 use super::skills;
 use crate::exit::Usage;
-use crate::install::{self, Installed, Origins, Shelves, State};
+use crate::install::{self, Installed, Origins, SkillFolders, State};
 use crate::ui::files;
 use crate::ui::layout::Section;
 use crate::ui::request::{Acted, Request, Shown};
@@ -92,6 +92,6 @@ pub async fn update(request: &Request<'_>) -> Result<Acted> {
 
 pub fn remove(request: &Request<'_>) -> Result<Acted> {
     let installed = chosen(request)?;
-    Shelves::new(request.context)?.remove(&installed.folder, false)?;
+    SkillFolders::new(request.context)?.remove(&installed.folder, false)?;
     Ok(Acted::reload(format!("Removed `{}`.", installed.name)))
 }

@@ -15,7 +15,7 @@ use skillway_format::Digest;
 use super::Wrap;
 use super::identity::{Identity, LearnedVariables};
 use super::message::Answer;
-use crate::upstream::secrets::Secrets;
+use crate::sys::masking::Secrets;
 
 /// The version of the files' format. It is part of their names, so two versions never read each other's.
 const FORMAT: u32 = 1;

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::WrapRules;
 use super::message::{ClientProfile, Message, decode, id_key};
 use crate::hub::EXCERPT_CHARS;
-use crate::upstream::secrets::Secrets;
+use crate::sys::masking::Secrets;
 use crate::{CallEvent, Error, ErrorKind, Outcome, shorten};
 
 /// The parameters of `tools/call`, with the arguments left as text.

@@ -23,8 +23,8 @@ use super::calls::Calls;
 use super::gate::Gate;
 use super::session::Session;
 use crate::limits::MAX_WRAPPED_MESSAGE_BYTES;
-use crate::upstream::process::{GRACE, Tree};
-use crate::upstream::skill_name_of;
+use crate::sources::mcp::lifecycle::process::{GRACE, Tree};
+use crate::sources::mcp::skill_name_of;
 use signals::StopSignals;
 
 /// A source is not read while its buffer holds this much.

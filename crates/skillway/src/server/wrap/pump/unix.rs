@@ -9,7 +9,7 @@ pub(super) use rustix::process::Signal;
 use tokio::process::Command;
 use tokio::signal::unix::{self, SignalKind};
 
-use crate::upstream::process::Tree;
+use crate::sources::mcp::lifecycle::process::Tree;
 
 /// The signals with which an agent or a terminal ends a server.
 pub(super) struct StopSignals {

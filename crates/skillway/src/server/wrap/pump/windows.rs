@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 
 use tokio::process::Command;
 
-use crate::upstream::process::Tree;
+use crate::sources::mcp::lifecycle::process::Tree;
 
 #[derive(Clone, Copy)]
 pub(super) struct Signal;

@@ -1,0 +1,162 @@
+//! Noticing that a tree of skills may have changed, and where. An event only asks for a new look at its path.
+
+mod events;
+#[cfg_attr(target_os = "linux", path = "watch/linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "watch/other.rs")]
+mod platform;
+
+use std::collections::{HashMap, HashSet};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use tokio::time::sleep;
+
+use super::listing::Listing;
+use super::stamp::{Identity, identity};
+use super::walk::Tree;
+use crate::sys::blocking::{blocking, lock};
+use events::Events;
+use platform::{EACH_FOLDER, Id, Watcher};
+
+/// An editor saves in several steps; they are given this long to end.
+const SETTLE: Duration = Duration::from_millis(40);
+/// How often to look at what no event tells of.
+const POLL: Duration = Duration::from_secs(1);
+
+pub(super) struct Watch {
+    root: PathBuf,
+    /// The last scan, until its folders are watched.
+    scanned: Mutex<Option<(Tree, Duration)>>,
+    state: Arc<Mutex<State>>,
+    events: Arc<Events>,
+    /// What the scan that [`changed`](Self::changed) has asked for must look at, unless that is all.
+    due: Mutex<Option<HashSet<PathBuf>>>,
+}
+
+/// A watch follows its folder when that is moved, so each is kept with the folder it is on,
+/// and with that folder's listing at the time.
+struct Watched {
+    id: Id,
+    folder: Option<Identity>,
+    listing: Weak<Listing>,
+}
+
+#[derive(Default)]
+struct State {
+    watcher: Option<Watcher>,
+    /// Whether events cannot be relied on, so that we scan at intervals.
+    polling: bool,
+    watched: HashMap<Arc<Path>, Watched>,
+    /// The folder that the root was when it was watched. It may be a link, or be missing.
+    root: Option<Identity>,
+    scan_time: Duration,
+    warned: bool,
+}
+
+impl Watch {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, scanned: Mutex::default(), state: Arc::default(), events: Arc::default(), due: Mutex::default() }
+    }
+
+    /// Takes note of a scan. The watches are set later, so that they delay no listing.
+    pub fn follow(&self, tree: Tree, scan_time: Duration) {
+        *lock(&self.scanned) = Some((tree, scan_time));
+    }
+
+    /// The paths that the next scan may keep to. A scan that no event asked for looks at all.
+    pub fn take_touched(&self) -> Option<HashSet<PathBuf>> {
+        lock(&self.due).take()
+    }
+
+    pub async fn changed(&self) {
+        self.wait().await;
+        let (touched, state) = (self.events.take(), lock(&self.state));
+        // Should a platform spell a path otherwise than we do, no change must be missed for it.
+        let is_known = |path: &PathBuf| path.ancestors().any(|folder| state.watched.contains_key(folder));
+        *lock(&self.due) = touched.filter(|touched| !state.polling && touched.iter().all(is_known));
+    }
+
+    async fn wait(&self) {
+        loop {
+            let scanned = lock(&self.scanned).take();
+            if let Some((tree, scan_time)) = scanned {
+                let (state, events) = (self.state.clone(), self.events.clone());
+                // Whoever waited for the first scan goes first.
+                if lock(&state).watcher.is_none() {
+                    sleep(scan_time.min(POLL)).await;
+                }
+                // What happened in a folder between its scan and its watch needs another look.
+                if blocking(move || lock(&state).update(tree, scan_time, events)).await {
+                    return;
+                }
+            }
+            let (polling, watched_root, scan_time) = {
+                let state = lock(&self.state);
+                (state.polling, state.root, state.scan_time)
+            };
+            tokio::select! {
+                // A file that never stops changing keeps us scanning half the time at most.
+                () = self.events.arrived.notified() => return sleep(SETTLE.max(scan_time)).await,
+                () = sleep(if polling { POLL.max(scan_time * 20) } else { POLL }) => {}
+            }
+            let root = self.root.clone();
+            if polling || blocking(move || identity(&root)).await != watched_root {
+                return self.events.touch(None);
+            }
+        }
+    }
+}
+
+impl State {
+    /// Watches what `tree` holds and nothing else. Returns whether a watch was added.
+    fn update(&mut self, tree: Tree, scan_time: Duration, events: Arc<Events>) -> bool {
+        (self.root, self.scan_time, self.polling) =
+            (tree.tops.first().and_then(|root| identity(root)), scan_time, tree.dangling);
+        let wanted =
+            if EACH_FOLDER { tree.folders } else { tree.tops.into_iter().map(|top| (top, Weak::new())).collect() };
+        self.watch_only(wanted, events).unwrap_or_else(|error| {
+            if !std::mem::replace(&mut self.warned, true) {
+                tracing::warn!("folders cannot be watched ({error}), so they are scanned at intervals");
+            }
+            self.polling = true;
+            false
+        })
+    }
+
+    /// A folder whose listing is the same is the same folder.
+    fn watch_only(&mut self, mut wanted: HashMap<PathBuf, Weak<Listing>>, events: Arc<Events>) -> io::Result<bool> {
+        let watcher = match &mut self.watcher {
+            Some(watcher) => watcher,
+            None if wanted.is_empty() => return Ok(false),
+            none => none.insert(Watcher::new(events.clone())?),
+        };
+        self.watched.retain(|path, watched| {
+            let is_same = |now: &Weak<Listing>| {
+                (now.strong_count() > 0 && now.ptr_eq(&watched.listing)) || identity(path) == watched.folder
+            };
+            // A watch ends when its folder is deleted, whose inode a new one may get.
+            let keep = watcher.has(&watched.id) && wanted.get(&**path).is_some_and(is_same);
+            if let Some(now) = keep.then(|| wanted.remove(&**path)).flatten() {
+                watched.listing = now;
+            }
+            if !keep {
+                watcher.remove(&watched.id);
+            }
+            keep
+        });
+        self.watched.reserve(wanted.len());
+        let mut added = false;
+        for (path, listing) in wanted {
+            let (folder, shared) = (identity(&path), Arc::from(&*path));
+            // If it is gone or unreadable, its parent's watch tells when that changes.
+            if let Some(id) = watcher.add(&shared)? {
+                events.touch(Some(path));
+                self.watched.insert(shared, Watched { id, folder, listing });
+                added = true;
+            }
+        }
+        Ok(added)
+    }
+}

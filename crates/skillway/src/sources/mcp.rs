@@ -1,0 +1,350 @@
+//! An MCP server as a skill: listed from a cache, started by its first call.
+
+mod auth;
+mod launch;
+pub(crate) mod lifecycle;
+mod listing;
+mod overview;
+pub(crate) mod protocol;
+pub(crate) mod published;
+pub(crate) mod remote;
+mod server_skill;
+mod transport;
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use rmcp::model::Tool;
+use rmcp::transport::auth::AuthError;
+use skillway_format::{Digest, Listed, Problem, is_valid_name, slug};
+
+use crate::Environment;
+pub use auth::login_migration::migrate_logins;
+pub use auth::oauth::Login;
+pub use launch::Launch;
+pub use overview::ServerOverview;
+pub use protocol::raw::RawClient;
+pub use remote::{Remote, Transport};
+
+use crate::limits::{DEFAULT_IDLE_TIMEOUT, DEFAULT_MAX_CALLERS, DEFAULT_MAX_CALLS, DEFAULT_START_TIMEOUT};
+use crate::schema::marks::is_for_apps_only;
+use crate::sys::blocking::{blocking_in_turn, lock};
+use crate::{Change, Error, Publication, Skill, Source, Supply, ToolPolicy};
+use auth::oauth::Tokens;
+use lifecycle::copies::Copies;
+use lifecycle::runner::Runner;
+use listing::Listing;
+use published::skills::PublishedSkills;
+use server_skill::ServerSkill;
+
+/// Where an MCP server is.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Endpoint {
+    /// A program that we start.
+    Command(Launch),
+    /// A server that is reached over HTTP.
+    Url(Remote),
+}
+
+impl From<Launch> for Endpoint {
+    fn from(launch: Launch) -> Self {
+        Self::Command(launch)
+    }
+}
+
+impl From<Remote> for Endpoint {
+    fn from(remote: Remote) -> Self {
+        Self::Url(remote)
+    }
+}
+
+impl Endpoint {
+    /// Names its cached list of tools.
+    fn key(&self) -> Digest {
+        match self {
+            Self::Command(launch) => launch.key(),
+            Self::Url(remote) => remote.key(),
+        }
+    }
+
+    /// A hash of what it comes to under `environment`: two callers may share a running
+    /// server only if theirs are equal. The basic variables count if they are `inherited`.
+    /// It blocks.
+    ///
+    /// # Errors
+    /// Why the server could not be started.
+    pub fn meaning(&self, environment: &Environment, inherited: bool) -> Result<Digest, String> {
+        match self {
+            Self::Command(launch) => launch.meaning(environment, inherited),
+            Self::Url(remote) => {
+                let target = remote.prepare(environment)?;
+                let headers: std::collections::BTreeMap<_, _> =
+                    target.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
+                Ok(Digest::of(format!("{} {headers:?} {:?}", target.url, target.proxy)))
+            }
+        }
+    }
+}
+
+/// A server that is running, or connected.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Running {
+    /// The id of its process, if it has one here.
+    pub process_id: Option<u32>,
+    /// Calls in flight.
+    pub calls: usize,
+    /// The time since its last call ended.
+    pub idle: Duration,
+}
+
+/// What the user said about one MCP server.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct UpstreamConfig {
+    /// Its name. The skill's is the same, or a slug of it.
+    pub name: String,
+    /// Where it is.
+    pub endpoint: Endpoint,
+    /// Replaces the description that is built from its tools.
+    pub description: Option<String>,
+    /// Which of its tools exist, are pinned or need a yes, and how long a call may take.
+    pub policy: ToolPolicy,
+    /// How long it may take to start and list its tools.
+    pub start_timeout: Duration,
+    /// How long it runs after its last call. Zero keeps it until we exit.
+    pub idle_timeout: Duration,
+    /// Where its lists, and the files of its skills, are kept between runs; nowhere by default.
+    pub cache: Option<PathBuf>,
+    /// The folder where logins are kept, each for one name and URL. Without one there are none.
+    pub tokens: Option<PathBuf>,
+    /// A file that gets the end of its standard error, with known secrets masked.
+    pub log: Option<PathBuf>,
+    /// The folder where approvals of the skills that it publishes are kept. Without one there are none.
+    pub approvals: Option<PathBuf>,
+    /// Whether those skills need no approval. They are verified all the same.
+    pub trust_skills: bool,
+    /// The most calls in flight. More are refused, so that a server that hangs holds only so many.
+    pub max_calls: usize,
+    /// How many of those may be of one caller who has an identity.
+    pub max_calls_per_caller: usize,
+    /// Whether each caller with an [identity](crate::Caller::identity) has a copy, and so a state, of their own.
+    pub per_caller: bool,
+    /// The most such copies that run at once.
+    pub max_callers: usize,
+    /// Whether its standard error and local paths are kept out of errors, which other callers may get to read.
+    pub hides_log: bool,
+}
+
+impl UpstreamConfig {
+    /// A server with the default timeouts and no filter.
+    pub fn new(name: impl Into<String>, endpoint: impl Into<Endpoint>) -> Self {
+        Self {
+            name: name.into(),
+            endpoint: endpoint.into(),
+            description: None,
+            policy: ToolPolicy::default(),
+            start_timeout: DEFAULT_START_TIMEOUT,
+            idle_timeout: DEFAULT_IDLE_TIMEOUT,
+            cache: None,
+            tokens: None,
+            log: None,
+            approvals: None,
+            trust_skills: false,
+            max_calls: DEFAULT_MAX_CALLS,
+            per_caller: false,
+            max_callers: DEFAULT_MAX_CALLERS,
+            max_calls_per_caller: usize::MAX,
+            hides_log: false,
+        }
+    }
+
+    /// Deletes the cached files and the approvals of the skills that it publishes. It blocks.
+    pub fn forget_skills(&self) -> std::io::Result<()> {
+        let folders = [self.files_folder(), self.approvals_folder()];
+        folders.into_iter().flatten().filter(|folder| folder.exists()).try_for_each(std::fs::remove_dir_all)
+    }
+
+    /// Another server under the same name has nothing of this one's.
+    fn identity(&self) -> String {
+        let key = Digest::of(format!("{} {}", self.endpoint.key(), self.name));
+        format!("{}-{}", slug(&self.name).unwrap_or_default(), &key.hex()[..16])
+    }
+
+    /// The skill that it lists so, with the places of that skill's approval and files.
+    fn publication(&self, listed: Listed) -> Publication {
+        Publication::new(&self.name, listed, self.approvals_folder(), self.files_folder(), self.trust_skills)
+    }
+
+    pub(crate) fn files_folder(&self) -> Option<PathBuf> {
+        Some(self.cache.as_ref()?.join(self.identity()))
+    }
+
+    pub(crate) fn approvals_folder(&self) -> Option<PathBuf> {
+        Some(self.approvals.as_ref()?.join(self.identity()))
+    }
+
+    /// The name of its skill.
+    pub fn skill_name(&self) -> String {
+        skill_name_of(&self.name)
+    }
+}
+
+/// The name of the skill of the server that the user calls `server`.
+pub(crate) fn skill_name_of(server: &str) -> String {
+    if is_valid_name(server) { server.to_owned() } else { slug(server).unwrap_or_else(|| "server".to_owned()) }
+}
+
+/// A source of one skill whose tools are those of an MCP server, and of the skills that it publishes.
+///
+/// Nothing runs until a tool is called or the server has to be indexed. It then runs until
+/// it is idle or the hub closes, and never outlives this process.
+pub struct Upstream {
+    skill_name: String,
+    runner: Arc<Runner>,
+    copies: Arc<Copies>,
+    latest: Mutex<Option<Arc<ServerSkill>>>,
+    published: Arc<Mutex<PublishedSkills>>,
+}
+
+impl Upstream {
+    /// `environment` gives the values of `${VARIABLES}`, and what the server inherits.
+    pub fn new(config: UpstreamConfig, environment: Environment) -> Self {
+        Self {
+            skill_name: config.skill_name(),
+            runner: Runner::new(config, environment),
+            copies: Arc::default(),
+            latest: Mutex::default(),
+            published: Arc::default(),
+        }
+    }
+
+    /// How the server is doing, unless it is stopped.
+    pub fn running(&self) -> Option<Running> {
+        self.runner.running()
+    }
+
+    /// What the server said when it last ran, according to the cache. It starts nothing.
+    pub async fn cached_overview(&self) -> Option<ServerOverview> {
+        self.runner.listings.read_cache().await;
+        self.runner.listings.current().map(|listing| ServerOverview::of(&listing))
+    }
+
+    /// Starts the server, caches its lists, and stops it again. `inspect` gets the id of its process while it runs.
+    pub async fn examine(&self, inspect: impl FnOnce(u32)) -> Result<ServerOverview, Error> {
+        self.runner.index_and(inspect).await?;
+        Ok(ServerOverview::of(&self.runner.listings.current().unwrap_or_default()))
+    }
+
+    /// Whether the server is one that says where to log in, and we have no login for it. Such a
+    /// server may list its tools to anyone, and ask for the login only at the first call.
+    pub async fn may_ask_for_login(&self) -> bool {
+        let Ok((remote, tokens)) = self.tokens() else { return false };
+        let Ok(target) = remote.prepare(&self.runner.environment) else { return false };
+        let has_login = tokens.authorise(remote, &self.runner.environment).await.is_ok_and(|login| login.is_some());
+        !has_login && target.publishes_login_metadata().await
+    }
+
+    /// `text` without the secrets that the server's latest run was given.
+    pub fn redact(&self, text: &str) -> String {
+        self.runner.mask(text)
+    }
+
+    /// Begins an OAuth login, whose browser is to be sent back to `redirect`.
+    pub async fn login(&self, redirect: &str) -> Result<Login, Error> {
+        let (remote, tokens) = self.tokens()?;
+        // Its refusal says where to log in, and for what.
+        match self.runner.index().await {
+            Ok(()) | Err(Error::LoginNeeded { .. } | Error::Login { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        let begun = Login::begin(&self.runner.config.name, tokens, remote, &self.runner.environment, redirect).await;
+        // rmcp passes over an address that it refuses, so the error may not name that cause.
+        let hint = "; if the server or its issuer is in a private network, set `oauth.private_network = true`";
+        begun.map_err(|error| {
+            let may_help = !remote.private_network && !matches!(error, AuthError::CredentialStoreError(_));
+            self.login_error(remote::chain(&error) + if may_help { hint } else { "" })
+        })
+    }
+
+    /// Deletes the stored login. Returns whether there was one.
+    pub async fn logout(&self) -> Result<bool, Error> {
+        self.tokens()?.1.forget().await.map_err(|error| self.login_error(error.to_string()))
+    }
+
+    fn tokens(&self) -> Result<(&Remote, Tokens), Error> {
+        let (Endpoint::Url(remote), Some(folder)) = (&self.runner.config.endpoint, &self.runner.config.tokens) else {
+            return Err(self.login_error("only a server with a `url` has one".to_owned()));
+        };
+        match remote.prepare(&self.runner.environment).map_err(|reason| self.login_error(reason))? {
+            target if target.has_credentials() => {
+                Err(self.login_error("its `headers` give an Authorization already; remove that first".to_owned()))
+            }
+            target => Ok((remote, Tokens::of(folder, &self.skill_name, &target.url))),
+        }
+    }
+
+    fn login_error(&self, reason: String) -> Error {
+        Error::Login { server: self.runner.config.name.clone(), reason }
+    }
+
+    fn is_latest(&self, listing: Option<&Arc<Listing>>) -> bool {
+        lock(&self.latest).as_ref().is_some_and(|skill| skill.is_of(listing))
+    }
+}
+
+#[async_trait]
+impl Source for Upstream {
+    fn name(&self) -> &str {
+        "server"
+    }
+
+    async fn load(&self) -> Supply {
+        let config = &self.runner.config;
+        let mut problems = Vec::from_iter(self.runner.listings.read_cache().await);
+        let listing = self.runner.listings.current();
+        let skipped = listing.iter().flat_map(|listing| &listing.skipped);
+        problems.extend(
+            skipped.map(|reason| Problem::warning("tool-invalid", format!("the server `{}` {reason}", config.name))),
+        );
+
+        if !self.is_latest(listing.as_ref()) {
+            let (published, runner, listed) =
+                (self.published.clone(), self.runner.clone(), listing.clone().unwrap_or_default());
+            blocking_in_turn(move || lock(&published).fill(&listed.skills, &runner)).await;
+            let listed = listing.iter().flat_map(|listing| &listing.tools);
+            let tools: Vec<&Tool> =
+                listed.filter(|tool| config.policy.allows(&tool.name) && !is_for_apps_only(tool)).collect();
+            let description = server_skill::description(config, listing.as_deref(), &tools);
+            *lock(&self.latest) = Some(Arc::new(ServerSkill {
+                name: self.skill_name.clone(),
+                description,
+                listing,
+                runner: self.runner.clone(),
+                copies: self.copies.clone(),
+            }));
+        }
+        let own = lock(&self.latest).clone().map(|skill| skill as Arc<dyn Skill>);
+        let published = lock(&self.published).supply();
+        Supply::new(own.into_iter().chain(published.skills).collect(), [problems, published.problems].concat())
+    }
+
+    async fn changed(&self) -> Change {
+        let mut listings = self.runner.listings.subscribe();
+        tokio::select! {
+            _ = async { listings.wait_for(|listing| !self.is_latest(listing.as_ref())).await.is_ok() } => Change::Learned,
+            () = self.runner.listings.cache_replaced() => Change::External,
+        }
+    }
+
+    fn known_skill(&self) -> Option<&str> {
+        Some(&self.skill_name)
+    }
+
+    async fn close(&self) {
+        tokio::join!(self.runner.close(), self.copies.close());
+    }
+}

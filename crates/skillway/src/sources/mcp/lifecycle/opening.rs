@@ -1,0 +1,315 @@
+//! Reaching a server and shaking hands, by trying the transports and eras that it may speak.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rmcp::RoleClient;
+use rmcp::model::ProtocolVersion;
+use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::transport::common::client_side_sse::ExponentialBackoff;
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport as Http};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::process::Process;
+use crate::Environment;
+use crate::sources::mcp::auth::bearer::{Bearer, is_unauthorised};
+use crate::sources::mcp::auth::oauth::Tokens;
+use crate::sources::mcp::listing::Listing;
+use crate::sources::mcp::protocol::connection::Connection;
+use crate::sources::mcp::protocol::raw::Verbatim;
+use crate::sources::mcp::protocol::relay::{LatestCaller, Relay, Routed};
+use crate::sources::mcp::remote::{Target, chain};
+use crate::sources::mcp::transport::pipe::Pipe;
+use crate::sources::mcp::transport::sse::{HttpError, LegacySse, Requests};
+use crate::sources::mcp::transport::streamable::Matched;
+use crate::sources::mcp::{Endpoint, Launch, Remote, Transport, UpstreamConfig};
+use crate::sys::blocking::blocking;
+use crate::sys::masking::Secrets;
+use crate::{Error, shorten};
+
+/// How long a server may leave the probe unanswered before it is taken for a legacy one.
+const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+/// Attempts to resume a broken event stream, and the pause before the first, which then doubles.
+/// rmcp's default is to try for ever, so a call to a dead server would wait out its deadline.
+const RESUMPTIONS: usize = 4;
+const FIRST_RESUMPTION: Duration = Duration::from_millis(200);
+
+pub(crate) type Service = RunningService<RoleClient, Arc<Relay>>;
+
+/// The first request to a server.
+#[derive(Clone, Copy, PartialEq)]
+enum Era {
+    /// `server/discover`, then `initialize` if that is refused or ignored.
+    Probe,
+    Modern,
+    Legacy,
+}
+
+/// What a connection runs over.
+pub(crate) enum Link {
+    Process(Process, Secrets),
+    Http(Arc<Site>),
+}
+
+/// A server on the network.
+pub(crate) struct Site {
+    target: Target,
+    tokens: Option<Tokens>,
+}
+
+/// Why one attempt failed, and the era in which another might not.
+type Failure = (Error, Option<Era>);
+
+/// One start of one server.
+pub(crate) struct Opening<'a> {
+    pub config: &'a UpstreamConfig,
+    pub environment: &'a Environment,
+    pub latest_caller: &'a LatestCaller,
+    pub stop: &'a CancellationToken,
+    /// For work that must not be cut short.
+    pub tasks: &'a TaskTracker,
+    pub began: Instant,
+    /// Whether results over HTTP are to keep the fields that rmcp does not know.
+    pub verbatim: bool,
+}
+
+impl Era {
+    fn lifecycle(self) -> ClientLifecycleMode {
+        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+        match self {
+            Self::Probe => {
+                ClientLifecycleMode::Auto { preferred_versions, legacy_version: Some(ProtocolVersion::V_2025_11_25) }
+            }
+            Self::Modern => ClientLifecycleMode::Discover { preferred_versions },
+            Self::Legacy => ClientLifecycleMode::Initialize,
+        }
+    }
+
+    /// Some older servers exit when they are probed. A newer one refuses `initialize`, which
+    /// it gets if it was slow to start or has been upgraded.
+    fn after(self, error: &ClientInitializeError) -> Self {
+        let refused = matches!(error, ClientInitializeError::LegacyFallbackFailed { .. });
+        if refused || self == Self::Legacy { Self::Modern } else { Self::Legacy }
+    }
+}
+
+impl Opening<'_> {
+    /// What was `known` to work is tried first. Also says whether the transport is HTTP+SSE.
+    pub async fn connect(&self, known: Option<&Listing>) -> Result<(Connection, bool), Error> {
+        let era = known.map_or(Era::Probe, |known| if known.legacy { Era::Legacy } else { Era::Modern });
+        let ((service, link), sse) = match &self.config.endpoint {
+            Endpoint::Command(launch) => match self.spawn(launch, era).await {
+                Err((_, Some(other))) => self.spawn(launch, other).await,
+                attempt => attempt,
+            }
+            .map(|opened| (opened, false))
+            .map_err(|(error, _)| error)?,
+            Endpoint::Url(remote) => self
+                .in_time(self.dial(remote, era, known.is_some_and(|known| known.sse)))
+                .await
+                .map_err(|reason| self.failed(reason))??,
+        };
+        Ok((Connection::new(&self.config.name, service, link), sse))
+    }
+
+    /// Connects and lists, with the `unlisted` skills too.
+    pub async fn open(&self, known: Option<&Listing>, unlisted: &[String]) -> Result<(Connection, Listing), Error> {
+        let (connection, sse) = self.connect(known).await?;
+        let reason = match self.in_time(connection.list(unlisted)).await {
+            Ok(Ok(listing)) => return Ok((connection, Listing { sse, ..listing })),
+            Ok(Err(Error::Died { reason, .. })) => reason,
+            Ok(Err(Error::Failed { reason, .. } | Error::Protocol { reason, .. })) => {
+                connection.explain_failure(&format!("it did not list its tools: {reason}")).await
+            }
+            Ok(Err(other)) => return Err(other),
+            Err(reason) => connection.explain_failure(&reason).await,
+        };
+        Err(self.failed(reason))
+    }
+
+    fn failed(&self, reason: impl Into<String>) -> Error {
+        Error::Start { server: self.config.name.clone(), reason: reason.into() }
+    }
+
+    /// `error`, which may name local files, as our callers may read it.
+    fn misconfigured(&self, error: Error) -> Error {
+        if !self.config.hides_log {
+            return error;
+        }
+        tracing::warn!("{error}");
+        Error::misconfigured(&self.config.name)
+    }
+
+    async fn shake_hands<T: rmcp::transport::Transport<RoleClient> + 'static>(
+        &self,
+        era: Era,
+        transport: impl FnOnce(Arc<Relay>) -> T,
+    ) -> Result<Service, ClientInitializeError> {
+        let relay = Arc::new(Relay::new(self.latest_caller.clone()));
+        relay.clone().serve_with_lifecycle(Routed(transport(relay.clone()), relay), era.lifecycle()).await
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, String> {
+        let limit = self.config.start_timeout;
+        tokio::select! {
+            biased;
+            () = self.stop.cancelled() => Err("it was stopped while starting".to_owned()),
+            () = sleep(limit.saturating_sub(self.began.elapsed())) => Err(format!("it was not ready within {limit:?}; `start_timeout` in the config allows more time")),
+            done = work => Ok(done),
+        }
+    }
+
+    async fn spawn(&self, launch: &Launch, era: Era) -> Result<(Service, Link), Failure> {
+        let (launch, environment) = (launch.clone(), self.environment.clone());
+        let prepared = self.in_time(blocking(move || launch.prepare(&environment))).await;
+        let prepared = prepared.map_err(|reason| (self.failed(reason), None))?;
+        let (command, secrets) = prepared.map_err(|reason| (self.misconfigured(self.failed(reason)), None))?;
+        let spawned =
+            Process::spawn(command, self.config.log.clone().map(|file| (file, secrets.clone())), self.config.hides_log);
+        let (process, output) =
+            spawned.map_err(|error| (self.failed(format!("its command cannot be run: {error}")), None))?;
+        let pipe =
+            Pipe::new(output, &process, (era == Era::Probe).then(|| PROBE_PATIENCE.min(self.config.start_timeout / 2)));
+        let (symptom, retry) = match self.in_time(self.shake_hands(era, |_| pipe)).await {
+            Ok(Ok(service)) => return Ok((service, Link::Process(process, secrets))),
+            Ok(Err(error)) => (
+                format!("its handshake failed: {}", shorten(&secrets.mask(&error.to_string()), 500)),
+                Some(era.after(&error)),
+            ),
+            Err(reason) => (reason, None),
+        };
+        Err((self.failed(process.explain_failure(&symptom, &secrets).await), retry))
+    }
+
+    /// Also says whether the transport that worked is the legacy one.
+    async fn dial(&self, remote: &Remote, era: Era, was_sse: bool) -> Result<((Service, Link), bool), Error> {
+        let target = remote.prepare(self.environment).map_err(|reason| self.misconfigured(self.failed(reason)))?;
+        let tokens = self
+            .config
+            .tokens
+            .as_ref()
+            .filter(|_| !target.has_credentials())
+            .map(|folder| Tokens::of(folder, &self.config.skill_name(), &target.url));
+        let site = Arc::new(Site { target, tokens });
+        let for_client = site.clone();
+        // It reads the system's certificates.
+        let client = blocking(move || for_client.target.client()).await.map_err(|reason| self.failed(reason))?;
+        let mut login = None;
+        if let Some(tokens) = &site.tokens {
+            let manager = tokens.authorise(remote, self.environment).await;
+            let manager = manager.map_err(|error| {
+                self.misconfigured(Error::Login { server: self.config.name.clone(), reason: chain(&error) })
+            })?;
+            login = manager.map(|manager| Bearer::new(manager, tokens.clone(), self.tasks.clone()));
+        }
+        let requests = Requests { client, headers: site.target.headers.clone(), login };
+
+        let transports: &[Transport] = match remote.transport {
+            Some(ref only) => std::slice::from_ref(only),
+            None if was_sse => &[Transport::Sse, Transport::Http],
+            None => &[Transport::Http, Transport::Sse],
+        };
+        let mut first_error = None;
+        for transport in transports {
+            let sse = *transport == Transport::Sse;
+            let mut attempt = self.greet(&site, &requests, sse, if sse { Era::Legacy } else { era }).await;
+            if let (Err((error, Some(other))), false) = (&attempt, sse) {
+                first_error.get_or_insert(error.clone());
+                attempt = self.greet(&site, &requests, sse, *other).await;
+            }
+            match attempt {
+                Ok(service) => return Ok(((service, Link::Http(site)), sse)),
+                Err((error, None)) => return Err(error),
+                Err((error, Some(_))) => _ = first_error.get_or_insert(error),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| self.failed("no transport was tried")))
+    }
+
+    async fn greet(&self, site: &Site, requests: &Requests, sse: bool, era: Era) -> Result<Service, Failure> {
+        let name = &self.config.name;
+        let config = StreamableHttpClientTransportConfig::with_uri(site.target.url.as_str())
+            .custom_headers(requests.headers.clone());
+        let mut config = config.max_concurrent_requests(256);
+        let mut resuming = ExponentialBackoff::default();
+        (resuming.max_times, resuming.base_duration) = (Some(RESUMPTIONS), FIRST_RESUMPTION);
+        config.retry_config = Arc::new(resuming);
+        let refused = |cause: String| {
+            let cause = shorten(&site.target.secrets.mask(&cause), 500);
+            self.failed(format!("it does not answer as an MCP server would ({cause}); check its `url`"))
+        };
+        let greeted = match (sse, self.verbatim) {
+            (true, _) => match LegacySse::open(requests.clone(), &site.target.url).await {
+                Ok(transport) => self.shake_hands(era, |_| transport).await,
+                Err(error) => {
+                    return Err(site
+                        .explain(name, &error)
+                        .await
+                        .map_or_else(|| (refused(chain(&error)), Some(era)), |error| (error, None)));
+                }
+            },
+            (_, true) => self.shake_hands(era, |_| Http::with_client(Verbatim(requests.clone()), config)).await,
+            _ => self.shake_hands(era, |relay| Http::with_client(Matched(requests.clone(), relay), config)).await,
+        };
+        let error = match greeted {
+            Ok(service) => return Ok(service),
+            Err(error) => error,
+        };
+        let last =
+            if let ClientInitializeError::LegacyFallbackFailed { fallback, .. } = &error { fallback } else { &error };
+        let ClientInitializeError::TransportError { error: cause, .. } = last else {
+            return Err((refused(last.to_string()), Some(era.after(&error))));
+        };
+        Err(match site.explain_dynamic(name, cause).await {
+            Some(explained) => (explained, None),
+            None => (refused(chain(&*cause.error)), Some(era.after(&error))),
+        })
+    }
+}
+
+impl Site {
+    pub fn secrets(&self) -> &Secrets {
+        &self.target.secrets
+    }
+
+    pub async fn explain_dynamic(&self, server: &str, error: &DynamicTransportError) -> Option<Error> {
+        self.explain(server, error.error.downcast_ref()?).await
+    }
+
+    /// The error for a request that was refused or never arrived, and so did not run.
+    async fn explain(&self, server: &str, error: &HttpError) -> Option<Error> {
+        let server = server.to_owned();
+        let challenge = match error {
+            HttpError::Client(error) => return Some(Error::Start { server, reason: self.target.unreachable(error)? }),
+            HttpError::Auth(error) => {
+                return Some(Error::Login { server, reason: self.target.secrets.mask(&chain(error)) });
+            }
+            error if is_unauthorised(error) => error.auth_challenge(),
+            HttpError::HttpStatus(error) if error.status == 429 => {
+                return Some(Error::Start {
+                    server,
+                    reason: "it gets too many requests (HTTP 429); try again later".to_owned(),
+                });
+            }
+            HttpError::SessionExpired => {
+                let reason = "it refused its session, and then a new one (HTTP 404); check its `url`".to_owned();
+                return Some(Error::Start { server, reason });
+            }
+            error => Some(error.auth_challenge()?),
+        };
+        let Some(tokens) = &self.tokens else {
+            return Some(Error::Start {
+                server,
+                reason: "it refuses the credentials; check its `headers` in the config".to_owned(),
+            });
+        };
+        if let Some(challenge) = challenge {
+            // Without this a login still works, by discovery, though with the default scopes.
+            _ = tokens.note_challenge(challenge.to_owned()).await;
+        }
+        Some(Error::LoginNeeded { server })
+    }
+}

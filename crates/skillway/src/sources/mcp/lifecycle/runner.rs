@@ -1,0 +1,395 @@
+//! When a server runs: started once for all who ask, kept while in use, stopped when idle.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde_json::Value;
+use skillway_format::Listed;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SetOnce};
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::opening::Opening;
+use crate::Environment;
+use crate::sources::mcp::listing::{Listing, Listings};
+use crate::sources::mcp::protocol::connection::Connection;
+use crate::sources::mcp::protocol::relay::LatestCaller;
+use crate::sources::mcp::{Running, UpstreamConfig};
+use crate::sys::blocking::{blocking, lock};
+use crate::{Error, ToolCall};
+
+/// The pause before a restart doubles from this with each failure after the first.
+const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
+const MAX_BACK_OFF: Duration = Duration::from_secs(5);
+
+/// How long a first call waits for a modern server to confirm that it will tell of changes.
+const SUBSCRIBING: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// The server stops again as soon as it is listed.
+    Index,
+    /// The server stays until it is idle.
+    Call,
+}
+
+pub(crate) struct Runner {
+    pub config: UpstreamConfig,
+    pub listings: Listings,
+    pub environment: Environment,
+    latest_caller: LatestCaller,
+    places: Arc<Semaphore>,
+    /// The places of each caller who has a call in flight, by their identity.
+    shares: Mutex<HashMap<String, Arc<Semaphore>>>,
+    state: Mutex<State>,
+    tasks: TaskTracker,
+    closed: CancellationToken,
+}
+
+struct State {
+    /// The latest run. It takes no new users once its `stop` is cancelled.
+    run: Option<Arc<Run>>,
+    users: usize,
+    idle_since: Instant,
+    /// Whether the run has served a call, and so may hold state.
+    called: bool,
+    /// Failed starts and crashes since the last answered call.
+    failures: u32,
+}
+
+/// One life of the server's process.
+struct Run {
+    started: SetOnce<Result<Arc<Connection>, Error>>,
+    stop: CancellationToken,
+    ended: CancellationToken,
+}
+
+/// Keeps the server running while it is held.
+pub(crate) struct Lease {
+    runner: Arc<Runner>,
+    run: Arc<Run>,
+    /// Whether this lease is the one that started the run.
+    first: bool,
+    /// Its places among all calls in flight and among its caller's, if it is a call's.
+    places: Vec<OwnedSemaphorePermit>,
+}
+
+impl Lease {
+    /// Waits until the server runs. Concurrent callers share one start and its fate.
+    pub async fn connected(self) -> Result<(Self, Arc<Connection>), Error> {
+        let connection = self.run.started.wait().await.clone()?;
+        Ok((self, connection))
+    }
+
+    pub fn runner(&self) -> &Runner {
+        &self.runner
+    }
+
+    pub fn note_success(&self) {
+        lock(&self.runner.state).failures = 0;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut state = lock(&self.runner.state);
+        if state.run.as_ref().is_some_and(|run| Arc::ptr_eq(run, &self.run)) {
+            state.users -= 1;
+            state.idle_since = Instant::now();
+            if state.users == 0 && !state.called {
+                self.run.stop.cancel();
+            }
+        }
+    }
+}
+
+fn places(count: usize) -> Arc<Semaphore> {
+    Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)))
+}
+
+impl Runner {
+    pub fn new(config: UpstreamConfig, environment: Environment) -> Arc<Self> {
+        let state = Mutex::new(State { run: None, users: 0, idle_since: Instant::now(), called: false, failures: 0 });
+        Arc::new(Self {
+            listings: Listings::new(&config),
+            places: places(config.max_calls),
+            shares: Mutex::default(),
+            config,
+            environment,
+            latest_caller: LatestCaller::default(),
+            state,
+            tasks: TaskTracker::new(),
+            closed: CancellationToken::new(),
+        })
+    }
+
+    async fn lease(self: &Arc<Self>, purpose: Purpose) -> Result<(Lease, Arc<Connection>), Error> {
+        self.join_or_start(purpose).connected().await
+    }
+
+    fn join_or_start(self: &Arc<Self>, purpose: Purpose) -> Lease {
+        let mut state = lock(&self.state);
+        let has_died = |run: &Run| {
+            run.started.get().is_some_and(|started| !started.as_ref().is_ok_and(|connection| connection.is_alive()))
+        };
+        let live = state.run.clone().filter(|run| !run.stop.is_cancelled() && !has_died(run));
+        let first = live.is_none();
+        let run = live.unwrap_or_else(|| {
+            let run = Arc::new(Run {
+                started: SetOnce::new(),
+                stop: self.closed.child_token(),
+                ended: CancellationToken::new(),
+            });
+            let previous = state.run.replace(run.clone());
+            (state.users, state.called) = (0, false);
+            self.tasks.spawn(self.clone().live(run.clone(), previous, purpose));
+            run
+        });
+        state.users += 1;
+        state.called |= purpose == Purpose::Call;
+        Lease { runner: self.clone(), run, first, places: Vec::new() }
+    }
+
+    pub async fn index(self: &Arc<Self>) -> Result<(), Error> {
+        self.index_and(|_| ()).await
+    }
+
+    /// The same, and `inspect` gets the id of the server's process before that is stopped.
+    pub async fn index_and(self: &Arc<Self>, inspect: impl FnOnce(u32)) -> Result<(), Error> {
+        let was_listed = self.listings.current().is_some();
+        let (lease, connection) = self.lease(Purpose::Index).await?;
+        if was_listed && !lease.first {
+            self.list(&connection, true).await?;
+        }
+        connection.process_id().map(inspect);
+        let run = lease.run.clone();
+        drop(lease);
+        if run.stop.is_cancelled() {
+            run.ended.cancelled().await;
+        }
+        Ok(())
+    }
+
+    /// A lease for `call`, which starts the server if need be.
+    pub fn join_for(self: &Arc<Self>, call: &ToolCall) -> Result<Lease, Error> {
+        let full = |reason: String| Error::Start {
+            server: self.config.name.clone(),
+            reason: format!("{reason}; nothing was run, so try later"),
+        };
+        let (in_all, each) = (self.config.max_calls, self.config.max_calls_per_caller);
+        let place = self.places.clone().try_acquire_owned();
+        let mut held =
+            vec![place.map_err(|_| full(format!("it has {in_all} calls in flight, which is its `max_calls`")))?];
+        if let Some(identity) = call.caller.as_ref().and_then(|caller| caller.identity()) {
+            let mut shares = lock(&self.shares);
+            shares.retain(|_, share| Arc::strong_count(share) > 1);
+            let place = shares.entry(identity.to_owned()).or_insert_with(|| places(each)).clone().try_acquire_owned();
+            held.push(place.map_err(|_| full(format!("you have {each} calls in flight there, which is the limit")))?);
+        }
+        if call.caller.is_some() {
+            lock(&self.latest_caller).clone_from(&call.caller);
+        }
+        let mut lease = self.join_or_start(Purpose::Call);
+        lease.places = held;
+        Ok(lease)
+    }
+
+    /// The running server, for a request that is nobody's own.
+    pub async fn connection(self: &Arc<Self>) -> Result<(Lease, Arc<Connection>), Error> {
+        self.lease(Purpose::Call).await
+    }
+
+    pub fn running(&self) -> Option<Running> {
+        let state = lock(&self.state);
+        let run = state.run.as_ref().filter(|run| !run.ended.is_cancelled())?;
+        let process_id = run.started.get().and_then(|started| started.as_ref().ok()?.process_id());
+        Some(Running {
+            process_id,
+            calls: state.users,
+            idle: if state.users > 0 { Duration::ZERO } else { state.idle_since.elapsed() },
+        })
+    }
+
+    /// `text` without the secrets of the latest run.
+    pub fn mask(&self, text: &str) -> String {
+        let run = lock(&self.state).run.clone();
+        let connection = run.as_ref().and_then(|run| run.started.get()?.as_ref().ok());
+        connection.map_or_else(|| text.to_owned(), |connection| connection.secrets().mask(text))
+    }
+
+    pub async fn close(&self) {
+        self.closed.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// A whole run, in a task of its own, so that no caller's leaving can cut it short.
+    async fn live(self: Arc<Self>, run: Arc<Run>, previous: Option<Arc<Run>>, purpose: Purpose) {
+        let _ended = run.ended.clone().drop_guard();
+        // Two copies at once would fight over a port or a lock file.
+        if let Some(previous) = previous {
+            previous.ended.cancelled().await;
+        }
+        match self.start(&run, purpose).await {
+            Ok(connection) => {
+                self.tend(&run, &connection, purpose).await;
+                run.stop.cancel();
+                connection.close().await;
+                self.listings.set_live(false);
+            }
+            Err(error) => {
+                lock(&self.state).failures += 1;
+                _ = run.started.set(Err(error));
+            }
+        }
+    }
+
+    async fn start(&self, run: &Run, purpose: Purpose) -> Result<Arc<Connection>, Error> {
+        let failures = lock(&self.state).failures;
+        if failures > 1 {
+            run.stop
+                .run_until_cancelled(sleep((FIRST_BACK_OFF * (1 << (failures - 2).min(10))).min(MAX_BACK_OFF)))
+                .await;
+        }
+        // Indexing probes again, for the server may have been upgraded.
+        let known = self.listings.current().filter(|_| purpose == Purpose::Call);
+        let (config, environment, latest_caller) = (&self.config, &self.environment, &self.latest_caller);
+        let opening = Opening {
+            config,
+            environment,
+            latest_caller,
+            stop: &run.stop,
+            tasks: &self.tasks,
+            began: Instant::now(),
+            verbatim: false,
+        };
+        let (connection, listing) = opening.open(known.as_deref(), &self.unlisted()).await?;
+        self.store(listing, purpose == Purpose::Index).await;
+        Ok(Arc::new(connection))
+    }
+
+    /// Brings the list of tools up to date before `call` is judged by it.
+    pub async fn catch_up(&self, connection: &Connection, call: &ToolCall) -> Result<(), Error> {
+        let caught_up = async {
+            let _turn = connection.listing_turn.lock().await;
+            if connection.has_announced_a_change() || (call.read_only && connection.has_changed_in_silence().await?) {
+                self.list_in_turn(connection, false).await?;
+            }
+            Ok(())
+        };
+        let outcome = timeout(self.config.start_timeout, caught_up).await.unwrap_or_else(|_| Err(self.too_slow()));
+        // If the server gives no list, it can still judge the arguments. It would not refuse a write, though.
+        outcome.or_else(|error| if call.read_only { Err(error) } else { Ok(()) })
+    }
+
+    fn too_slow(&self) -> Error {
+        Error::failed(&self.config.name, "it did not list its tools in time")
+    }
+
+    async fn list(&self, connection: &Connection, always_write: bool) -> Result<(), Error> {
+        let _turn = connection.listing_turn.lock().await;
+        self.list_in_turn(connection, always_write).await
+    }
+
+    async fn list_in_turn(&self, connection: &Connection, always_write: bool) -> Result<(), Error> {
+        let listed = timeout(self.config.start_timeout, connection.list(&self.unlisted())).await;
+        let listing = listed.map_err(|_| self.too_slow())??;
+        let sse = self.listings.current().is_some_and(|known| known.sse);
+        self.store(Listing { sse, ..listing }, always_write).await;
+        Ok(())
+    }
+
+    fn unlisted(&self) -> Vec<String> {
+        self.listings.current().map(|listing| listing.skills.unlisted.clone()).unwrap_or_default()
+    }
+
+    /// Takes a listing that is fresh from the server, which withdraws any approval of other content.
+    async fn store(&self, listing: Listing, always_write: bool) {
+        self.withdraw_approvals(listing.skills.entries.clone()).await;
+        self.listings.store(listing, always_write).await;
+    }
+
+    async fn withdraw_approvals(&self, entries: Vec<Value>) {
+        if entries.is_empty() {
+            return;
+        }
+        let config = self.config.clone();
+        blocking(move || {
+            let listed = entries.iter().filter(|_| config.approvals_folder().is_some_and(|folder| folder.is_dir()));
+            listed.flat_map(Listed::read).for_each(|listed| config.publication(listed).withdraw_if_changed());
+        })
+        .await;
+    }
+
+    /// Puts the server's present entry for the skill at `uri` into the listing.
+    pub async fn get_skill(self: &Arc<Self>, uri: &str) -> Result<(), Error> {
+        let (_lease, connection) = self.lease(Purpose::Call).await?;
+        let late = |_| Error::failed(&self.config.name, "it did not answer skills/get in time");
+        let entry = timeout(self.config.start_timeout, connection.get_skill(uri)).await.map_err(late)??;
+        self.withdraw_approvals(vec![entry.clone()]).await;
+        let mut listing = Arc::unwrap_or_clone(self.listings.current().unwrap_or_default());
+        listing.skills.update(uri, entry);
+        self.listings.store(listing, false).await;
+        Ok(())
+    }
+
+    /// The same for a skill that is known, and that may be gone.
+    pub async fn recheck_skill(self: &Arc<Self>, uri: &str) -> Result<(), Error> {
+        let (lease, connection) = self.lease(Purpose::Call).await?;
+        // A server that has only just started has been listed whole.
+        if !lease.first && self.get_skill(uri).await.is_err() {
+            self.list(&connection, false).await?;
+        }
+        Ok(())
+    }
+
+    /// Lets callers at the server, and returns when it has died, is idle, or is told to stop.
+    async fn tend(&self, run: &Run, connection: &Arc<Connection>, purpose: Purpose) {
+        // The very first call may change a list, so the subscription should stand by then.
+        let mut watch = std::pin::pin!(futures::future::maybe_done(connection.watch_lists()));
+        if purpose == Purpose::Call {
+            _ = timeout(SUBSCRIBING, watch.as_mut()).await;
+        }
+        _ = run.started.set(Ok(connection.clone()));
+        let follow_changes = async {
+            watch.as_mut().await;
+            let Some(mut lists) = watch.as_mut().take_output() else { return };
+            loop {
+                lists.changed().await;
+                if let Err(reason) = self.list(connection, false).await {
+                    tracing::warn!("the server `{}` changed its lists, and then: {reason}", self.config.name);
+                }
+                // A server that announces a change in answer to each list is not to spin us.
+                sleep(FIRST_BACK_OFF).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = run.stop.cancelled() => {}
+            () = connection.lost() => lock(&self.state).failures += 1,
+            () = self.idle(run) => {}
+            _ = follow_changes => {}
+        }
+    }
+
+    async fn idle(&self, run: &Run) {
+        let limit = self.config.idle_timeout;
+        if limit.is_zero() {
+            return std::future::pending().await;
+        }
+        loop {
+            let remaining = {
+                let state = lock(&self.state);
+                let remaining = if state.users > 0 { limit } else { limit.saturating_sub(state.idle_since.elapsed()) };
+                if remaining.is_zero() {
+                    // Under the lock, so that nobody joins a run that is about to end.
+                    return run.stop.cancel();
+                }
+                remaining
+            };
+            sleep(remaining).await;
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! A server as the skill that the hub sees.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use rmcp::model::{CallToolResult, CompleteRequestParams, CompletionInfo, GetPromptResult, ResourceContents, Tool};
+use serde_json::{Value, json};
+
+use super::UpstreamConfig;
+use super::lifecycle::copies::Copies;
+use super::lifecycle::runner::{Lease, Runner};
+use super::listing::Listing;
+use super::protocol::connection::Connection;
+use crate::render::description::describe;
+use crate::{Error, Offer, Origin, Skill, ToolCall, ToolPolicy, Updates, shorten};
+
+/// The server as it was last listed.
+pub(super) struct ServerSkill {
+    pub name: String,
+    pub description: String,
+    pub listing: Option<Arc<Listing>>,
+    pub runner: Arc<Runner>,
+    pub copies: Arc<Copies>,
+}
+
+/// The description of a server's skill that has `tools`.
+pub(super) fn description(config: &UpstreamConfig, listing: Option<&Listing>, tools: &[&Tool]) -> String {
+    match (config.description.as_deref().filter(|text| !text.trim().is_empty()), listing) {
+        (Some(description), _) => description.to_owned(),
+        (None, Some(listing)) if listing.tools.is_empty() && listing.about.is_none() && listing.skills.is_declared => {
+            "An MCP server that publishes skills.".to_owned()
+        }
+        (None, Some(listing)) => {
+            describe(&config.skill_name(), listing.about.as_deref(), listing.instructions.as_deref(), tools)
+        }
+        (None, None) => "MCP server; activate it to see its tools.".to_owned(),
+    }
+}
+
+impl ServerSkill {
+    async fn lease(&self, call: &ToolCall) -> Result<(Lease, Arc<Connection>), Error> {
+        self.copies.lease(&self.runner, call)?.connected().await
+    }
+
+    pub fn is_of(&self, listing: Option<&Arc<Listing>>) -> bool {
+        self.listing.as_ref().map(Arc::as_ptr) == listing.map(Arc::as_ptr)
+    }
+
+    /// Keeps the files of published skills from being read around their checks.
+    fn refuse_skill_files(&self, request: &ToolCall, blocks: impl Iterator<Item = Value>) -> Result<(), Error> {
+        if request.plain || !self.runner.listings.current().is_some_and(|listing| listing.skills.is_among(blocks)) {
+            return Ok(());
+        }
+        let (skill, address) = (&self.name, shorten(&request.tool, 300));
+        Err(Error::Forbidden {
+            reason: format!(
+                "{address} is part of a skill that the server publishes, and is read only through that skill. \
+                 Its name is `{skill}:NAME`, or `{skill}:` and the URI of its SKILL.md."
+            ),
+        })
+    }
+}
+
+#[async_trait]
+impl Skill for ServerSkill {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn description(&self) -> &str {
+        &self.description
+    }
+
+    fn description_of(&self, tools: &[Tool]) -> Option<String> {
+        Some(description(&self.runner.config, self.listing.as_deref(), &tools.iter().collect::<Vec<_>>()))
+    }
+
+    fn origin(&self) -> Origin<'_> {
+        Origin::Server(&self.runner.config.name)
+    }
+
+    fn instructions(&self) -> Option<&str> {
+        self.listing.as_ref()?.instructions.as_deref()
+    }
+
+    fn tools(&self) -> &[Tool] {
+        self.listing.as_ref().map_or(&[], |listing| &listing.tools)
+    }
+
+    fn is_indexed(&self) -> bool {
+        self.listing.is_some()
+    }
+
+    fn is_stale(&self) -> bool {
+        !self.is_of(self.runner.listings.current().as_ref())
+    }
+
+    fn policy(&self) -> &ToolPolicy {
+        &self.runner.config.policy
+    }
+
+    async fn index(&self) -> Result<(), Error> {
+        self.runner.index().await
+    }
+
+    async fn start(&self, call: &ToolCall) -> Result<(), Error> {
+        if self.runner.config.per_caller && self.runner.listings.current().is_none() {
+            self.runner.index().await?;
+        }
+        let (lease, connection) = self.lease(call).await?;
+        connection.ready_for_calls().await;
+        lease.runner().catch_up(&connection, call).await
+    }
+
+    async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {
+        let (lease, connection) = self.lease(&call).await?;
+        connection.call(call).await.inspect(|_| lease.note_success())
+    }
+
+    fn offer(&self) -> &Offer {
+        self.listing.as_ref().map_or(Offer::none(), |listing| &listing.offer)
+    }
+
+    async fn get_prompt(&self, request: ToolCall) -> Result<GetPromptResult, Error> {
+        let (_lease, connection) = self.lease(&request).await?;
+        let prompt = connection.get_prompt(&request).await?;
+        self.refuse_skill_files(&request, prompt.messages.iter().map(|message| json!(message.content)))?;
+        Ok(prompt)
+    }
+
+    async fn read_resource(&self, request: ToolCall) -> Result<Vec<ResourceContents>, Error> {
+        let (_lease, connection) = self.lease(&request).await?;
+        self.refuse_skill_files(&request, [json!({"uri": request.tool})].into_iter())?;
+        let contents = connection.read_resource(&request).await?;
+        self.refuse_skill_files(&request, contents.iter().map(|contents| json!(contents)))?;
+        Ok(contents)
+    }
+
+    async fn complete(&self, request: CompleteRequestParams) -> Result<CompletionInfo, Error> {
+        let (_lease, connection) = self.runner.connection().await?;
+        connection.complete(request).await
+    }
+
+    async fn subscribe(&self, uri: &str) -> Result<Updates, Error> {
+        let (lease, connection) = self.runner.connection().await?;
+        let updates = connection.subscribe(uri).await?;
+        Ok(Box::pin(updates.take_until(async move {
+            let _running = lease;
+            connection.lost().await;
+        })))
+    }
+
+    async fn discover(&self, uri: &str) -> Result<(), Error> {
+        if self.listing.as_ref().is_some_and(|listing| listing.skills.is_declared) {
+            self.runner.get_skill(uri).await?;
+        }
+        Ok(())
+    }
+
+    fn redact(&self, text: String) -> String {
+        self.copies.mask(self.runner.mask(&text))
+    }
+}

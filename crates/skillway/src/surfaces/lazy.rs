@@ -1,0 +1,275 @@
+//! The `lazy` surface: five fixed tools through which a model reaches every skill and tool.
+//!
+//! Each extra model turn resends the whole conversation, so every reply here is written to
+//! be enough for the right next call.
+
+mod acting;
+mod activation;
+mod definitions;
+mod hits;
+mod overview;
+pub(crate) mod shell;
+
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use rmcp::model::{CallToolResult, ContentBlock, JsonObject, ResourceContents, Tool};
+use serde_json::Value;
+use skillway_format::{SKILL_MD, decode};
+
+pub(crate) use definitions::pinned;
+
+use super::reply_options::ReplyOptions;
+use super::uri;
+use crate::limits::MAX_SEARCH_RESULTS;
+use crate::results::excerpt::ReadRequest;
+use crate::results::{self, Results, excerpt};
+use crate::schema::Checker;
+use crate::{Caller, Catalog, Content, Entry, Error, Hub, ToolCall, render};
+use acting::Acting;
+use definitions::Fixed;
+
+const DEFAULT_SEARCH_RESULTS: usize = 5;
+
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    /// Whether callers may be on other machines, and so cannot use a skill's folder.
+    pub is_remote: bool,
+    /// Whether registered skills' tools are offered beside these, and so need none of them.
+    pub beside_registered: bool,
+    /// Whether results go to a program, which needs them whole.
+    pub for_code: bool,
+    /// Skills that the client knows from elsewhere, and so is not told of.
+    pub known: Vec<String>,
+    pub reply_options: ReplyOptions,
+    /// Whose endpoint it is, if callers are authenticated.
+    pub caller: Option<String>,
+    /// All endpoints of a server share it, and so its limit.
+    pub results: Arc<results::Store>,
+}
+
+pub(crate) struct Lazy {
+    hub: Hub,
+    settings: Settings,
+    results: Results,
+    acting: Acting,
+    checkers: std::sync::OnceLock<Vec<(Tool, Checker)>>,
+}
+
+impl Lazy {
+    pub fn new(hub: Hub, settings: Settings) -> Self {
+        Self {
+            hub,
+            results: Results::new(settings.results.clone()),
+            settings,
+            acting: Acting::default(),
+            checkers: std::sync::OnceLock::new(),
+        }
+    }
+
+    /// The tools that `catalog` has a use for.
+    pub async fn tools(&self, catalog: &Catalog) -> Vec<Tool> {
+        let lone = self.settings.reply_options.lone_skill(catalog.for_model()).await;
+        definitions::list(catalog, &self.instructions(), &self.settings, lone)
+    }
+
+    pub fn instructions(&self) -> String {
+        definitions::instructions(&self.hub, &self.settings.known)
+    }
+
+    /// Runs one of our tools; `None` if there is none of that name. A failure is a result,
+    /// not a protocol error, so that the model gets to read it.
+    pub async fn call(&self, call: ToolCall) -> Option<CallToolResult> {
+        let outcome = match Fixed::named(&call.tool) {
+            Some(tool) => self.run(tool, call).await,
+            None => {
+                let snapshot = self.hub.snapshot().await;
+                let pins = pinned(&snapshot.announced).into_iter().chain(pinned(&snapshot.current));
+                let pin = pins.into_iter().find(|pin| pin.name == call.tool)?;
+                self.relay(pin.skill, ToolCall { tool: pin.tool.name.to_string(), ..call }).await
+            }
+        };
+        Some(outcome.unwrap_or_else(|error| {
+            let next = if matches!(error, Error::UnknownSkill { suggestion: None, .. }) {
+                " Use search_skills to find one."
+            } else {
+                ""
+            };
+            self.results.bound("", failure(format!("{error}{next}")))
+        }))
+    }
+
+    /// A skill's instructions, as a model or a person's prompt gets them.
+    pub async fn activate(&self, name: &str) -> Result<String, Error> {
+        let activation = self.hub.activate(name).await?;
+        self.acting.begin(&activation.entry);
+        Ok(activation::text(&activation, &*self.hub.catalog().await, !self.settings.is_remote))
+    }
+
+    /// The same without the rendered index, for a model that is given the tools themselves.
+    pub async fn guidance(&self, name: &str) -> Result<(Arc<Entry>, String), Error> {
+        let mut activation = self.hub.activate(name).await?;
+        self.acting.begin(&activation.entry);
+        if let Some(own) = activation.entry.guidance().await? {
+            activation.skill_md = own;
+        }
+        let text = activation::text(&activation, &*self.hub.catalog().await, true);
+        Ok((activation.entry, text))
+    }
+
+    /// The catalog within `tokens`, and whether that describes every skill.
+    pub fn overview(catalog: &Catalog, tokens: usize) -> (String, bool) {
+        overview::of(catalog, &[], tokens, usize::MAX)
+    }
+
+    pub fn is_result_path(path: &str) -> bool {
+        Results::is_result_path(path)
+    }
+
+    /// The work of the other tools is boxed, so that a call's future stays small.
+    async fn run(&self, tool: Fixed, mut call: ToolCall) -> Result<CallToolResult, Error> {
+        let mut arguments = std::mem::take(&mut call.arguments);
+        // Models send `null` for what they leave out, and an object as its JSON text.
+        arguments.retain(|_, value| !value.is_null());
+        if let Some(value) = arguments.get_mut("arguments")
+            && let Some(object @ Value::Object(_)) = value.as_str().and_then(|text| serde_json::from_str(text).ok())
+        {
+            *value = object;
+        }
+        let checkers = self.checkers.get_or_init(|| {
+            Fixed::ALL.map(Fixed::strict).into_iter().map(|tool| (tool.clone(), Checker::new(&tool))).collect()
+        });
+        let (definition, checker) = &checkers[tool as usize];
+        let faults = checker.faults(&mut arguments);
+        if !faults.is_empty() {
+            return Err(Error::Arguments {
+                tool: definition.name.to_string(),
+                faults,
+                signature: render::signature(definition),
+            });
+        }
+
+        let inner = arguments.remove("arguments");
+        let text = |key: &str| arguments.get(key).and_then(Value::as_str);
+        let number = |key: &str| arguments.get(key).and_then(Value::as_f64).map(|number| number as usize);
+        let skill = text("skill").or(text("name")).unwrap_or_default();
+        match tool {
+            Fixed::Activate if !self.hub.find(skill).await?.is_for_model() => Ok(for_the_user(skill)),
+            Fixed::Activate => Ok(success(Box::pin(self.activate(skill)).await?)),
+            Fixed::Search => {
+                let limit = number("limit").unwrap_or(DEFAULT_SEARCH_RESULTS).clamp(1, MAX_SEARCH_RESULTS);
+                let found = Box::pin(self.hub.search(text("query").unwrap_or_default(), limit)).await;
+                Ok(success(hits::text(&found, limit)))
+            }
+            Fixed::Read => {
+                let given = |key| text(key).filter(|text| !text.trim().is_empty());
+                let request = ReadRequest {
+                    skill,
+                    path: text("path").unwrap_or_default(),
+                    section: given("section"),
+                    offset: number("offset"),
+                    find: given("find"),
+                };
+                Box::pin(self.read(request, call.caller.as_ref())).await
+            }
+            Fixed::Call | Fixed::CallReadOnly => {
+                let inner = if let Some(Value::Object(inner)) = inner { inner } else { JsonObject::new() };
+                let (name, read_only) = (text("tool").unwrap_or_default().to_owned(), tool == Fixed::CallReadOnly);
+                self.relay(skill, ToolCall { tool: name, arguments: inner, read_only, ..call }).await
+            }
+        }
+    }
+
+    pub async fn relay(&self, skill: &str, call: ToolCall) -> Result<CallToolResult, Error> {
+        let result = self.hub.call(skill, call).await?;
+        Ok(if self.settings.for_code { result } else { self.results.bound(skill, result) })
+    }
+
+    async fn read(&self, request: ReadRequest<'_>, caller: Option<&Arc<dyn Caller>>) -> Result<CallToolResult, Error> {
+        if Results::is_result_path(request.path) {
+            return Ok(match self.results.get(request.path) {
+                Some(text) => excerpt::of(&text, &request).map_or_else(failure, success),
+                None => failure(
+                    "That result is no longer kept. Call the tool again if that is safe, asking for less.".to_owned(),
+                ),
+            });
+        }
+        let entry = self.hub.find(request.skill).await?;
+        if let Some(server) = entry.server().filter(|_| entry.is_address(request.path)) {
+            self.acting.allow_resource(server, request.path, caller).await?;
+        }
+        let content = self.hub.read(request.skill, request.path).await?;
+        let entry = self.hub.find(request.skill).await?;
+        match &content {
+            // Its other files stay readable, for the model needs them once the user has invoked it.
+            Content::File(path, _) if path.as_str() == SKILL_MD && !entry.is_for_model() => {
+                return Ok(for_the_user(entry.name()));
+            }
+            Content::File(path, _) if let Some(nested) = self.user_only_skill_at(&entry, path.as_str()).await => {
+                return Ok(for_the_user(&nested));
+            }
+            Content::File(path, _) if path.as_str() == SKILL_MD => self.acting.begin(&entry),
+            _ => self.acting.check_unchanged(&entry)?,
+        }
+        let mut reply = self.present(&entry, content, &request);
+        reply.content.splice(0..0, entry.publication().map(|publication| ContentBlock::text(publication.notice())));
+        Ok(reply)
+    }
+
+    /// The name of the skill for the user alone, nested in `entry`, whose `SKILL.md` is at `path`.
+    async fn user_only_skill_at(&self, entry: &Entry, path: &str) -> Option<String> {
+        let (folder, _) = path.rsplit_once('/').filter(|(_, file)| file.eq_ignore_ascii_case(SKILL_MD))?;
+        let folder = entry.origin().folder()?.join(folder);
+        let catalog = self.hub.catalog().await;
+        let nested = catalog.entries().iter().find(|nested| nested.origin().folder() == Some(&folder))?;
+        (!nested.is_for_model()).then(|| nested.name().to_owned())
+    }
+
+    fn present(&self, entry: &Entry, content: Content, request: &ReadRequest) -> CallToolResult {
+        let excerpt = |text: &str| excerpt::of(text, request).map_or_else(failure, success);
+        let (path, bytes) = match content {
+            Content::File(path, bytes) => (path, bytes),
+            Content::Reference(blocks) => {
+                return match blocks.iter().map(results::text_of).collect::<Option<Vec<_>>>() {
+                    Some(texts) => excerpt(&texts.join("\n\n")),
+                    None => self.results.bound(request.skill, CallToolResult::success(blocks)),
+                };
+            }
+            Content::Folder(children) => {
+                let lines = children.iter().map(|(name, size)| {
+                    size.map_or_else(|| format!("{name}/\n"), |size| format!("{name} ({size} bytes)\n"))
+                });
+                return excerpt(&lines.collect::<String>());
+            }
+        };
+        if let Some(image) = self.settings.reply_options.image(&bytes) {
+            return CallToolResult::success(vec![image]);
+        } else if let Some(text) = decode(&bytes).ok().filter(|text| !text.contains('\0')) {
+            return excerpt(&text);
+        }
+        let limit = self.settings.reply_options.max_inline_binary_bytes;
+        if bytes.len() > limit {
+            return failure(format!(
+                "`{path}` is a binary file of {} bytes, and the limit for one in a reply is {limit}. Use it from the skill's folder, or read it as a resource.",
+                bytes.len()
+            ));
+        }
+        let blob =
+            ResourceContents::blob(BASE64_STANDARD.encode(&*bytes), uri::of_file(&uri::root(entry), path.as_str()))
+                .with_mime_type(uri::mime_type(path.as_str(), Some(false)));
+        CallToolResult::success(vec![ContentBlock::resource(blob)])
+    }
+}
+
+fn for_the_user(skill: &str) -> CallToolResult {
+    failure(format!("The skill `{skill}` is for the user to invoke, as an MCP prompt. Ask them to."))
+}
+
+fn success(text: String) -> CallToolResult {
+    CallToolResult::success(vec![ContentBlock::text(text)])
+}
+
+pub(crate) fn failure(text: String) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(text)])
+}

@@ -1,0 +1,68 @@
+//! The reply to an activation.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use skillway_format::SKILL_MD;
+
+use crate::limits::MAX_REPLY_CHARS;
+use crate::results::excerpt;
+use crate::results::excerpt::ReadRequest;
+use crate::text::is_longer;
+use crate::{Activation, Catalog, Entry, Origin, shorten};
+
+/// Characters of the list of files.
+const MAX_FILE_LIST: usize = 2000;
+
+pub(super) fn text(activation: &Activation, catalog: &Catalog, local: bool) -> String {
+    let entry = &activation.entry;
+    let mut end = String::new();
+    if let Some(error) = &activation.tools_missing {
+        _ = write!(end, "\n\nIts tools are not available. {error}");
+    }
+    // Rendered files are not listed: the instructions say where they are.
+    let own = entry.own().skill.manifest().into_iter().flat_map(|manifest| manifest.files());
+    let mut files: Vec<&str> = own.map(|file| file.path.as_str()).filter(|path| *path != SKILL_MD).collect();
+    // Those near the top say most about the rest.
+    files.sort_by_key(|path| path.matches('/').count());
+    let mut length = 0;
+    let fits = |path: &&&str| {
+        length += path.len() + 3;
+        length <= MAX_FILE_LIST
+    };
+    let mut shown: Vec<&str> = files.iter().take_while(fits).copied().collect();
+    shown.sort_unstable();
+    if !files.is_empty() {
+        _ = write!(end, "\n\nFiles of the skill `{}`, for read_skill_file:", entry.name());
+        shown.iter().for_each(|path| _ = write!(end, "\n- {path}"));
+    }
+    if shown.len() < files.len() {
+        _ = write!(end, "\n- and {} more; reading a folder lists it", files.len() - shown.len());
+    }
+    let is_its = |other: &&Arc<Entry>| entry.server().is_some_and(|server| other.origin() == Origin::Published(server));
+    let published: Vec<&str> = catalog.for_model().filter(is_its).map(|other| other.name()).collect();
+    if !published.is_empty() {
+        _ = write!(end, "\n\nIt publishes these skills, for activate_skill: {}", shorten(&published.join(", "), 500));
+    }
+    if let Origin::Git(source, _) | Origin::Site(source, _) = entry.origin() {
+        _ = write!(end, "\n\nThis skill was downloaded from the source `{source}`.");
+    }
+    if let Some(folder) = entry.origin().folder().filter(|_| local) {
+        _ = write!(
+            end,
+            "\n\nRelative paths start from the skill's folder, where its scripts can be run: {}",
+            folder.display()
+        );
+    }
+
+    let notice = entry.publication().map(|publication| publication.notice() + "\n\n").unwrap_or_default();
+    let instructions = match activation.instructions() {
+        "" => shorten(entry.description(), 1024),
+        text if is_longer(text, MAX_REPLY_CHARS.saturating_sub(notice.len() + end.chars().count())) => {
+            let start = activation.skill_md.trim_end().len() - text.len();
+            excerpt::opening(&activation.skill_md, start, &ReadRequest::whole(entry.name(), SKILL_MD))
+        }
+        text => text.to_owned(),
+    };
+    notice + &instructions + &end
+}
