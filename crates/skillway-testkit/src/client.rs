@@ -267,6 +267,12 @@ impl Client {
         self.wait_for("an answer", |message| message["id"] == id && message["method"].is_null())
     }
 
+    /// The answers that have come and that no test has taken.
+    pub fn unread_answers(&mut self) -> Vec<Value> {
+        self.unread.extend(self.inbox.1.try_iter());
+        self.unread.iter().filter(|message| message["method"].is_null()).cloned().collect()
+    }
+
     /// The parameters of the next notification of `method`.
     #[track_caller]
     pub fn notification(&mut self, method: &str) -> Value {

@@ -73,9 +73,17 @@ pub struct Shelf {
     pub files: BTreeMap<String, String>,
     /// Whether it has the resources without the extension, as in an early draft.
     pub is_draft: bool,
+    /// Whether a `SKILL.md` lacks its media type, and in `resources/list` its skill's name and description.
+    pub omits_metadata: bool,
 }
 
 impl Shelf {
+    fn resource(&self, uri: &str) -> Value {
+        let entry = self.listed.iter().find(|entry| entry["uri"] == uri && !self.omits_metadata);
+        let Some(fields) = entry.map(|entry| &entry["frontmatter"]) else { return json!({"uri": uri, "name": "file"}) };
+        json!({"uri": uri, "name": fields["name"], "description": fields["description"], "mimeType": "text/markdown"})
+    }
+
     /// The result of a request of the extension or for resources; `None` if there is no such thing.
     pub fn answer(&self, method: &str, params: &Value) -> Option<Value> {
         let mut result = match method {
@@ -88,10 +96,11 @@ impl Shelf {
                 json!({"skill": self.listed.iter().chain(&self.unlisted).find(|entry| entry["uri"] == params["uri"])?})
             }
             "resources/list" => {
-                json!({"resources": self.files.keys().map(|uri| json!({"uri": uri, "name": "file"})).collect::<Vec<_>>()})
+                json!({"resources": self.files.keys().map(|uri| self.resource(uri)).collect::<Vec<_>>()})
             }
             "resources/read" => {
-                json!({"contents": [{"uri": params["uri"], "text": self.files.get(params["uri"].as_str()?)?}]})
+                let uri = params["uri"].as_str()?;
+                json!({"contents": [{"uri": uri, "text": self.files.get(uri)?, "mimeType": self.resource(uri)["mimeType"]}]})
             }
             _ => return None,
         };

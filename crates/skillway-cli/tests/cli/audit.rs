@@ -52,8 +52,9 @@ fn each_entry_has_the_digest_of_its_skill_md_at_its_top() {
 #[test]
 fn each_fault_of_a_server_fails_its_own_check() {
     type Fault = fn(&mut Shelf);
-    let faults: [(&str, &str, Fault); 15] = [
+    let faults: [(&str, &str, Fault); 16] = [
         ("spec", "", |_| ()),
+        ("spec", "metadata", |shelf| shelf.omits_metadata = true),
         ("spec", "extension", |shelf| shelf.is_draft = true),
         ("spec", "entry-uri", |shelf| shelf.listed[0]["frontmatter"]["name"] = "other".into()),
         ("spec", "entry-resources", |shelf| shelf.listed[0]["resources"] = Value::Null),
@@ -91,9 +92,7 @@ fn each_fault_of_a_server_fails_its_own_check() {
         stock(&home, "near", &shelf);
         for server in ["near", "far"] {
             let report = run_in(&home, "", &format!("audit server {server} --json --profile {profile}"));
-            // The scripted server gives no resource a media type.
-            assert_eq!(judged(&report, "fail").replace("metadata", "").trim(), expected, "{server}: {report}");
-            assert!(!expected.is_empty() || judged(&report, "fail") == "metadata");
+            assert_eq!(judged(&report, "fail"), expected, "{server}: {report}");
         }
     }
 }

@@ -85,10 +85,9 @@ fn a_server_of_any_size_renders_within_its_budget() {
 /// `SKILLWAY_CATALOGS` names a folder of real servers' lists, each a [`Script`]. They are other
 /// people's work, and so not in this repository.
 #[test]
+#[ignore = "needs SKILLWAY_CATALOGS; see docs/tests.md"]
 fn real_servers_stay_within_every_budget() {
-    let Some(folder) = std::env::var_os("SKILLWAY_CATALOGS") else {
-        return announce("SKIPPED: real_servers_stay_within_every_budget needs SKILLWAY_CATALOGS; see docs/tests.md");
-    };
+    let folder = std::env::var_os("SKILLWAY_CATALOGS").expect("SKILLWAY_CATALOGS is set");
     let home = Home::default();
     let (mut servers, mut direct) = (Vec::new(), 0);
     for file in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {

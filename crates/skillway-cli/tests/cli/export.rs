@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 use skillway_testkit::{Home, Script};
 
-use crate::{announce, files_under, ok, run_in, tool, with_server, with_two_servers};
+use crate::{files_under, ok, run_in, tool, with_server, with_two_servers};
 
 const WORKSPACES: &str = "[workspaces.each]\n[workspaces.all]\naggregate = true\ndescription = 'Use for: everything.'";
 const MODES: [(&str, &str); 3] = [("alone", ""), ("each", "--workspace each "), ("all", "--workspace all ")];
@@ -105,10 +105,9 @@ fn a_clash_of_names_is_refused_until_one_is_renamed() {
 }
 
 #[test]
+#[ignore = "needs SKILLWAY_CATALOGS; see docs/tests.md"]
 fn skills_of_real_servers_are_valid_small_and_the_same_each_time() {
-    let Some(folder) = std::env::var_os("SKILLWAY_CATALOGS") else {
-        return announce("SKIPPED: skills_of_real_servers need SKILLWAY_CATALOGS; see docs/tests.md");
-    };
+    let folder = std::env::var_os("SKILLWAY_CATALOGS").expect("SKILLWAY_CATALOGS is set");
     let homes = [Home::default(), Home::default()];
     let mut files = files_under(folder.as_ref());
     files.sort();

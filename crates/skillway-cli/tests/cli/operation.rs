@@ -180,12 +180,18 @@ fn a_stop_waits_for_the_calls_in_hand_but_not_for_streams_or_beyond_its_time() {
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 let id = hang(&mut client);
-                assert!(!is_answered || client.answer(id).to_string().contains("did not answer within 2s"));
+                if is_answered {
+                    assert!(client.answer(id).to_string().contains("did not answer within 2s"));
+                }
             });
             eventually("the call arrives", || home.times("s", "tools/call hang") == 1);
             server.terminate();
         });
         assert!(server.exit().success() && rest(stream).contains("event: endpoint") && !home.is_running("s"));
+        if !is_answered {
+            assert_eq!(client.unread_answers(), [Value::Null; 0], "a call that is cut off gets no made-up answer");
+            assert_eq!(home.times("s", "tools/call hang"), 1);
+        }
         eventually("it says what it cut short", || server.log().concat().contains("drain_timeout") != is_answered);
     }
 }
