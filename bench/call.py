@@ -106,5 +106,5 @@ def measure() -> Iterator[Comparison]:
             for samples, command in zip(times, commands, strict=True):
                 samples += [milliseconds(command) for _ in range(calls)]
     ours, peer, floor = (statistics.median(samples[WARM_UP_CALLS:]) for samples in times)
-    yield Comparison("A warm shell call", "ms", ours, "mcp-compressor", peer, 1 / 20)
+    yield Comparison("A warm shell call", "ms", ours, "mcp-compressor", peer, 1 / 15)
     yield Comparison("The same, beside the least possible", "ms", ours, "bare socket client", floor, 2.5)

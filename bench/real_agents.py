@@ -80,7 +80,7 @@ def median_run(agent: Agent, servers: dict[str, Json]) -> Run:
 def measure() -> Iterator[Comparison]:
     for kind in AGENTS:
         with scratch() as home:
-            agent = kind(home)
+            agent = kind(home, waits_for_servers=False)
             servers = real_servers(agent)
             agent.configure({})
             bare = prompt_tokens(agent.converse()[0])
