@@ -143,4 +143,6 @@ def measure() -> Iterator[Comparison]:
         idle, turns = statistics.mean(run.idle for run in runs), statistics.mean(len(run.replies) + 1 for run in runs)
         rounded = [f"{round(figure, -2):,.0f}" for figure in costs + even]
         print(f"| {size} | {way} | {idle:,.0f} | {turns:.1f} | {' | '.join(rounded)} |")
-    yield Comparison("Five calls, if every schema is sent", "tokens", mean(5, "lazy", False), "direct MCP", mean(5, "direct", False))
+    yield Comparison(
+        "Five calls, if every schema is sent", "tokens", mean(5, "lazy", False), "direct MCP", mean(5, "direct", False)
+    )

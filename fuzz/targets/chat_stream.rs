@@ -12,7 +12,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         bytes.chunks(size).try_for_each(|piece| reader.feed(piece).map(drop))?;
         reader
             .finish()
-            .map(|(reply, _)| (reply.calls.iter().map(stream::Request::parsed).collect::<Vec<_>>(), reply.text))
+            .map(|(reply, _)| (reply.calls.iter().map(stream::ToolRequest::parsed).collect::<Vec<_>>(), reply.text))
     };
     assert_eq!(read(7), read(usize::MAX));
 });

@@ -1,9 +1,9 @@
 //! Values arrive exactly, and no schema, value or client makes us grow or wait without bound.
 
 use serde_json::{Value, json};
-use skillway_testkit::{Client, Era, Guard, Home, Script, Site, text};
+use skillway_testkit::{Client, Era, Guard, Script, Site, text};
 
-use crate::{every_client, ok, serve, tool, with_server};
+use crate::{every_client, ok, tool, with_server};
 
 #[test]
 fn numbers_arrive_exactly_in_arguments_and_results() {
@@ -117,6 +117,7 @@ mod under_a_memory_cap {
     use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
     use super::*;
+    use crate::serve;
 
     /// A schema for `{"of": {"of": … "leaf"}}` that reaches each level in several ways, some of them through each other.
     fn recursive_schema() -> impl Strategy<Value = Value> {
@@ -151,7 +152,7 @@ mod under_a_memory_cap {
         let cases: Vec<_> = (0..24).map(|_| case.new_tree(&mut runner).unwrap().current()).collect();
         let tools =
             cases.iter().enumerate().map(|(at, (schema, ..))| json!({"name": format!("t{at}"), "inputSchema": schema}));
-        let home: Home = with_server(Script { tools: Some(tools.collect()), ..Script::default() }, "");
+        let home = with_server(Script { tools: Some(tools.collect()), ..Script::default() }, "");
         let mut client = serve(&home, &[]);
         let cap = Some(300 << 20);
         prlimit(Pid::from_raw(client.process_id() as i32), Resource::Data, Rlimit { current: cap, maximum: cap })
