@@ -64,6 +64,7 @@ pub struct Script {
 
 /// The skills that a scripted server publishes, and what it serves for them, true or not.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Shelf {
     /// The entries of `skills/list`, which has two on a page.
     pub listed: Vec<Value>,
