@@ -30,6 +30,17 @@ def ui(home):
         yield opened
 
 
+def refresh(home, ui, new_page):
+    """Lists the servers from a shell, and waits for the dashboard, which looks at that cache every two seconds."""
+    home.run(SKILLWAY, "refresh")
+    for _ in range(100):
+        ui.open(new_page)
+        if "Not found" not in ui.page.locator("main").inner_text():
+            return
+        ui.page.wait_for_timeout(200)
+    pytest.fail(f"the dashboard never had {new_page}")
+
+
 def config(home):
     return tomllib.loads((home.path / "config.toml").read_text())
 
@@ -192,7 +203,7 @@ def test_script_in_a_skill_a_description_a_result_or_stderr_does_not_run(home, u
     entries = scripted(home, "s", {"tools": tools, "instructions": HOSTILE})
     entries += scripted(home, "loud", {"brokenBy": str(home.write("complaint", HOSTILE))})
     home.write("config.toml", f"skills.mine.path = 'skills'\nhistory.content = true\n{entries}")
-    home.run(SKILLWAY, "refresh")
+    refresh(home, ui, "/server/tool?name=s&tool=reply")
     # With the policy out of the way, the escaping alone has to hold.
     page = ui.page.context.browser.new_page(bypass_csp=True, storage_state=ui.page.context.storage_state())
 
@@ -236,7 +247,7 @@ def test_a_page_on_another_port_changes_nothing(home, ui):
 
 def test_a_call_asks_its_questions_and_can_be_worked_by_keyboard(home, ui):
     home.write("config.toml", scripted(home, "s", {"talkative": True}) + "confirm = ['ask']")
-    home.run(SKILLWAY, "refresh")
+    refresh(home, ui, "/server/tool?name=s&tool=ask")
     ui.open("/server/tool?name=s&tool=ask")
     keys = ui.page.keyboard
     for key in ["Tab", "Enter", "Tab", "Tab", "Enter"]:
