@@ -235,10 +235,11 @@ impl Server {
     }
 
     /// Serves Streamable HTTP at `/mcp`, and the other routes of [`router`](Self::router), until
-    /// the future is dropped. It hangs up on other users' programs, where it [can tell](crate::can_tell_users_apart).
+    /// the future is dropped. It hangs up on other users' programs.
     ///
     /// # Errors
-    /// If `listener` is not on a loopback address: there is no authentication.
+    /// If `listener` is not on a loopback address, or if the system [cannot say which user connects](crate::can_tell_users_apart),
+    /// as is so outside Linux. There is no authentication, so use [`router`](Self::router) with your own there.
     pub async fn http(self, listener: TcpListener) -> io::Result<()> {
         http::serve(self, Transports::Both, listener).await
     }

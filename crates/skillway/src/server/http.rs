@@ -35,20 +35,29 @@ enum Kind {
 }
 
 pub(super) async fn serve(server: Server, transports: Transports, listener: TcpListener) -> io::Result<()> {
-    let address = listener.local_addr()?;
+    refuse_if_open_to_others(listener.local_addr()?, can_tell_users_apart())?;
+    let closing = server.hub.closing();
+    let _close_streams = closing.clone().drop_guard();
+    let site = site(server, transports, closing, std::convert::identity);
+    axum::serve(OwnUserOnly(listener), site).await
+}
+
+/// These routes have no authentication, so they are served only where nobody but our own user gets through.
+fn refuse_if_open_to_others(address: SocketAddr, can_tell_users_apart: bool) -> io::Result<()> {
     if !address.ip().is_loopback() {
         let message = format!(
             "{address} can be reached from other machines, and anyone there could run your tools; listen on 127.0.0.1"
         );
         return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
     }
-    let closing = server.hub.closing();
-    let _close_streams = closing.clone().drop_guard();
-    let site = site(server, transports, closing, std::convert::identity);
-    if !can_tell_users_apart() {
-        tracing::warn!("every user of this machine can reach {address}; put `Server::router` behind your own check");
+    if !can_tell_users_apart {
+        let message = format!(
+            "this system does not say which user connects to {address}, so any of them could run your tools; \
+             serve on standard input and output, or put `Server::router` behind your own authentication"
+        );
+        return Err(io::Error::new(io::ErrorKind::Unsupported, message));
     }
-    axum::serve(OwnUserOnly(listener), site).await
+    Ok(())
 }
 
 /// A listener that hangs up on other users' programs.
@@ -61,7 +70,7 @@ impl Listener for OwnUserOnly {
     async fn accept(&mut self) -> (TcpStream, SocketAddr) {
         loop {
             let (stream, peer) = Listener::accept(&mut self.0).await;
-            if !can_tell_users_apart() || stream.local_addr().is_ok_and(|local| is_from_this_user(local, peer)) {
+            if stream.local_addr().is_ok_and(|local| is_from_this_user(local, peer)) {
                 _ = stream.set_nodelay(true);
                 return (stream, peer);
             }
@@ -137,5 +146,17 @@ async fn answer(
             discovery::answer(&endpoint, &url, &names.remove("skillway_file").unwrap_or_default(), request.headers())
                 .await
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loopback_is_served_only_where_users_can_be_told_apart() {
+        let address = SocketAddr::from(([127, 0, 0, 1], 7433));
+        assert!(refuse_if_open_to_others(address, true).is_ok());
+        assert_eq!(refuse_if_open_to_others(address, false).unwrap_err().kind(), io::ErrorKind::Unsupported);
     }
 }
