@@ -1,13 +1,13 @@
 """A remote MCP server on loopback that records the tools that are called. It is also its own HTTP proxy."""
 
 import json
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 
 from agents import tool
+from loopback import serving
 from scripted_model import Json
 
 
@@ -63,10 +63,6 @@ def remote_witness(wants_login_for_calls: bool = False) -> Iterator[RemoteWitnes
         def log_message(self, format: str, *args: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        witness.origin = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield witness
-        finally:
-            server.shutdown()
+    with serving(Handler) as origin:
+        witness.origin = origin
+        yield witness

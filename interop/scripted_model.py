@@ -1,12 +1,13 @@
 """A model on loopback that makes given tool calls, one a turn, and keeps what it is sent."""
 
 import json
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any
+
+from loopback import serving
 
 type Json = dict[str, Any]
 
@@ -121,10 +122,6 @@ def scripted(calls: Sequence[Call], port: int = 0, before_answer: Callable[[], N
         def log_message(self, format: str, *args: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", port), Handler) as server:
-        model.origin = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield model
-        finally:
-            server.shutdown()
+    with serving(Handler, port) as origin:
+        model.origin = origin
+        yield model

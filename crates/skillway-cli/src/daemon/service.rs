@@ -118,9 +118,10 @@ impl Daemon {
     }
 
     async fn is_same_build(self: &Arc<Self>, stamp: &str, program: Option<&Path>) -> bool {
-        let Some(program) = program.filter(|_| !self.build.is_known_copy(stamp)) else {
-            return self.build.is_known_copy(stamp);
-        };
+        if self.build.is_known_copy(stamp) {
+            return true;
+        }
+        let Some(program) = program else { return false };
         let (daemon, stamp, program) = (self.clone(), stamp.to_owned(), program.to_owned());
         let compared = tokio::task::spawn_blocking(move || daemon.build.compare_with(&stamp, &program)).await;
         matches!(compared, Ok(Ok(true)))

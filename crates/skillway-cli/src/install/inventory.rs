@@ -82,14 +82,15 @@ fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// All that we have receipts for, and any other in the user's and this project's folders.
 pub fn inventory(context: &Context) -> Result<Vec<Installed>> {
-    let (shelves, agents) = (SkillFolders::new(context)?, context.agents(&context.config()?)?);
+    let (skill_folders, agents) = (SkillFolders::new(context)?, context.agents(&context.config()?)?);
     let warn = |error: anyhow::Error| output::note(format_args!("warning: {error:#}"));
     let scopes = |here: &Path| [None, Some(here.to_owned())];
     let shelved = scopes(&context.here).into_iter().flat_map(|project| {
         agents.all.iter().flat_map(|agent| agents.folders(agent, project.as_deref())).collect::<Vec<_>>()
     });
     let found = shelved.flat_map(|shelf| children(&real(&shelf))).map(|folder| (folder, context.clone()));
-    let receipts = children(&shelves.receipts).filter_map(|file| stored::read::<Receipt>(&file).map_err(warn).ok()?);
+    let receipts =
+        children(&skill_folders.receipts).filter_map(|file| stored::read::<Receipt>(&file).map_err(warn).ok()?);
     let receipted = receipts.map(|receipt| {
         (receipt.folder, Context { named_config: receipt.config, here: receipt.here, ..context.clone() })
     });
@@ -98,7 +99,7 @@ pub fn inventory(context: &Context) -> Result<Vec<Installed>> {
     let candidates: BTreeMap<PathBuf, Context> =
         found.chain(receipted).filter(|(folder, _)| folder.join(INSTALL_RECORD).is_file()).collect();
     for (folder, origin) in candidates {
-        let Ok(Some(record)) = shelves.record(&folder).map_err(warn) else { continue };
+        let Ok(Some(record)) = skill_folders.record(&folder).map_err(warn) else { continue };
         let readers = scopes(&origin.here).into_iter().map(|project| {
             let reads = |agent: &&_| {
                 agents.folders(agent, project.as_deref()).iter().any(|shelf| folder.parent() == Some(&real(shelf)))

@@ -142,8 +142,7 @@ impl Hub {
             let mut verdict = admit(&entry, asked.clone());
             if verdict.is_err() && entry.server().is_some() && entry.refuse_if_filtered(&asked.tool).is_ok() {
                 // The server may have gained the tool or the parameter since it was listed. It stays for the corrected call.
-                init(entry.provider()).await?;
-                entry.provider().skill.start(&asked).await?;
+                start(&entry, &asked).await?;
                 Box::pin(self.index(&entry, Change::Learned)).await?;
                 entry = self.catalog().await.resolve(skill)?.clone();
                 verdict = admit(&entry, asked.clone());
@@ -155,8 +154,7 @@ impl Hub {
 
         // A start lists the tools anew, and they may also change while a person is being asked.
         for _ in 0..MAX_JUDGEMENTS {
-            init(entry.provider()).await?;
-            entry.provider().skill.start(&asked).await?;
+            start(&entry, &asked).await?;
             if let Some(call) = judged.take_if(|_| !entry.provider().skill.is_stale()) {
                 return Ok((entry, call));
             }
@@ -204,6 +202,12 @@ impl Hub {
         });
         result
     }
+}
+
+/// Makes the skill that provides the tools of `entry` ready for `call`. For a server, that starts it.
+async fn start(entry: &Entry, call: &ToolCall) -> Result<(), Error> {
+    init(entry.provider()).await?;
+    entry.provider().skill.start(call).await
 }
 
 fn full_name(entry: &Entry, call: &ToolCall) -> String {

@@ -17,6 +17,7 @@ use super::paging::{TTL_MS, paged};
 use super::pending_calls::Parked;
 use super::{Server, Surface, extension, prompts};
 use crate::hub::Snapshot;
+use crate::sources::mcp::published::extension::EXTENSION;
 use crate::surfaces::agentskills::Agentskills;
 use crate::surfaces::direct::{Direct, Scope, Table};
 use crate::surfaces::lazy;
@@ -147,8 +148,7 @@ impl ServedHub {
         let changing = json!({"listChanged": true});
         let mut capabilities = json!({"resources": {"subscribe": true, "listChanged": true}});
         if self.layout.is_some() {
-            capabilities["extensions"] =
-                json!({crate::sources::mcp::published::extension::EXTENSION: {"directoryRead": true}});
+            capabilities["extensions"] = json!({EXTENSION: {"directoryRead": true}});
         }
         if self.surface != Surface::None {
             (capabilities["tools"], capabilities["prompts"]) = (changing.clone(), changing);

@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::relay::{Relay, Waiter, answer, request_meta};
-use super::survey::Listed;
+use super::survey::LastListing;
 use super::tolerance;
 use crate::limits::{FIRST_RENEWAL, LAST_RENEWAL, MAX_INPUT_ROUNDS};
 use crate::sources::mcp::lifecycle::opening::{Link, Service};
@@ -38,7 +38,7 @@ pub(crate) struct Connection {
     has_roots: OnceCell<()>,
     /// Held while the server is being listed, so that an older list never replaces a newer one.
     pub listing_turn: tokio::sync::Mutex<()>,
-    pub last_listed: Mutex<Option<Listed>>,
+    pub last_listed: Mutex<Option<LastListing>>,
 }
 
 /// What a modern server needs to go on with a request: answers, and its own state.

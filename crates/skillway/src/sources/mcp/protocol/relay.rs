@@ -21,6 +21,7 @@ use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::limits::{ROOTS_PATIENCE, ROOTS_SETTLING};
+use crate::sources::mcp::published::extension::EXTENSION;
 use crate::sys::blocking::lock;
 use crate::{Caller, Error, Progress, Question, ToolCall};
 
@@ -237,11 +238,7 @@ impl ClientHandler for Relay {
     fn get_info(&self) -> ClientConfig {
         let forms = ElicitationCapability::new().with_form(FormElicitationCapability::new());
         let mut capabilities = ClientCapabilities::builder().enable_roots().enable_elicitation_with(forms).build();
-        capabilities.extensions = Some(
-            [(crate::sources::mcp::published::extension::EXTENSION.to_owned(), JsonObject::new())]
-                .into_iter()
-                .collect(),
-        );
+        capabilities.extensions = Some([(EXTENSION.to_owned(), JsonObject::new())].into_iter().collect());
         ClientConfig::new(capabilities, Implementation::new("skillway", env!("CARGO_PKG_VERSION")))
             .with_protocol_version(ProtocolVersion::V_2025_11_25)
     }

@@ -15,6 +15,7 @@ use skillway_format::Digest;
 use super::connection::Connection;
 use super::tolerance;
 use crate::limits::{MAX_LIST_BYTES, MAX_LIST_PAGES, MAX_REFERENCES, MAX_TOOLS};
+use crate::skill::fixed_tools;
 use crate::sources::mcp::listing::Listing;
 use crate::sys::blocking::lock;
 use crate::text::json_size;
@@ -26,9 +27,9 @@ const MAX_REPORTS: usize = 100;
 /// How long a list of tools counts as current for a server that would not announce a change.
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
-/// A connection's latest list of tools.
+/// What a connection keeps of its latest list of tools, to tell whether that is still current.
 #[derive(Clone, Copy)]
-pub(crate) struct Listed {
+pub(crate) struct LastListing {
     digest: Digest,
     at: Instant,
     /// The changes that the server had announced when it was asked.
@@ -62,7 +63,7 @@ impl Connection {
         let Some(listed) = listed else { return Ok(false) };
         let has_changed = digest_of(&self.tools().await?.items) != listed.digest;
         if !has_changed {
-            *lock(&self.last_listed) = Some(Listed { at: Instant::now(), ..listed });
+            *lock(&self.last_listed) = Some(LastListing { at: Instant::now(), ..listed });
         }
         Ok(has_changed)
     }
@@ -130,12 +131,10 @@ impl Connection {
         }));
         listing.skills = self.skills(unlisted, offer).await;
         // Such tools are for hosts without the extension, and would go around approval and verification.
-        listing
-            .tools
-            .retain(|tool| !(listing.skills.is_declared && crate::skill::fixed_tools::gives_files(&tool.name)));
+        listing.tools.retain(|tool| !(listing.skills.is_declared && fixed_tools::gives_files(&tool.name)));
         let addresses = offer.references().map(|(address, _)| address);
         offer.of_skills = addresses.filter(|address| listing.skills.covers(address)).collect();
-        *lock(&self.last_listed) = Some(Listed { digest, at: Instant::now(), announced });
+        *lock(&self.last_listed) = Some(LastListing { digest, at: Instant::now(), announced });
         Ok(listing)
     }
 
