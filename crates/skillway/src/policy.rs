@@ -1,4 +1,5 @@
-//! What the user allows: of one skill's tools here, and in the modules, of workspaces, callers and published skills.
+//! What the user allows. This file has the rules for one skill's tools; its modules have workspaces, callers' grants
+//! and the approval of published skills.
 
 pub(crate) mod approval;
 pub(crate) mod grant;

@@ -1,4 +1,4 @@
-//! Text for a reader: cutting prose to size here, and in the modules, splitting it into words and suggesting a name.
+//! Shortening and measuring text. `terms` splits it into words, and `suggest` finds the name that was probably meant.
 
 pub(crate) mod suggest;
 pub(crate) mod terms;

@@ -135,7 +135,8 @@ impl Editor {
 
     pub fn save(&self, context: &Context) -> Result<()> {
         let edited = self.edited()?;
-        // A token names a workspace. The one that it was made for may also have been removed by hand, before this edit adds another.
+        // A token knows a workspace only by name. So tokens lose a name that this edit removes, and also one that
+        // it adds, since an earlier workspace of that name may have been removed by hand.
         let workspaces =
             |file: &Value| members(&file[spelling(file, "workspaces")]).map(|(key, _)| key.clone()).collect();
         let [before, after]: [BTreeSet<String>; 2] = [self.document.value(), &self.wanted].map(workspaces);

@@ -56,7 +56,7 @@ impl Config {
     }
 }
 
-/// Whether `workspace` has no rule at all. To its owner it then has everything, but a stranger is to get that only on purpose.
+/// Whether `workspace` has no rule at all. It then gives its owner every skill, and other people none.
 pub fn says_nothing(workspace: &Workspace) -> bool {
     workspace.include.is_none() && workspace.allow.is_none() && workspace.deny.is_empty() && !workspace.read_only
 }

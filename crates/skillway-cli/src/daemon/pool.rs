@@ -140,7 +140,7 @@ impl Pool {
         let server = config.servers.into_iter().find(|server| server.upstream.name == job.server);
         let mut server =
             server.ok_or_else(|| usage(format!("The server `{}` is no longer in the config.", job.server)))?;
-        // The job's instance parts the callers.
+        // Each caller already has a slot of their own here, through `job.instance`.
         server.upstream.per_caller = false;
         server.upstream.max_calls_per_caller = config.http.max_requests_per_caller;
         if let Endpoint::Url(remote) = &mut server.upstream.endpoint {

@@ -17,7 +17,7 @@ pub(super) struct Written {
     /// The names of its copies. There is none from before if there was no file.
     pub before: Option<String>,
     after: String,
-    /// Those of the copies, in that order. The first journals have none.
+    /// The digest of `before`, if there is that copy, and then of `after`. Journals of the first release have none.
     #[serde(default)]
     digests: Vec<String>,
 }

@@ -141,7 +141,8 @@ impl Hub {
         if entry.is_current() {
             let mut verdict = admit(&entry, asked.clone());
             if verdict.is_err() && entry.server().is_some() && entry.refuse_if_filtered(&asked.tool).is_ok() {
-                // The server may have gained the tool or the parameter since it was listed. It stays for the corrected call.
+                // The server may have gained the tool or the parameter since it was listed, so ask it.
+                // It keeps running, since a corrected call usually follows.
                 start(&entry, &asked).await?;
                 Box::pin(self.index(&entry, Change::Learned)).await?;
                 entry = self.catalog().await.resolve(skill)?.clone();
@@ -214,7 +215,7 @@ fn full_name(entry: &Entry, call: &ToolCall) -> String {
     format!("{}.{}", entry.provider_name(), call.tool)
 }
 
-/// Refuses a call that must not run. One that may gets its tool's bare name, and its arguments as they are to be sent.
+/// Refuses a call that must not run. Otherwise returns it with its tool's bare name and the arguments that will be sent.
 fn admit(entry: &Entry, mut call: ToolCall) -> Result<ToolCall, Error> {
     let (tool, checker) = entry.tool_for(&call)?;
     call.tool = tool.name.to_string();

@@ -17,7 +17,7 @@ use crate::{nearest, shorten};
 const MAX_FAULTS: usize = 8;
 /// Values in a schema, once its references are written out.
 const MAX_WEIGHT: usize = 500_000;
-/// What a regular expression counts as among those, since it is compiled into as much as this many bytes.
+/// How many values one regular expression counts as, since it may compile to `MAX_PATTERN_BYTES`.
 const PATTERN_WEIGHT: usize = 1000;
 const MAX_PATTERN_BYTES: usize = 512 * 1024;
 /// Steps for the verdict on the arguments. If they do not suffice, the tool's own server judges.
@@ -29,7 +29,7 @@ pub(crate) struct Checker {
     /// `None` if the schema is invalid or refers to the network. The tool's own server then
     /// judges the values, for a bad schema should not cost the tool.
     validator: Option<Validator<Metered>>,
-    /// Fewer for a schema with a long `enum`, `const` or `not`, since each error has a copy of that.
+    /// `STEPS_FOR_FAULTS`, or fewer if the schema has a long `enum`, `const` or `not`, since each error copies that.
     steps_for_faults: usize,
     /// Each parameter, and whether it is required.
     parameters: Vec<(String, bool)>,

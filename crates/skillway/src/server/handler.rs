@@ -83,7 +83,7 @@ impl Handler {
     }
 }
 
-/// The response that a request's result is, if it is of the kind `$done` or a question.
+/// Turns a request's result into its response. The result must be the variant `$done`, or a question for the client.
 macro_rules! response_of {
     ($result:expr, $done:ident) => {
         match $result {

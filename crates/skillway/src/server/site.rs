@@ -111,7 +111,7 @@ impl Site {
     }
 
     fn scope(&self, place: &Place, grant: Option<&Grant>) -> Option<Arc<Scope>> {
-        // Strangers without a token have everything too, but as a grant, which keeps this machine's paths from them.
+        // A remote caller without a token gets a grant for everything, because a grant also hides this machine's paths.
         let anyone = self.server.settings.is_remote.then(|| Grant::new("").everything(false));
         let allowances = grant.or(anyone.as_ref()).map(|grant| match place {
             Place::Workspace(name) => Vec::from_iter(grant.on(name)),

@@ -24,7 +24,7 @@ use super::handler::Handler;
 use super::served_hub::ServedHub;
 use crate::limits::{MAX_MESSAGE_BYTES, MAX_OPEN_REQUESTS};
 
-/// The client is not read while it leaves more than this unread.
+/// We read no further request while the client has more than this of our answers left to read.
 const MAX_UNREAD_BYTES: u64 = 1024 * 1024;
 /// How long reading pauses at the limit of open requests. The next line may be the answer or the cancellation that ends one.
 const PAUSE: Duration = Duration::from_millis(200);

@@ -174,7 +174,7 @@ impl UpstreamConfig {
         format!("{}-{}", slug(&self.name).unwrap_or_default(), &key.hex()[..16])
     }
 
-    /// The skill that it lists so, with the places of that skill's approval and files.
+    /// A skill that this server lists, with the folders for its approval and its cached files.
     fn publication(&self, listed: Listed) -> Publication {
         Publication::new(&self.name, listed, self.approvals_folder(), self.files_folder(), self.trust_skills)
     }

@@ -217,7 +217,7 @@ impl Lazy {
         Ok(reply)
     }
 
-    /// The name of the skill for the user alone, nested in `entry`, whose `SKILL.md` is at `path`.
+    /// If `path` in `entry` is the `SKILL.md` of a nested skill that only the user may invoke, that skill's name.
     async fn user_only_skill_at(&self, entry: &Entry, path: &str) -> Option<String> {
         let (folder, _) = path.rsplit_once('/').filter(|(_, file)| file.eq_ignore_ascii_case(SKILL_MD))?;
         let folder = entry.origin().folder()?.join(folder);

@@ -11,9 +11,9 @@
 
 use std::ops::Range;
 
-/// A name whose last word ends so is that of a secret, as `apiKey` and `PGPASSWORD` are.
+/// A name is a secret's if its last word ends in one of these, as `apiKey` and `PGPASSWORD` do.
 const SECRET_ENDINGS: &str = "token key secret password passwd passphrase authorization credential credentials cookie";
-/// These count only as whole words, for `bypass` and `compat` are none.
+/// These count only as whole words, since `bypass` and `compat` name no secret.
 const SECRET_WORDS: &str = "pass pwd pat auth oauth bearer tokens keys secrets";
 /// A last word that changes nothing, as in `SECRET_VALUE`.
 const NEUTRAL_WORDS: &str = "value string header json base b prod dev test staging";

@@ -114,7 +114,7 @@ fn page_without_deep_tools(message: &str) -> Option<Value> {
     }
     let Answer { id, result } = serde_json::from_str(message).ok()?;
     let tool = |raw: &&RawValue| {
-        // Within as many levels as it has in a page, or it would fail again when we list it.
+        // A tool lies three levels deep in a page. It is tried at that depth, or our own list of it could not be read.
         serde_json::from_str::<[[[Value; 1]; 1]; 1]>(&format!("[[[{raw}]]]")).map_or_else(
             |_| {
                 let Shallow { name, description, annotations } = serde_json::from_str(raw.get()).unwrap_or_default();
