@@ -1,4 +1,4 @@
-"""The libraries' top-level modules are few, and depend on each other in one direction."""
+"""Each crate's top-level modules are few, and depend on each other in one direction."""
 
 import re
 from graphlib import CycleError, TopologicalSorter
@@ -8,6 +8,7 @@ import pytest
 from harness import REPOSITORY
 
 MAX_MODULES = 16
+CRATES = sorted(folder.name for folder in (REPOSITORY / "crates").iterdir())
 
 
 def paths_in(tree):
@@ -24,10 +25,9 @@ def spelt_out(group):
 
 def dependencies(source):
     """Each top-level module, and the others that it uses. A name that `lib.rs` exports counts as its module's."""
-    exported = [
-        path for tree in re.findall(r"pub use ([^;]+);", (source / "lib.rs").read_text()) for path in paths_in(tree)
-    ]
-    homes = {path[-1]: path[0] for path in exported}
+    root = source / "lib.rs" if (source / "lib.rs").exists() else source / "main.rs"
+    exported = [path for tree in re.findall(r"pub use ([^;]+);", root.read_text()) for path in paths_in(tree)]
+    homes = {path[-1]: path[1] if path[0] == "crate" else path[0] for path in exported}
     modules = {file.stem: set() for file in source.glob("*.rs") if file.stem not in ("lib", "main")}
     for file in source.rglob("*.rs"):
         module = file.relative_to(source).parts[0].removesuffix(".rs")
@@ -39,11 +39,11 @@ def dependencies(source):
     return modules
 
 
-@pytest.mark.parametrize("crate", ["skillway", "skillway-format", "skillway-google", "skillway-testkit"])
-def test_a_library_has_few_modules_and_no_cycle_among_them(crate):
+@pytest.mark.parametrize("crate", CRATES)
+def test_a_crate_has_few_modules_and_no_cycle_among_them(crate):
     modules = dependencies(REPOSITORY / "crates" / crate / "src")
     assert len(modules) <= MAX_MODULES
-    assert any(modules.values())
+    assert modules
     TopologicalSorter(modules).prepare()
 
 
@@ -53,3 +53,10 @@ def test_a_cycle_through_an_exported_name_is_found(tmp_path):
     (tmp_path / "low.rs").write_text("fn f(_: crate::High) {}")
     with pytest.raises(CycleError):
         TopologicalSorter(dependencies(tmp_path)).prepare()
+
+
+def test_the_command_holds_at_most_a_fifth_of_the_source():
+    def lines_of(crate):
+        return sum(len(file.read_text().splitlines()) for file in (REPOSITORY / "crates" / crate / "src").rglob("*.rs"))
+
+    assert lines_of("skillway-cli") * 5 <= sum(map(lines_of, CRATES))

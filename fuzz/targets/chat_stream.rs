@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../crates/skillway-cli/src/chat/stream.rs"]
+#[path = "../../crates/skillway-app/src/chat/stream.rs"]
 #[allow(unused)]
 mod stream;
 

@@ -2,29 +2,12 @@
 
 #![no_main]
 
-#[path = "../../crates/skillway-cli/src"]
-#[allow(unused)]
-mod cli {
-    pub mod clients;
-    pub mod document;
-    pub mod places;
-    #[path = "config/secrets.rs"]
-    pub mod secrets;
-}
-
-/// `clients` refers to the tokenizer, which no reader runs.
-mod tokens {
-    pub fn of(text: &str) -> usize {
-        text.len()
-    }
-}
-
 use std::path::Path;
 
-use cli::clients::rules::Projects;
-use cli::clients::{ClientFile, Location, ReadOptions};
-use cli::document::{Document, object_at};
-use cli::{document, places, secrets};
+use skillway_config::clients::rules::Projects;
+use skillway_config::clients::{ClientFile, Location, ReadOptions};
+use skillway_config::document::{Document, object_at};
+use skillway_config::secrets;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for file in ["mcp.json", "config.toml", "config.yaml"].map(|name| Path::new("/nowhere").join(name)) {

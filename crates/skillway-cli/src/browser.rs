@@ -18,7 +18,3 @@ pub fn open(environment: &Environment, place: impl AsRef<OsStr>) {
     };
     _ = command.arg(place).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
 }
-
-pub fn is_web(url: &str) -> bool {
-    url.starts_with("https://") || url.starts_with("http://")
-}

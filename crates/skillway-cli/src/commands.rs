@@ -9,6 +9,7 @@ pub mod check;
 pub mod completions;
 pub mod cost;
 pub mod doctor;
+mod edit;
 pub mod export;
 pub mod import;
 pub mod install;

@@ -1,9 +1,7 @@
 //! The exit codes.
 
 use skillway::ErrorKind;
-use skillway::format::Problem;
-
-use crate::chat::model::Failure;
+use skillway_config::kind_of;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
@@ -19,34 +17,9 @@ pub enum Exit {
     Refused = 4,
 }
 
-/// A fault in what the user typed or configured.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Usage(pub String);
-
-/// Something that needs a yes which was not given, or that would destroy the user's work.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(pub String);
-
-/// Something on the network that did not answer as it should.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Unreachable(pub String);
-
 impl Exit {
     pub fn of(error: &anyhow::Error) -> Self {
-        match error.downcast_ref::<skillway::Error>() {
-            Some(error) => error.kind().into(),
-            None if error.is::<Usage>() => Self::Usage,
-            None if matches!(error.downcast_ref(), Some(Failure::Unavailable(_))) => Self::Unavailable,
-            None if error.is::<Unreachable>() => Self::Unavailable,
-            None if error.is::<Refusal>() => Self::Refused,
-            None if error.downcast_ref::<Problem>().is_some_and(|problem| problem.code != "config-unwritable") => {
-                Self::Usage
-            }
-            None => Self::Failed,
-        }
+        kind_of(error).into()
     }
 }
 

@@ -1,28 +1,22 @@
 //! The person at the terminal, as the caller of a tool.
 
-use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use rustyline::{Behavior, DefaultEditor};
 use serde_json::{Map, Value, json};
 use skillway::{Caller, Progress, Question, async_trait};
 
-use crate::output::{self, harmless};
+use crate::output;
+use crate::prompt::{ask, is_attended, yes_or_no};
 
 pub struct Terminal {
+    /// The caller's name in the history.
+    pub name: &'static str,
     /// Who asks, so that a server cannot pass its question off as ours.
     pub skill: String,
-}
-
-/// Whether somebody is there to answer.
-pub fn is_attended() -> bool {
-    io::stdin().is_terminal() && output::is_watched()
 }
 
 #[async_trait]
 impl Caller for Terminal {
     fn name(&self) -> &str {
-        "shell"
+        self.name
     }
 
     fn session(&self) -> u64 {
@@ -37,44 +31,9 @@ impl Caller for Terminal {
     /// A shell has no roots to give: a file server would take them in place of its own folders.
     async fn ask(&self, question: Question) -> Option<Value> {
         let (Question::Form(form), true) = (question, is_attended()) else { return None };
-        output::note(format_args!("{}: {}", self.skill, form["message"].as_str().unwrap_or_default()));
+        output::say(format_args!("{}: {}", self.skill, form["message"].as_str().unwrap_or_default()));
         let filled = tokio::task::spawn_blocking(move || fill(&form["requestedSchema"])).await.ok()?;
         Some(filled.unwrap_or_else(|| json!({"action": "cancel"})))
-    }
-}
-
-static IS_EDITING: AtomicBool = AtomicBool::new(false);
-
-/// From now on, Ctrl-C at a prompt ends that prompt. A plain read would go on, and take the next line.
-pub fn edit_prompts() {
-    IS_EDITING.store(true, Ordering::Relaxed);
-}
-
-/// A line editor on the terminal itself, wherever standard output goes.
-pub fn editor() -> rustyline::Result<DefaultEditor> {
-    let config = rustyline::Config::builder().behavior(Behavior::PreferTerm).max_history_size(1000)?;
-    DefaultEditor::with_config(config.history_ignore_space(true).build())
-}
-
-/// One line from the person; `None` at the end of input.
-pub fn prompt(text: &str) -> Option<String> {
-    if IS_EDITING.load(Ordering::Relaxed) {
-        return Some(editor().ok()?.readline(&harmless(text)).ok()?.trim().to_owned());
-    }
-    _ = write!(io::stderr(), "{}", harmless(text));
-    Some(io::stdin().lines().next()?.ok()?.trim().to_owned())
-}
-
-/// Whether a person is there and says yes.
-pub fn agrees(question: &str) -> bool {
-    is_attended() && prompt(&format!("{question} [y/N] ")).and_then(|answer| yes_or_no(&answer)) == Some(true)
-}
-
-fn yes_or_no(word: &str) -> Option<bool> {
-    match word.to_lowercase().as_str() {
-        "y" | "yes" | "true" => Some(true),
-        "n" | "no" | "false" => Some(false),
-        _ => None,
     }
 }
 
@@ -92,13 +51,13 @@ fn fill(schema: &Value) -> Option<Value> {
             .map(|choices| format!(" {{{choices}}}"));
         let default = field.get("default").map(|default| format!(" [{default}]"));
         let value = loop {
-            let typed = prompt(&format!(
+            let typed = ask(&format!(
                 "  {name}{label}{}{}: ",
                 choices.as_deref().unwrap_or_default(),
                 default.as_deref().unwrap_or_default()
             ))?;
             match if typed.is_empty() { field.get("default").cloned() } else { read(field, &typed) } {
-                None if required || !typed.is_empty() => output::note(format_args!(
+                None if required || !typed.is_empty() => output::say(format_args!(
                     "  That needs a value of the type {}, and one of the choices if there are any.",
                     field["type"]
                 )),
@@ -108,7 +67,7 @@ fn fill(schema: &Value) -> Option<Value> {
         content.extend(value.map(|value| (name.clone(), value)));
     }
     let agreed =
-        yes_or_no(&prompt(if content.is_empty() { "Go ahead? [y/N] " } else { "Send this? [y/N] " })?) == Some(true);
+        yes_or_no(&ask(if content.is_empty() { "Go ahead? [y/N] " } else { "Send this? [y/N] " })?) == Some(true);
     Some(if agreed { json!({"action": "accept", "content": content}) } else { json!({"action": "decline"}) })
 }
 

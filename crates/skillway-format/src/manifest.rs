@@ -2,13 +2,14 @@
 
 use std::ops::Deref;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::limits::{MAX_SKILL_BYTES, MAX_SKILL_FILES};
 use crate::{Digest, Frontmatter, Problem, SKILL_MD, SkillPath};
 
 /// One file of a skill.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FileEntry {
     /// Where it is in the skill.
@@ -47,7 +48,7 @@ pub struct Manifest {
 pub struct Verified(Vec<u8>);
 
 /// Why some bytes are not the file that a [`Manifest`] lists.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum VerifyError {
     /// The manifest has no such file.

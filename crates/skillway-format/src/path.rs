@@ -3,21 +3,23 @@
 use std::borrow::Borrow;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
 /// The name of the file that makes a folder a skill.
 pub const SKILL_MD: &str = "SKILL.md";
 
 /// The place of a file inside a skill: relative, with `/` between its parts, and without `..`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
 pub struct SkillPath(Box<str>);
 
 /// A path that could name something outside the skill, on some platform.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{path:?} is not a path inside a skill: {reason}")]
 pub struct UnsafePath {
     path: String,
-    reason: &'static str,
+    reason: String,
 }
 
 impl SkillPath {
@@ -40,7 +42,7 @@ impl SkillPath {
         } else {
             return Ok(Self(parts.join("/").into()));
         };
-        Err(UnsafePath { path: path.to_owned(), reason })
+        Err(UnsafePath { path: path.to_owned(), reason: reason.to_owned() })
     }
 
     /// The path of a skill's own `SKILL.md`.
@@ -72,5 +74,13 @@ impl Borrow<str> for SkillPath {
 impl fmt::Display for SkillPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0)
+    }
+}
+
+impl TryFrom<String> for SkillPath {
+    type Error = UnsafePath;
+
+    fn try_from(path: String) -> Result<Self, UnsafePath> {
+        Self::new(&path)
     }
 }

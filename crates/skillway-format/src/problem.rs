@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
 
+const SKIPPED: &str = "skipped: ";
+
 /// How much a [`Problem`] matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -47,6 +49,9 @@ pub struct Problem {
     /// The name of the skill or server that is missing because of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skipped: Option<Box<str>>,
+    /// What it is about, as a path of config keys: `servers.github`, or `servers.github.command`.
+    #[serde(skip)]
+    pub subject: Option<Box<str>>,
 }
 
 impl Problem {
@@ -60,6 +65,7 @@ impl Problem {
             line: None,
             column: None,
             skipped: None,
+            subject: None,
         }
     }
 
@@ -78,9 +84,29 @@ impl Problem {
     /// Says that it cost the skill or server called `name`.
     #[must_use]
     pub fn skipping(mut self, name: &str) -> Self {
-        self.message.insert_str(0, "skipped: ");
+        self.message.insert_str(0, SKIPPED);
         self.skipped = Some(name.into());
         self
+    }
+
+    /// Sets its [`subject`](Self::subject).
+    #[must_use]
+    pub fn about(mut self, subject: &str) -> Self {
+        self.subject = Some(subject.into());
+        self
+    }
+
+    /// Whether its subject is `subject`, or a key within that.
+    pub fn is_about(&self, subject: &str) -> bool {
+        self.subject
+            .as_deref()
+            .and_then(|own| own.strip_prefix(subject))
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
+
+    /// Its message without the word that [`skipping`](Self::skipping) puts in front.
+    pub fn reason(&self) -> &str {
+        self.message.trim_start_matches(SKIPPED)
     }
 
     /// Points at the byte `offset` of the file's `text`.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reqwest::{Client, Url, redirect};
 use serde_json::Value;
-use skillway::shorten;
+use skillway::internal::shorten;
 
 use crate::http::{safe_url, send, unreachable};
 use crate::{Error, TokenSource, link, text};

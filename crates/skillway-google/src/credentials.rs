@@ -13,7 +13,8 @@ use reqwest::{Client, Url};
 use rustls_pki_types::PrivateKeyDer;
 use rustls_pki_types::pem::PemObject;
 use serde_json::{Value, json};
-use skillway::{BoxError, async_trait, shorten};
+use skillway::internal::shorten;
+use skillway::{BoxError, async_trait};
 use tokio::sync::Mutex;
 
 use crate::http::{safe_url, send};

@@ -2,18 +2,19 @@
 
 use std::time::Duration;
 
-use reqwest::{RequestBuilder, Response, Url};
+use backon::{ExponentialBuilder, Retryable};
+use reqwest::{RequestBuilder, Url};
 use serde_json::Value;
-use skillway::{retry_after, shorten};
+use skillway::internal::{body_within, chain, retry_after, shorten};
 
 use crate::Error;
 
-const RETRIES: u32 = 4;
-/// The pause before the first retry is between this and twice this, and then doubles.
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// Four retries. The first comes after a quarter to half a second, and each later pause is twice as long.
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_times(4).with_jitter();
 /// A longer `Retry-After` is not waited for.
 const MAX_PAUSE: Duration = Duration::from_secs(30);
-const MAX_ANSWER_BYTES: usize = 64 * 1024 * 1024;
+const MAX_ANSWER_BYTES: u64 = 64 * 1024 * 1024;
 
 /// An address that may be sent a secret.
 pub(crate) fn safe_url(text: &str) -> Result<Url, Error> {
@@ -25,45 +26,34 @@ pub(crate) fn safe_url(text: &str) -> Result<Url, Error> {
 }
 
 pub(crate) fn unreachable(error: reqwest::Error) -> Error {
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    Error::Unreachable(causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+    Error::Unreachable(chain(&error))
+}
+
+/// Why an attempt is worth repeating.
+enum Setback {
+    /// The status and the body, and the pause that Google asks for.
+    Busy(u16, Option<Value>, Option<Duration>),
+    Broken(reqwest::Error),
 }
 
 /// The status and the JSON of the last attempt. Every request of ours may safely be repeated.
 pub(crate) async fn send(request: impl Fn() -> RequestBuilder) -> Result<(u16, Value), Error> {
-    let mut retries = 0;
-    loop {
-        let back_off = (FIRST_PAUSE * (1 << retries)).mul_f64(1.0 + fastrand::f64());
-        let mut pause = back_off;
-        let answer = async {
-            let response = request().send().await?;
-            pause = retry_after(response.headers()).unwrap_or(back_off);
-            Ok::<_, reqwest::Error>((response.status().as_u16(), read(response).await?))
-        };
-        let answer = answer.await;
-        let may_pass = match &answer {
-            Ok((status, _)) => matches!(status, 429 | 500..),
-            Err(error) => !error.is_timeout() && !error.is_builder(),
-        };
-        if !may_pass || retries == RETRIES || pause > MAX_PAUSE {
-            let (status, body) = answer.map_err(unreachable)?;
-            let too_long =
-                || Error::Unreachable(format!("its answer is longer than the limit of {MAX_ANSWER_BYTES} bytes"));
-            return Ok((status, body.ok_or_else(too_long)?));
-        }
-        tokio::time::sleep(pause).await;
-        retries += 1;
+    let attempt = || async {
+        let response = request().send().await.map_err(Setback::Broken)?;
+        let status = response.status().as_u16();
+        let asked = retry_after(response.headers());
+        let body = body_within(response, MAX_ANSWER_BYTES).await.map_err(Setback::Broken)?;
+        let body = body.map(|bytes| serde_json::from_slice(&bytes).unwrap_or_default());
+        if matches!(status, 429 | 500..) { Err(Setback::Busy(status, body, asked)) } else { Ok((status, body)) }
+    };
+    let pause = |setback: &Setback, planned: Option<Duration>| match setback {
+        Setback::Busy(.., Some(asked)) => planned.and(Some(*asked)).filter(|asked| *asked <= MAX_PAUSE),
+        Setback::Broken(error) if error.is_timeout() || error.is_builder() => None,
+        _ => planned,
+    };
+    match attempt.retry(BACKOFF).adjust(pause).await {
+        Ok((status, Some(body))) | Err(Setback::Busy(status, Some(body), _)) => Ok((status, body)),
+        Err(Setback::Broken(error)) => Err(unreachable(error)),
+        _ => Err(Error::Unreachable(format!("its answer is longer than the limit of {MAX_ANSWER_BYTES} bytes"))),
     }
-}
-
-/// `None` if it is too long, and null if it is not JSON.
-async fn read(mut response: Response) -> reqwest::Result<Option<Value>> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if bytes.len() + chunk.len() > MAX_ANSWER_BYTES {
-            return Ok(None);
-        }
-        bytes.extend(chunk);
-    }
-    Ok(Some(serde_json::from_slice(&bytes).unwrap_or_default()))
 }

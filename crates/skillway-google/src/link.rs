@@ -1,7 +1,7 @@
 //! From what people paste to a file's ID.
 
 use reqwest::Url;
-use skillway::shorten;
+use skillway::internal::shorten;
 
 use crate::Error;
 

@@ -9,7 +9,8 @@ use skillway::mcp::{
     GetPromptResult, Prompt, PromptArgument, PromptMessage, Resource, ResourceContents, ResourceTemplate, Role,
 };
 use skillway::{
-    BoxError, CallToolResult, ContentBlock, Hub, JsonObject, Question, Server, SkillBuilder, Tool, ToolCall,
+    BoxError, CallToolResult, ContentBlock, Hub, ItemRequest, JsonObject, Question, Server, SkillBuilder, Tool,
+    ToolCall,
 };
 use tokio::net::TcpListener;
 
@@ -171,20 +172,25 @@ fn prompt(name: &str, arguments: &[&str]) -> Prompt {
 
 fn prompts_and_resources(skill: SkillBuilder) -> SkillBuilder {
     let resource = |name: &str| Resource::new(format!("test://{name}"), name).with_description(ABOUT);
-    let text = async |call: ToolCall| Ok(ResourceContents::text("Some text.", call.tool).with_mime_type("text/plain"));
+    let text = async |request: ItemRequest| {
+        Ok(ResourceContents::text("Some text.", request.address).with_mime_type("text/plain"))
+    };
     skill
         .prompt(prompt("test_simple_prompt", &[]), async |_| said([ContentBlock::text("Say hello.")]))
-        .prompt(prompt("test_prompt_with_arguments", &["arg1", "arg2"]), async |call| {
-            said([ContentBlock::text(json!(call.arguments).to_string())])
+        .prompt(prompt("test_prompt_with_arguments", &["arg1", "arg2"]), async |request| {
+            said([ContentBlock::text(json!(request.arguments).to_string())])
         })
-        .prompt(prompt("test_prompt_with_embedded_resource", &["resourceUri"]), async |call| {
-            said([ContentBlock::embedded_text(call.arguments["resourceUri"].as_str().unwrap_or_default(), "Embedded.")])
+        .prompt(prompt("test_prompt_with_embedded_resource", &["resourceUri"]), async |request| {
+            said([ContentBlock::embedded_text(
+                request.arguments["resourceUri"].as_str().unwrap_or_default(),
+                "Embedded.",
+            )])
         })
         .prompt(prompt("test_prompt_with_image", &[]), async |_| {
             said([ContentBlock::image(PNG, "image/png"), ContentBlock::text("What is this?")])
         })
-        .prompt(prompt("test_input_required_result_prompt", &[]), async |call| {
-            said([ContentBlock::text(call.ask("user_context", name_form()).await?.to_string())])
+        .prompt(prompt("test_input_required_result_prompt", &[]), async |request| {
+            said([ContentBlock::text(request.requester.ask("user_context", name_form()).await?.to_string())])
         })
         .completions(async |request| {
             Ok(["paris", "park", "rome"]
@@ -195,11 +201,12 @@ fn prompts_and_resources(skill: SkillBuilder) -> SkillBuilder {
         })
         .resource(resource("static-text"), text)
         .resource(resource("watched-resource"), text)
-        .resource(resource("static-binary"), async |call| {
-            Ok(ResourceContents::blob(PNG, call.tool).with_mime_type("image/png"))
+        .resource(resource("static-binary"), async |request| {
+            Ok(ResourceContents::blob(PNG, request.address).with_mime_type("image/png"))
         })
-        .template(ResourceTemplate::new("test://template/{id}/data", "data"), async |call| {
-            Ok(ResourceContents::text(json!(call.arguments).to_string(), call.tool).with_mime_type("application/json"))
+        .template(ResourceTemplate::new("test://template/{id}/data", "data"), async |request| {
+            Ok(ResourceContents::text(json!(request.arguments).to_string(), request.address)
+                .with_mime_type("application/json"))
         })
 }
 

@@ -85,11 +85,13 @@ impl Catalog {
         let by_server = || self.entries.iter().find(|entry| entry.server() == Some(name));
         self.get(name).or_else(by_server).ok_or_else(|| {
             if let Some(problem) = self.problems.iter().find(|problem| problem.skipped.as_deref() == Some(name)) {
-                // The problem names files of this machine.
-                let for_strangers =
-                    || Problem::error(problem.code, "Whoever runs Skillway sees why with `skillway list`.");
-                let problem = if self.conceals { for_strangers() } else { problem.clone() };
-                return Error::Skipped { name: name.to_owned(), problem: Box::new(problem) };
+                // The problem names files of this machine, which other people must not learn.
+                let reason = if self.conceals {
+                    "Whoever runs Skillway sees why with `skillway list`.".to_owned()
+                } else {
+                    problem.to_string()
+                };
+                return Error::Skipped { name: name.to_owned(), code: problem.code.to_owned(), reason };
             }
             let mut names = self.for_model().flat_map(|entry| entry.names());
             // Namesakes are `SOURCE.MORE:NAME`.

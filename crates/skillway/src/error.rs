@@ -1,17 +1,19 @@
 //! What can go wrong, in words that tell a model or a person the next step.
 
+use std::fmt;
 use std::time::Duration;
 
 use rmcp::ErrorData;
-use skillway_format::{Problem, UnsafePath, VerifyError};
+use serde::{Deserialize, Serialize};
+use skillway_format::{UnsafePath, VerifyError};
 
 use crate::text::suggest::did_you_mean;
 
 /// Any error of a handler, so that `?` works on all. A tool's reaches the model as a failed result.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Why a verb of the [`Hub`](crate::Hub) failed.
-#[derive(Clone, Debug, thiserror::Error)]
+/// Why a method of the [`Hub`](crate::Hub) failed. It can be serialised, so it keeps its variant between processes.
+#[derive(Clone, Debug, thiserror::Error, Serialize, Deserialize)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the fields are explained by the message that they fill")]
 pub enum Error {
@@ -20,9 +22,9 @@ pub enum Error {
     UnknownSkill { name: String, suggestion: Option<String>, filtered: bool },
 
     /// A skill of this name was found, but could not be loaded.
-    #[error("The skill `{name}` is not available. {problem}")]
+    #[error("The skill `{name}` is not available. {reason}")]
     #[non_exhaustive]
-    Skipped { name: String, problem: Box<Problem> },
+    Skipped { name: String, code: String, reason: String },
 
     /// The skill has no such tool, or a filter hides it. The message does not say which.
     #[error("The skill `{skill}` has no tool `{tool}`.{hint}")]
@@ -49,9 +51,9 @@ pub enum Error {
     UnsafePath(#[from] UnsafePath),
 
     /// The arguments do not fit the tool's schema.
-    #[error("Wrong arguments for `{tool}`; nothing was run.\n- {}\n\n{signature}", faults.join("\n- "))]
+    #[error("Wrong arguments for `{tool}`; nothing was run.{}\n\n{signature}", faults.iter().map(|fault| format!("\n- {}", fault.message)).collect::<String>())]
     #[non_exhaustive]
-    Arguments { tool: String, faults: Vec<String>, signature: String },
+    Arguments { tool: String, faults: Vec<ArgumentFault>, signature: String },
 
     /// Only a read-only tool was allowed.
     #[error("`{tool}` is not marked read-only, so nothing was run. Use call_tool.")]
@@ -82,7 +84,7 @@ pub enum Error {
     #[non_exhaustive]
     Login { server: String, reason: String },
 
-    /// The error of a hub in another process.
+    /// An error that has only its kind and its message, such as that of a Skillway on another machine.
     #[error("{message}")]
     Relayed { kind: ErrorKind, message: String },
 
@@ -114,14 +116,14 @@ pub enum Error {
     Unreadable { skill: String, path: String, reason: String },
 
     /// The server could not be started or reached. Nothing was sent to it.
-    #[error("The server `{server}` is not available: {reason}")]
-    Start { server: String, reason: String },
+    #[error("The server `{server}` is not available: {cause}")]
+    Start { server: String, cause: Cause },
 
     /// The server went away during the call, which is not sent again.
     #[error(
-        "The server `{server}` stopped during the call, which may or may not have taken effect and was not repeated. The next call starts it again. Cause: {reason}"
+        "The server `{server}` stopped during the call, which may or may not have taken effect and was not repeated. The next call starts it again. Cause: {cause}"
     )]
-    Died { server: String, reason: String },
+    Died { server: String, cause: Cause },
 
     /// The call took longer than its deadline, and was cancelled.
     #[error(
@@ -143,7 +145,7 @@ pub enum Error {
     /// A question could not be put to the caller, who lacks that capability of MCP or has left.
     #[error("This needs an answer from the client (`{capability}`), which did not give one.")]
     #[non_exhaustive]
-    Unanswered { capability: &'static str },
+    Unanswered { capability: String },
 
     /// A skill that was made in code breaks a rule.
     #[error("The skill `{skill}` is not valid: {reason}")]
@@ -153,11 +155,72 @@ pub enum Error {
     /// A name that was registered in code is in use.
     #[error("The name `{name}` is taken by {holder}, so {newcomer} cannot have it. {advice}")]
     #[non_exhaustive]
-    Taken { name: String, holder: String, newcomer: String, advice: &'static str },
+    Taken { name: String, holder: String, newcomer: String, advice: String },
+}
+
+/// One thing that is wrong with a call's arguments.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ArgumentFault {
+    /// The argument whose value does not fit the schema, if that is the fault.
+    pub parameter: Option<String>,
+    /// What is wrong, for a model or a person.
+    pub message: String,
+}
+
+impl From<String> for ArgumentFault {
+    fn from(message: String) -> Self {
+        Self { parameter: None, message }
+    }
+}
+
+/// Why a server did not start, or stopped.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cause {
+    /// What happened, such as "it ended with exit status 1".
+    pub reason: String,
+    /// What to change in the server's config entry.
+    pub advice: Option<Box<str>>,
+    /// The status with which a remote server refused the request.
+    pub http_status: Option<u16>,
+    /// What its process wrote to standard error.
+    pub log: ServerLog,
+}
+
+/// The end of a server's standard error.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub enum ServerLog {
+    /// The server has no process here.
+    #[default]
+    None,
+    /// The caller may not read it.
+    Hidden,
+    /// With known secrets masked. It begins with an ellipsis if there was more.
+    Text(String),
+}
+
+impl<T: Into<String>> From<T> for Cause {
+    fn from(reason: T) -> Self {
+        Self { reason: reason.into(), ..Self::default() }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)?;
+        self.advice.iter().try_for_each(|advice| write!(f, "; {advice}"))?;
+        match &self.log {
+            ServerLog::None => Ok(()),
+            ServerLog::Hidden => f.write_str(". Whoever runs Skillway can read its log."),
+            ServerLog::Text(log) if log.is_empty() => f.write_str(". It logged nothing."),
+            ServerLog::Text(log) => write!(f, ". Its log:\n{log}"),
+        }
+    }
 }
 
 /// The four ways to fail, as the command line's exit codes tell them apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// It ran and failed.
@@ -174,10 +237,8 @@ impl Error {
     /// Which way this is.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::Skipped { problem, .. }
-                if problem.code.ends_with("untrusted")
-                    || problem.code.starts_with("entry-")
-                    || problem.code == "skill-dynamic" =>
+            Self::Skipped { code, .. }
+                if code.ends_with("untrusted") || code.starts_with("entry-") || code == "skill-dynamic" =>
             {
                 ErrorKind::Refused
             }
@@ -225,12 +286,23 @@ impl Error {
     /// What a remote caller is told of a fault in the entry or the login of `server`, whose real message names local files.
     pub fn misconfigured(server: impl Into<String>) -> Self {
         let reason = "it cannot be started as it is set up. Whoever runs Skillway sees why with `skillway doctor`.";
-        Self::Start { server: server.into(), reason: reason.to_owned() }
+        Self::Start { server: server.into(), cause: reason.into() }
     }
 
-    /// A server's own `error` of the protocol, for a gateway to pass on. `reason` is that error in words.
-    pub fn protocol(subject: impl Into<String>, reason: impl Into<String>, error: ErrorData) -> Self {
-        Self::Protocol { subject: subject.into(), reason: reason.into(), error: Box::new(error) }
+    /// A wrong name or argument that no other variant describes.
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::Relayed { kind: ErrorKind::Usage, message: message.into() }
+    }
+
+    /// The same error without the server's log, for a caller who is not the user.
+    #[must_use]
+    pub fn without_log(mut self) -> Self {
+        if let Self::Start { cause, .. } | Self::Died { cause, .. } = &mut self
+            && matches!(cause.log, ServerLog::Text(_))
+        {
+            cause.log = ServerLog::Hidden;
+        }
+        self
     }
 
     /// A failure of `subject`, a skill or a tool, for an implementation of [`Skill`](crate::Skill) to return.

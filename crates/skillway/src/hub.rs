@@ -3,7 +3,7 @@
 mod call;
 mod deadline;
 mod indexing;
-mod offer;
+mod items;
 mod published;
 mod registry;
 mod search;

@@ -113,7 +113,7 @@
 //! | Search by meaning | [`HubBuilder::encoder`] |
 //! | Read a skill's instructions or files | [`Hub::activate`], [`Hub::read`] |
 //! | Add or remove one | [`Hub::register`], [`Hub::register_prefixed`], [`Hub::unregister`] |
-//! | Report progress or ask the user, in a tool | [`ToolCall::progress`], [`ToolCall::ask`] |
+//! | Report progress or ask the user, in a tool | [`Requester::progress`], [`Requester::ask`] |
 //! | Give your own model loop skills that it loads on demand | [`Conversation`] |
 //! | See every call | [`Hub::events`] |
 //! | Hide skills and tools | [`Hub::within`]; for each caller over HTTP, a [`Grant`] |
@@ -139,47 +139,56 @@ mod text;
 pub use async_trait::async_trait;
 pub use catalog::search::{Encoder, Hit};
 pub use catalog::{Catalog, Entry};
-pub use error::{BoxError, Error, ErrorKind};
+pub use error::{ArgumentFault, BoxError, Cause, Error, ErrorKind, ServerLog};
 pub use hub::{Activation, CallEvent, Content, Hub, HubBuilder, Outcome, SearchResults};
 pub use policy::ToolPolicy;
 pub use policy::approval::{Approval, Changes, Publication};
 pub use policy::grant::Grant;
 pub use policy::workspace::Workspace;
-pub use render::{signature, summary};
+
 pub use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 pub use rmcp::schemars;
-pub use schema::parameters::{Parameter, parameters};
-pub use server::wrap::{Wrap, WrapRules};
+
 pub use server::{Server, Surface};
+pub use skill::call::{Requester, ToolCall};
 pub use skill::caller::{Caller, Progress, Question};
 pub use skill::files::ExportedFile;
-pub use skill::offer::Offer;
+pub use skill::items::{ItemLists, ItemProvider, ItemRequest, Updates};
 pub use skill::source::{Change, Source, Supply};
-pub use skill::{Origin, Skill, ToolCall, Updates};
+pub use skill::{Origin, Skill};
 pub use skillway_format as format;
 pub use sources::builder::{BuiltSkill, SkillBuilder};
-pub use sources::folder::{CheckedSkill, FolderSource};
-pub use sources::mcp::{
-    Endpoint, Launch, Login, RawClient, Remote, Running, ServerOverview, Transport, Upstream, UpstreamConfig,
-    migrate_logins,
-};
+pub use sources::folder::FolderSource;
+pub use sources::mcp::{Endpoint, Launch, Remote, Transport, Upstream, UpstreamConfig, migrate_logins};
 pub use sources::mirror::{GitSource, MirrorSource, Mirrored, SiteSource};
 pub use surfaces::conversation::Conversation;
 pub use surfaces::export::{ExportOptions, Exported};
-pub use sys::peer::{can_tell_users_apart, is_from_this_user};
+
 pub use sys::variables::{Environment, VariableError};
 
-// Plumbing that the other Skillway crates share.
+use internal::{INSTALL_RECORD, ServerBacking, nearest, shorten, write_atomically};
+
+/// What the other Skillway crates need of this one. It is not public API, and may change in any release.
 #[doc(hidden)]
-pub use {
-    skill::files::INSTALL_RECORD,
-    sys::atomic::{write_atomically, write_if_unchanged},
-    sys::retry::retry_after,
-    sys::secrets,
-    sys::stored::refuse_if_later,
-    text::shorten,
-    text::suggest::nearest,
-};
+pub mod internal {
+    pub use crate::render::{signature, summary};
+    pub use crate::results::Preview;
+    pub use crate::schema::parameters::{Parameter, parameters};
+    pub use crate::server::wrap::{Wrap, WrapRules};
+    pub use crate::skill::backing::ServerBacking;
+    pub use crate::skill::files::INSTALL_RECORD;
+    pub use crate::sources::folder::CheckedSkill;
+    pub use crate::sources::mcp::published::extension::EXTENSION as SKILLS_EXTENSION;
+    pub use crate::sources::mcp::{Login, RawClient, Running, ServerOverview};
+    pub use crate::sys::atomic::{write_atomically, write_if_unchanged};
+    pub use crate::sys::http::{body_within, chain, retry_after};
+    pub use crate::sys::peer::{can_tell_users_apart, is_from_this_user};
+    pub use crate::sys::process_tree::ProcessTree;
+    pub use crate::sys::secrets;
+    pub use crate::sys::stored::refuse_if_later;
+    pub use crate::text::shorten;
+    pub use crate::text::suggest::nearest;
+}
 
 /// The protocol's types for prompts, resources and completions.
 pub mod mcp {

@@ -7,6 +7,7 @@ pub(crate) mod workspace;
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
@@ -14,7 +15,7 @@ use crate::limits::DEFAULT_CALL_TIMEOUT;
 use crate::{Error, shorten};
 
 /// Rules for one skill's tools. Each list holds tool names, with `*` and `?` as wildcards.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolPolicy {
     /// If given, only these tools exist.

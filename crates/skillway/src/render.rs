@@ -25,7 +25,7 @@ pub(crate) use types::Types;
 use crate::limits::{MAX_RENDERED_TOKENS, MAX_REPLY_CHARS};
 use crate::schema::marks::is_read_only;
 use crate::text::{is_longer, prefix};
-use crate::{Offer, shorten};
+use crate::{ItemLists, shorten};
 
 /// What is left of the limit after the lines that an activation adds, and a margin for
 /// tokens being estimated.
@@ -59,7 +59,7 @@ pub(crate) struct SkillView<'a> {
     pub instructions: Option<&'a str>,
     /// Those that the model may use.
     pub tools: &'a [Tool],
-    pub offer: &'a Offer,
+    pub offer: &'a ItemLists,
     pub is_server: bool,
     /// False for a server that has never been asked for its tools.
     pub is_indexed: bool,

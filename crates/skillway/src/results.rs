@@ -33,6 +33,24 @@ pub(crate) struct Results {
     owner: Uuid,
 }
 
+/// The beginning of a long text, for a model or a terminal.
+pub struct Preview<'a> {
+    /// It ends with a whole line, if a line ends near the limit.
+    pub head: &'a str,
+    /// The characters in `head`.
+    pub shown: usize,
+    /// The characters in the whole text.
+    pub total: usize,
+}
+
+impl<'a> Preview<'a> {
+    /// The preview of `whole`.
+    pub fn of(whole: &'a str) -> Self {
+        let head = up_to_a_line(whole, PREVIEW_CHARS);
+        Self { head, shown: head.chars().count(), total: whole.chars().count() }
+    }
+}
+
 /// What a model reads of a block.
 pub(crate) fn text_of(block: &ContentBlock) -> Option<Cow<'_, str>> {
     match block {
@@ -85,12 +103,12 @@ impl Results {
         if length + structured.as_ref().map_or(0, |_| NOTICE_CHARS) > MAX_REPLY_CHARS {
             let whole = result.content.iter().filter_map(text_of).collect::<Vec<_>>().join("\n");
             result.content.retain(|block| text_of(block).is_none());
-            result.content.insert(0, self.preview(skill, &whole, "txt", PREVIEW_CHARS));
+            result.content.insert(0, self.preview(skill, &whole, "txt"));
         }
         if let Some(json) = structured {
             result.structured_content = None;
             result.content.push(if length == 0 {
-                self.preview(skill, &json, "json", PREVIEW_CHARS)
+                self.preview(skill, &json, "json")
             } else {
                 let read = ReadRequest::whole(skill, &self.keep(&json, "json")).next(0);
                 ContentBlock::text(format!(
@@ -102,9 +120,8 @@ impl Results {
         result
     }
 
-    fn preview(&self, skill: &str, whole: &str, extension: &str, chars: usize) -> ContentBlock {
-        let head = up_to_a_line(whole, chars);
-        let (shown, total) = (head.chars().count(), whole.chars().count());
+    fn preview(&self, skill: &str, whole: &str, extension: &str) -> ContentBlock {
+        let Preview { head, shown, total } = Preview::of(whole);
         let read = ReadRequest::whole(skill, &self.keep(whole, extension)).next(shown);
         ContentBlock::text(format!(
             "{head}\n[The result has {total} characters, over the limit of {MAX_REPLY_CHARS}; these are the first {shown}. Go on with {read}, or search it with `find`.]"

@@ -260,7 +260,7 @@ impl Server {
     /// Outside a Tokio runtime.
     pub fn router<S: Clone + Send + Sync + 'static>(self) -> axum::Router<S> {
         let (closing, allowed) = (self.hub.closing(), self.allowed.clone());
-        allowed.guard_routes(http::routes(self, Transports::Both, closing))
+        allowed.check_routes(http::routes(self, Transports::Both, closing))
     }
 
     /// A whole site: those routes with what `complete` adds to them, all behind the check of

@@ -2,9 +2,12 @@
 
 pub(crate) mod atomic;
 pub(crate) mod blocking;
+pub(crate) mod http;
 pub(crate) mod masking;
 pub(crate) mod peer;
-pub(crate) mod retry;
+#[cfg_attr(unix, path = "sys/process_tree/unix.rs")]
+#[cfg_attr(windows, path = "sys/process_tree/windows.rs")]
+pub(crate) mod process_tree;
 pub mod secrets;
 pub(crate) mod stored;
 pub(crate) mod variables;

@@ -1,18 +1,20 @@
 //! `skillway add` and `skillway remove`
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Result, bail};
-use serde_json::{Value, json};
+use serde_json::json;
+use skillway_app::editing::typed::Typed;
+use skillway_app::editing::{self, advise};
+use skillway_app::report::is_web;
+use skillway_config::document::Object;
+use skillway_config::edit::Editor;
+use skillway_config::secrets::describe;
+use skillway_config::{BadValue, Invocation, Usage};
 
-use crate::config::edit::{self, Editor};
-use crate::config::entries::{advise, pairs};
-use crate::config::secrets::describe;
-use crate::context::{Context, must_exist};
-use crate::document::Object;
-use crate::exit::{Exit, Usage};
-use crate::output;
-use crate::places::real;
+use super::edit::{self, finish};
+use crate::exit::Exit;
+use crate::output::{self, Stderr};
 
 #[derive(clap::Args)]
 pub struct AddArgs {
@@ -58,15 +60,15 @@ pub struct RemoveArgs {
     edit: edit::Options,
 }
 
-pub fn add(context: &Context, args: &AddArgs) -> Result<Exit> {
-    let mut editor = Editor::open(context, args.edit.project)?;
+pub fn add(invocation: &Invocation, args: &AddArgs) -> Result<Exit> {
+    let mut editor = Editor::open(invocation, args.edit.project)?;
     let had_entries = editor.has_entries();
-    let (name, (section, fields)) = (&args.name, entry(context, &editor, args)?);
+    let (name, (section, fields)) = (&args.name, entry(invocation, &editor, args)?);
     let (runs, is_folder) = (describe(&fields), fields.contains_key("path"));
     let is_new = editor.add(section, name, fields)?;
     let verbs = if is_new { ("Would add", "Added") } else { ("Would keep", "Kept") };
     finish(
-        context,
+        invocation,
         &editor,
         &args.edit,
         verbs,
@@ -74,7 +76,7 @@ pub fn add(context: &Context, args: &AddArgs) -> Result<Exit> {
         json!({"name": name, "section": section}),
     )?;
     if !args.edit.dry_run && is_new {
-        advise(context, &editor, had_entries);
+        advise(invocation, &editor, had_entries, &Stderr);
         if !args.edit.json && editor.is_trusted() && !is_folder {
             output::progress(format_args!("`skillway refresh {name}` tries it."));
         }
@@ -83,82 +85,49 @@ pub fn add(context: &Context, args: &AddArgs) -> Result<Exit> {
 }
 
 /// The section and the keys of the new entry.
-fn entry(context: &Context, editor: &Editor, args: &AddArgs) -> Result<(&'static str, Object)> {
-    // A project's config is shared, so its paths start from it.
-    let spelt = |path: &Path| {
-        let path = real(&context.here.join(path.parent().unwrap_or(path))).join(path.file_name().unwrap_or_default());
-        let inner = path.strip_prefix(real(editor.folder())).ok().filter(|_| editor.is_project);
-        let path: PathBuf = inner.map_or(path.clone(), |inner| Path::new(".").join(inner)).components().collect();
-        Value::from(crate::clients::literal(&path.to_string_lossy()))
+fn entry(invocation: &Invocation, editor: &Editor, args: &AddArgs) -> Result<(&'static str, Object)> {
+    let typed = Typed { invocation, project: editor.is_project.then(|| editor.folder()) };
+    let has_git_options = args.git || args.rev.is_some() || args.subdir.is_some();
+    let has_server_options = !args.env.is_empty() || !args.header.is_empty() || args.description.is_some();
+    let (section, main_key) = match (&args.target, &args.command[..]) {
+        (Some(url), _) if has_git_options || (url.contains(':') && url.ends_with(".git")) => ("skills", "git"),
+        (Some(url), _) if is_web(&url.to_lowercase()) => {
+            (if args.site || url.contains("/.well-known/") { "skills" } else { "servers" }, "url")
+        }
+        (Some(path), _) if has_server_options && Path::new(path).exists() => {
+            bail!(Usage("--env, --header and --description are for servers, and this is a folder".to_owned()))
+        }
+        (Some(_), _) => ("skills", "path"),
+        (None, [line]) if typed.is_command_line(line) && !Path::new(line).is_absolute() => bail!(Usage(format!(
+            "`{line}` is taken as one program's name; give its words without quotes around them all"
+        ))),
+        (None, _) => ("servers", "command"),
     };
-    let is_url = |target: &str| ["http://", "https://"].iter().any(|scheme| target.to_lowercase().starts_with(scheme));
+    let given = [
+        (main_key, if args.target.is_some() { args.target.as_slice() } else { &args.command }),
+        ("rev", args.rev.as_slice()),
+        ("subdir", args.subdir.as_slice()),
+        ("env", &args.env),
+        ("headers", &args.header),
+        ("description", args.description.as_slice()),
+    ];
     let mut fields = Object::new();
-    let mut put = |key: &str, value: Value| fields.insert(key.to_owned(), value);
-    let section = match (&args.target, &args.command[..]) {
-        (Some(url), _)
-            if args.git
-                || args.rev.is_some()
-                || args.subdir.is_some()
-                || (url.contains(':') && url.ends_with(".git")) =>
-        {
-            put(
-                "git",
-                if Path::new(url).exists() { spelt(&real(&context.here.join(url))) } else { url.as_str().into() },
-            );
-            for (key, value) in [("rev", &args.rev), ("subdir", &args.subdir)] {
-                value.iter().for_each(|value| _ = put(key, value.as_str().into()));
-            }
-            "skills"
-        }
-        (Some(url), _) if is_url(url) => {
-            put("url", url.as_str().into());
-            if args.site || url.contains("/.well-known/") { "skills" } else { "servers" }
-        }
-        (Some(path), _) => {
-            must_exist(Path::new(path))
-                .map_err(|error| Usage(format!("{error}, or a URL, or a command after `--`")))?;
-            if !args.env.is_empty() || !args.header.is_empty() || args.description.is_some() {
-                bail!(Usage("--env, --header and --description are for servers, and this is a folder".to_owned()));
-            }
-            put("path", spelt(&real(&context.here.join(path))));
-            "skills"
-        }
-        (None, [line]) if line.contains(' ') && !Path::new(line).is_absolute() && !context.here.join(line).exists() => {
-            bail!(Usage(format!(
-                "`{line}` is taken as one program's name; give its words without quotes around them all"
-            )))
-        }
-        (None, [program, words @ ..]) => {
-            let is_here =
-                |word: &String| Path::new(word).is_relative() && !word.is_empty() && context.here.join(word).exists();
-            let is_path = program.contains(std::path::is_separator) && is_here(program);
-            put("command", if is_path { spelt(Path::new(program)) } else { program.as_str().into() });
-            if !words.is_empty() {
-                put("args", words.into());
-            }
-            if words.iter().any(is_here) {
-                put("cwd", spelt(&context.here));
-            }
-            "servers"
-        }
-        (None, []) => bail!(Usage("give a folder, a URL, or a command after `--`".to_owned())),
-    };
-    for (key, given, form) in
-        [("env", &args.env, "--env NAME=VALUE"), ("headers", &args.header, "--header 'NAME: VALUE'")]
-    {
-        let map = pairs(key, given).ok_or_else(|| Usage(format!("write it as {form}")))?;
-        fields.extend((!map.is_empty()).then(|| (key.to_owned(), map.into())));
+    for (key, lines) in given.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+        let advise = |error: BadValue| {
+            if key == "path" { error.in_a_terminal("a URL, or a command after `--`") } else { error }
+        };
+        fields
+            .extend(typed.values(key, lines).map_err(advise)?.into_iter().map(|(key, value)| (key.to_owned(), value)));
     }
-    fields.extend(args.description.as_deref().map(|text| ("description".to_owned(), text.into())));
     Ok((section, fields))
 }
 
-pub async fn remove(context: &Context, args: &RemoveArgs) -> Result<Exit> {
-    let mut editor = Editor::open(context, args.edit.project)?;
-    let before = context.config().ok();
+pub async fn remove(invocation: &Invocation, args: &RemoveArgs) -> Result<Exit> {
+    let mut editor = Editor::open(invocation, args.edit.project)?;
+    let before = invocation.config().ok();
     let names = editor.remove(&args.names)?;
     finish(
-        context,
+        invocation,
         &editor,
         &args.edit,
         ("Would remove", "Removed"),
@@ -166,33 +135,7 @@ pub async fn remove(context: &Context, args: &RemoveArgs) -> Result<Exit> {
         json!({"names": names}),
     )?;
     if let Some(before) = before.filter(|_| !args.edit.dry_run) {
-        editor.forget(context, &before, &names).await?;
+        editing::forget(&editor, invocation, &before, &names, &Stderr).await?;
     }
     Ok(Exit::Done)
-}
-
-/// Checks and writes an edit, and reports it. `summary` is a sentence without its verb.
-pub fn finish(
-    context: &Context,
-    editor: &Editor,
-    options: &edit::Options,
-    (would, did): (&str, &str),
-    summary: &str,
-    mut report: Value,
-) -> Result<()> {
-    editor.check(&context.environment)?;
-    if !options.dry_run {
-        editor.save(context)?;
-    }
-    (report["file"], report["written"]) = (editor.path().to_string_lossy().into(), (!options.dry_run).into());
-    if options.json {
-        output::json(&report)?;
-    } else {
-        output::line(format_args!(
-            "{} {summary}\n  in {}",
-            if options.dry_run { would } else { did },
-            editor.path().display()
-        ))?;
-    }
-    Ok(())
 }

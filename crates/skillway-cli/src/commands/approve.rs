@@ -2,14 +2,17 @@
 
 use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
-use skillway::{Approval, Entry, Hub, Publication, shorten};
+use skillway::internal::shorten;
+use skillway::{Approval, Entry, Hub, Publication};
+use skillway_app::assembly::HubOptions;
+use skillway_app::consent::approval::{self, chosen, word};
+use skillway_app::report::{count, grouped};
+use skillway_config::Invocation;
 
 use super::export::show_files;
-use crate::approval::{self, chosen, word};
-use crate::context::Context;
 use crate::exit::Exit;
-use crate::output::{self, count, grouped};
-use crate::terminal;
+use crate::output::{self, Stderr};
+use crate::prompt;
 
 #[derive(clap::Args)]
 pub struct ApproveArgs {
@@ -37,7 +40,7 @@ pub struct RevokeArgs {
     json: bool,
 }
 
-pub async fn approve(context: &Context, args: ApproveArgs) -> Result<Exit> {
+pub async fn approve(invocation: &Invocation, args: ApproveArgs) -> Result<Exit> {
     let decide = async |hub: &Hub| {
         let mut reports = Vec::new();
         for entry in chosen(hub, &args.skills, true).await? {
@@ -46,12 +49,12 @@ pub async fn approve(context: &Context, args: ApproveArgs) -> Result<Exit> {
         }
         Ok(reports)
     };
-    let reports = context.with_hub(decide).await?;
+    let reports = HubOptions::default().run(invocation, &Stderr, decide).await?;
     let are_all_approved = reports.iter().all(|report| report["approved"] == true);
     if args.json {
         output::json(&json!({"skills": reports}))?;
-    } else if !are_all_approved && !terminal::is_attended() {
-        output::note(
+    } else if !are_all_approved && !prompt::is_attended() {
+        output::say(
             "Nothing was approved, for there is nobody to ask. The user can run this in a terminal, or with --yes.",
         );
     }
@@ -65,8 +68,8 @@ async fn decide(hub: &Hub, entry: &Entry, publication: &Publication, args: &Appr
     }
     let mut contents = if args.read { Some(read(hub, entry, args.json).await?) } else { None };
     let mut is_approved = before.allows() || args.yes;
-    while !is_approved && !args.json && terminal::is_attended() {
-        match terminal::prompt(&format!("Approve {name}? [y]es, [N]o, [r]ead its files "))
+    while !is_approved && !args.json && prompt::is_attended() {
+        match prompt::ask(&format!("Approve {name}? [y]es, [N]o, [r]ead its files "))
             .unwrap_or_default()
             .to_lowercase()
             .as_str()
@@ -144,9 +147,11 @@ async fn read(hub: &Hub, entry: &Entry, as_json: bool) -> Result<Vec<Value>> {
     Ok(json)
 }
 
-pub async fn revoke(context: &Context, args: RevokeArgs) -> Result<Exit> {
+pub async fn revoke(invocation: &Invocation, args: RevokeArgs) -> Result<Exit> {
     let mut reports = Vec::new();
-    for entry in context.with_hub(async |hub| chosen(hub, &args.skills, false).await).await? {
+    for entry in
+        HubOptions::default().run(invocation, &Stderr, async |hub| chosen(hub, &args.skills, false).await).await?
+    {
         let (name, Some(publication)) = (entry.name(), entry.publication()) else { continue };
         let was_approved = approval::revoke(name, publication)?;
         reports.push(json!({"name": name, "revoked": was_approved}));
@@ -160,7 +165,7 @@ pub async fn revoke(context: &Context, args: RevokeArgs) -> Result<Exit> {
         }
     }
     // One that its server has stopped listing may come back.
-    let config = context.config()?;
+    let config = invocation.config()?;
     for server in args.skills.iter().filter_map(|name| config.server(name)).map(|server| &server.upstream) {
         server.forget_skills().with_context(|| format!("cannot delete the approvals for `{}`", server.name))?;
         if !args.json {

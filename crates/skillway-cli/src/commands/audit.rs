@@ -7,16 +7,17 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use skillway::format::{decode, slug};
-use skillway::{Endpoint, Launch, RawClient, Remote, UpstreamConfig, nearest, shorten};
+use skillway::internal::{RawClient, nearest, shorten};
+use skillway::{Endpoint, Launch, Remote, UpstreamConfig};
+use skillway_app::audit::agent::Wire;
+use skillway_app::audit::probe::{PROMPT, Run};
+use skillway_app::audit::profile::Profile;
+use skillway_app::audit::{self, Check, Verdict};
+use skillway_config::document::{MAX_BYTES, read_bounded, refuse_over};
+use skillway_config::{Invocation, Usage};
 
-use crate::audit::agent::Wire;
-use crate::audit::probe::{PROMPT, Run};
-use crate::audit::profile::Profile;
-use crate::audit::{self, Check, Verdict};
-use crate::context::Context;
-use crate::document::{MAX_BYTES, read_bounded, refuse_over};
-use crate::exit::{Exit, Usage};
-use crate::output;
+use crate::exit::Exit;
+use crate::output::{self, Stderr};
 
 /// How long a server may take over one request.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -91,22 +92,22 @@ struct ReportArgs {
     json: bool,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
     match args.subject {
-        Subject::Server(args) => server(context, &args).await,
-        Subject::Agent(Step::New { name, json }) => begin(context, &name, json),
+        Subject::Server(args) => server(invocation, &args).await,
+        Subject::Agent(Step::New { name, json }) => begin(invocation, &name, json),
         Subject::Agent(Step::Probe { folder }) => open(&folder)?.serve().map(|()| Exit::Done),
-        Subject::Agent(Step::Report(args)) => agent(context, &args),
+        Subject::Agent(Step::Report(args)) => agent(invocation, &args),
     }
 }
 
-fn target(context: &Context, args: &ServerArgs) -> Result<UpstreamConfig> {
+fn target(invocation: &Invocation, args: &ServerArgs) -> Result<UpstreamConfig> {
     // The shell has expanded what the user meant to be.
-    let literal = |word: &String| crate::clients::literal(word);
+    let literal = |word: &String| skillway_config::clients::literal(word);
     let endpoint: Endpoint = match (&args.target, &args.command[..]) {
         (Some(url), _) if url.contains("://") => Remote::new(literal(url)).into(),
         (Some(name), _) => {
-            let config = context.config()?;
+            let config = invocation.config()?;
             let meant = nearest(name, config.servers.iter().map(|server| server.upstream.name.as_str()));
             let hint = meant.map_or_else(
                 || "give its name, a URL, or a command after `--`".to_owned(),
@@ -119,22 +120,22 @@ fn target(context: &Context, args: &ServerArgs) -> Result<UpstreamConfig> {
         (None, [program, words @ ..]) => {
             let mut launch = Launch::new(literal(program), words.iter().map(literal));
             (launch.base, launch.working_folder, launch.pass_env) =
-                (context.here.clone(), context.here.clone(), vec!["*".to_owned()]);
+                (invocation.here.clone(), invocation.here.clone(), vec!["*".to_owned()]);
             launch.into()
         }
         (None, []) => bail!(Usage("give a server's name, a URL, or a command after `--`".to_owned())),
     };
     let mut config = UpstreamConfig::new("audited", endpoint);
-    config.tokens = context.places().ok().map(|places| places.state.join("logins"));
+    config.tokens = invocation.places().ok().map(|places| places.state.join("logins"));
     Ok(config)
 }
 
-async fn server(context: &Context, args: &ServerArgs) -> Result<Exit> {
-    let mut config = target(context, args)?;
+async fn server(invocation: &Invocation, args: &ServerArgs) -> Result<Exit> {
+    let mut config = target(invocation, args)?;
     config.policy.call_timeout = config.policy.call_timeout.min(PATIENCE);
     output::progress("Reading every file…");
-    let client = RawClient::connect(&config, &context.environment).await?;
-    let (hello, checks) = (client.introduction(), audit::server::run(&client, args.profile).await);
+    let client = RawClient::connect(&config, &invocation.environment).await?;
+    let (hello, checks) = (client.introduction(), audit::server::run(&client, args.profile, &Stderr).await);
     client.close().await;
     let (hello, (source, dated)) = (hello?, args.profile.source());
     let server =
@@ -147,10 +148,10 @@ async fn server(context: &Context, args: &ServerArgs) -> Result<Exit> {
     report(heading, &checks?, args.json)
 }
 
-fn folder(context: &Context, name: &str) -> Result<PathBuf> {
+fn folder(invocation: &Invocation, name: &str) -> Result<PathBuf> {
     let name =
         slug(name).ok_or_else(|| Usage(format!("`{name}` makes no name for an audit; use letters and digits")))?;
-    Ok(context.places()?.state.join("audits").join(name))
+    Ok(invocation.places()?.state.join("audits").join(name))
 }
 
 fn open(folder: &Path) -> Result<Run> {
@@ -159,8 +160,8 @@ fn open(folder: &Path) -> Result<Run> {
     Ok(Run::open(folder)?.ok_or_else(missing)?)
 }
 
-fn begin(context: &Context, name: &str, as_json: bool) -> Result<Exit> {
-    let run = Run::create(&folder(context, name)?)?;
+fn begin(invocation: &Invocation, name: &str, as_json: bool) -> Result<Exit> {
+    let run = Run::create(&folder(invocation, name)?)?;
     let entry = json!({"command": std::env::current_exe()?.to_string_lossy(), "args": ["audit", "agent", "probe", run.folder.to_string_lossy()]});
     let servers = json!({"mcpServers": {"probe": entry}});
     if as_json {
@@ -185,8 +186,8 @@ fn transcript(file: &Path) -> Result<String> {
     Ok(decode(&bytes).map_err(|problem| problem.in_file(file))?.into_owned())
 }
 
-fn agent(context: &Context, args: &ReportArgs) -> Result<Exit> {
-    let run = open(&folder(context, &args.name)?)?;
+fn agent(invocation: &Invocation, args: &ReportArgs) -> Result<Exit> {
+    let run = open(&folder(invocation, &args.name)?)?;
     let (wire, transcript) = (Wire::read(&run)?, args.transcript.as_deref().map(transcript).transpose()?);
     let joined = |parts: Vec<String>| Some(parts.join(", ")).filter(|text| !text.is_empty());
     let heading = json!({
@@ -202,7 +203,7 @@ fn report(mut heading: Value, checks: &[Check], as_json: bool) -> Result<Exit> {
         heading["checks"] = json!(checks);
         output::json(&heading)?;
     } else {
-        for (key, value) in crate::document::members(&heading) {
+        for (key, value) in skillway_config::document::members(&heading) {
             output::line(format_args!("{:12} {}", key.replace('_', " "), value.as_str().unwrap_or("not known")))?;
         }
         output::line("")?;

@@ -1,11 +1,6 @@
 //! `skillway call`
-//!
-//! An agent runs this for every step, so a call to a running server does no more than read
-//! the config and cross a socket. No folder is scanned unless the name is not a server's.
 
-mod gateway;
 mod present;
-mod target;
 
 use std::io::{self, IsTerminal, Read};
 use std::sync::Arc;
@@ -13,12 +8,13 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde_json::json;
 use skillway::limits::MAX_MESSAGE_BYTES;
-use skillway::{CallToolResult, Content, Hub, JsonObject, ToolCall};
+use skillway::{Content, Hub, JsonObject, ToolCall};
+use skillway_app::assembly::HubOptions;
+use skillway_app::call::remote;
+use skillway_config::{Invocation, Usage};
 
-use crate::context::Context;
-use crate::daemon::{self, Job, Unreachable};
-use crate::exit::{Exit, Usage};
-use crate::output;
+use crate::exit::Exit;
+use crate::output::{self, Stderr};
 use crate::terminal::Terminal;
 
 #[derive(clap::Args)]
@@ -46,18 +42,19 @@ pub struct Args {
     words: Vec<String>,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
     let as_json = args.json;
-    call_or_help(context, args).await.inspect_err(|error| {
+    call_or_help(invocation, args).await.inspect_err(|error| {
         if as_json {
             _ = output::json(&json!({"error": {"exit": Exit::of(error) as u8, "message": format!("{error:#}")}}));
         }
     })
 }
 
-async fn call_or_help(context: &Context, args: Args) -> Result<Exit> {
+async fn call_or_help(invocation: &Invocation, args: Args) -> Result<Exit> {
     let is_help = |word: &String| word == "--help" || word == "-h";
-    let is_server = |word: &String| word.contains('.') && context.config().is_ok_and(|own| own.server(word).is_some());
+    let is_server =
+        |word: &String| word.contains('.') && invocation.config().is_ok_and(|own| own.server(word).is_some());
     let words = match (&args.skill, &args.words[..]) {
         (Some(skill), _) => std::iter::once(skill.clone()).chain(args.words).collect(),
         (None, [word, flag]) if is_help(flag) && is_server(word) => args.words,
@@ -65,7 +62,7 @@ async fn call_or_help(context: &Context, args: Args) -> Result<Exit> {
     };
     let endpoint = args.endpoint.as_deref();
     let (skill, tool, rest) = match &words[..] {
-        [skill, word] if is_help(word) => return help(context, endpoint, skill, None, false).await,
+        [skill, word] if is_help(word) => return help(invocation, endpoint, skill, None, false).await,
         [skill, tool, rest @ ..] if !tool.starts_with('-') => (skill, tool, rest),
         [skill, ..] => bail!(Usage(format!(
             "name a tool after the skill, and our options before it; `skillway show {skill}` lists its tools"
@@ -74,29 +71,29 @@ async fn call_or_help(context: &Context, args: Args) -> Result<Exit> {
     };
     // A parameter that is called `help` is given as `--help=VALUE`.
     if rest.iter().any(|word| word == "--help") || rest.first().is_some_and(is_help) {
-        return help(context, endpoint, skill, Some(tool), args.skill.is_some()).await;
+        return help(invocation, endpoint, skill, Some(tool), args.skill.is_some()).await;
     }
     let mut call = tool_call(tool, rest)?;
     for key in ["traceparent", "tracestate"] {
         call.trace.extend(
-            context
+            invocation
                 .environment
                 .get(&key.to_uppercase())
                 .and_then(|value| Some((key.to_owned(), value.to_str()?.into()))),
         );
     }
 
-    call.caller = Some(Arc::new(Terminal { skill: if skill == "*" { tool } else { skill }.clone() }));
+    call.caller = Some(Arc::new(Terminal { name: "shell", skill: if skill == "*" { tool } else { skill }.clone() }));
     let result = match endpoint {
-        Some(endpoint) => gateway::call(context, endpoint, skill, call).await,
-        None => execute(context, skill, call, args.instance).await,
+        Some(endpoint) => remote::call(invocation, endpoint, skill, call).await,
+        None => skillway_app::call::run(invocation, skill, call, args.instance, &Stderr).await,
     }?;
     if args.json {
         output::json(&json!(result))?
     } else {
         // A program needs all of it, and an agent shortens its shell's output by itself.
         let is_whole = args.full || !(args.preview || io::stdout().is_terminal());
-        present::result(context, &result.content, result.structured_content.as_ref(), is_whole)?
+        present::result(invocation, &result.content, result.structured_content.as_ref(), is_whole)?
     }
     Ok(if result.is_error == Some(true) { Exit::Failed } else { Exit::Done })
 }
@@ -137,34 +134,8 @@ fn tool_call(tool: &str, words: &[String]) -> Result<ToolCall> {
     Ok(call)
 }
 
-async fn execute(
-    context: &Context,
-    skill: &str,
-    mut call: ToolCall,
-    instance: Option<String>,
-) -> Result<CallToolResult> {
-    let config = context.config_for_call(skill)?;
-    let found = target::find(context, &config, skill, &mut call).await;
-    // A misspelt `confirm` or `deny` guards nothing, and a misspelt `command` is why there is no server.
-    let own_key = format!("`servers.{}.", found.as_ref().map_or(skill, |(server, _)| server));
-    let own = config.problems.iter().filter(|problem| problem.message.starts_with(&own_key));
-    output::problems(own.filter(|problem| problem.skipped.is_none()));
-    let (server, filter) = found?;
-    let job = Job { instance, filter, ..context.job(&server, call.clone().into())? };
-    match daemon::run_job(&context.places()?.state, &job, call.caller.as_ref()).await {
-        Ok(outcome) => Ok(outcome?),
-        Err(Unreachable(error)) => {
-            output::note(format_args!(
-                "note: Skillway's daemon cannot be used here ({error}), so `{server}` runs for this call alone and its state is not kept."
-            ));
-            output::init_log();
-            context.call_in_process(config, job, call).await
-        }
-    }
-}
-
 async fn help(
-    context: &Context,
+    invocation: &Invocation,
     endpoint: Option<&str>,
     skill: &str,
     tool: Option<&str>,
@@ -180,8 +151,8 @@ async fn help(
         }
     };
     let page = match endpoint {
-        Some(endpoint) => gateway::help(context, endpoint, skill, part).await?,
-        None => context.with_hub(local).await?,
+        Some(endpoint) => remote::help(invocation, endpoint, skill, part).await?,
+        None => HubOptions::default().run(invocation, &Stderr, local).await?,
     };
     output::line(skillway::format::body(&page))?;
     let command = if in_script { "scripts/call".to_owned() } else { format!("skillway call {skill}") };

@@ -1,5 +1,7 @@
 //! `skillway chat`
 
+mod screen;
+
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,18 +10,22 @@ use anyhow::{Result, bail};
 use rustyline::error::ReadlineError;
 use serde_json::json;
 use skillway::format::estimate_tokens;
+use skillway::internal::{nearest, shorten};
 use skillway::limits::DEFAULT_MOUNTED_TOKENS;
-use skillway::{Conversation, Hub, nearest, shorten};
+use skillway::{Conversation, Hub};
+use skillway_app::assembly::HubOptions;
+use skillway_app::chat::endpoint::Endpoint;
+use skillway_app::chat::model::Model;
+use skillway_app::chat::{Agent, Event, Memory, Screen};
+use skillway_app::history::Recorder;
+use skillway_app::report::{count, grouped};
+use skillway_config::document::{MAX_BYTES, refuse_over};
+use skillway_config::{Invocation, Usage};
 
-use crate::chat::endpoint::Endpoint;
-use crate::chat::model::Model;
-use crate::chat::screen::{Event, Screen};
-use crate::chat::{Agent, Memory};
-use crate::context::Context;
-use crate::document::{MAX_BYTES, refuse_over};
-use crate::exit::{Exit, Usage};
-use crate::output::{self, count, grouped};
-use crate::{signals, terminal};
+use crate::exit::Exit;
+use crate::output::{self, Stderr};
+use crate::{prompt, signals};
+use screen::TerminalScreen;
 
 const COMMANDS: [(&str, &str); 8] = [
     ("/skills", "List the skills; + marks the active ones"),
@@ -63,40 +69,48 @@ pub struct Args {
     script_timeout: u32,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    let outcome = open(context, &args).await;
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
+    let outcome = open(invocation, &args).await;
     if let Some(error) = outcome.as_ref().err().filter(|_| args.json) {
         output::json_line(&json!({"type": "error", "exit": Exit::of(error) as u8, "message": format!("{error:#}")}))?;
     }
     outcome
 }
 
-async fn open(context: &Context, args: &Args) -> Result<Exit> {
+async fn open(invocation: &Invocation, args: &Args) -> Result<Exit> {
     if let Some(bare) = args.allow.iter().find(|pattern| *pattern != "*" && !pattern.contains('.')) {
         bail!(Usage(format!(
             "--allow takes SKILL.TOOL; write `{bare}.*` for a skill's tools, or `*.{bare}` for a tool"
         )));
-    } else if args.prompt.is_none() && !terminal::is_attended() {
+    } else if args.prompt.is_none() && !prompt::is_attended() {
         bail!(Usage(
             "there is no terminal to chat on; give one message with -p, or `-p -` for standard input".to_owned()
         ));
     }
-    let endpoint =
-        Endpoint::find(args.base_url.as_deref(), args.model.as_deref(), &context.environment, &context.here)?;
+    let endpoint = Endpoint::find(
+        args.base_url.as_deref(),
+        args.model.as_deref(),
+        &invocation.environment,
+        &invocation.here,
+        &Stderr,
+    )?;
     if endpoint.is_from_file {
-        output::note(format_args!("note: .env names the endpoint {}, which therefore gets no key.", endpoint.shown()));
+        output::note(format_args!(".env names the endpoint {}, which therefore gets no key.", endpoint.shown()));
     }
     let prompt = args.prompt.as_deref().map(message).transpose()?;
-    let (model, hub) = (Model::connect(endpoint).await?, context.hub(&args.paths, prompt.is_none())?);
-    let recorder = context.recorder(&hub, &args.paths);
+    let model = Model::connect(endpoint).await?;
+    let options = HubOptions { paths: args.paths.clone(), watched: prompt.is_none(), ..HubOptions::default() };
+    let config = options.config(invocation)?;
+    let hub = options.start_with(invocation, &config)?;
+    let recorder = Recorder::start(&hub, options.recording(invocation, &config));
     output::problems(hub.catalog().await.problems());
-    terminal::edit_prompts();
+    prompt::edit_prompts();
     let mut agent = Agent {
-        context: context.clone(),
+        invocation: invocation.clone(),
         conversation: conversation(&hub, args),
         hub: hub.clone(),
         model,
-        screen: Screen::new(args.json),
+        screen: TerminalScreen::new(args.json),
         max_rounds: args.max_rounds.get(),
         script_timeout: Duration::from_secs(args.script_timeout.into()),
         allowed: args.allow.clone(),
@@ -134,12 +148,12 @@ fn conversation(hub: &Hub, args: &Args) -> Conversation {
     let as_json = args.json;
     Conversation::new(hub.clone())
         .budget(args.tool_budget)
-        .on_activate(move |skill| _ = Screen::new(as_json).show(Event::Activated(skill)))
-        .on_deactivate(move |skill| _ = Screen::new(as_json).show(Event::Deactivated(skill)))
+        .on_activate(move |skill| _ = TerminalScreen::new(as_json).show(Event::Activated(skill)))
+        .on_deactivate(move |skill| _ = TerminalScreen::new(as_json).show(Event::Deactivated(skill)))
 }
 
 /// Runs `work` until Ctrl-C.
-async fn cancellable<T>(screen: Screen, work: impl Future<Output = T>) -> Option<T> {
+async fn cancellable<T>(screen: TerminalScreen, work: impl Future<Output = T>) -> Option<T> {
     tokio::select! {
         biased;
         () = screen.interrupted.notified() => None,
@@ -148,7 +162,7 @@ async fn cancellable<T>(screen: Screen, work: impl Future<Output = T>) -> Option
     }
 }
 
-async fn turn(agent: &mut Agent, message: &str) -> Result<Exit> {
+async fn turn(agent: &mut Agent<TerminalScreen>, message: &str) -> Result<Exit> {
     let outcome = cancellable(agent.screen.clone(), agent.turn(message)).await;
     agent.memory.transcript.settle();
     agent.screen.end_line()?;
@@ -158,21 +172,17 @@ async fn turn(agent: &mut Agent, message: &str) -> Result<Exit> {
     }
 }
 
-async fn converse(agent: &mut Agent, args: &Args) -> Result<Exit> {
+async fn converse(agent: &mut Agent<TerminalScreen>, args: &Args) -> Result<Exit> {
     let (model, skills) = (&agent.model, count(agent.hub.catalog().await.entries().len(), "skill"));
     let key = model.endpoint.key.as_ref().map(|(name, _)| format!(", with {name}")).unwrap_or_default();
-    output::note(format_args!(
-        "{} at {}{key}; {skills}. /help lists the commands.",
-        model.name,
-        model.endpoint.shown()
-    ));
+    output::say(format_args!("{} at {}{key}; {skills}. /help lists the commands.", model.name, model.endpoint.shown()));
     let state = agent
-        .context
+        .invocation
         .places()
         .ok()
         .map(|places| places.state)
-        .filter(|state| crate::places::create_private(state).is_ok());
-    let (mut editor, history) = (terminal::editor()?, state.map(|state| state.join("chat-history")));
+        .filter(|state| skillway_config::places::create_private(state).is_ok());
+    let (mut editor, history) = (prompt::editor()?, state.map(|state| state.join("chat-history")));
     // A history that cannot be kept is no reason not to chat.
     history.iter().for_each(|file| _ = editor.load_history(file));
     loop {
@@ -196,16 +206,16 @@ async fn converse(agent: &mut Agent, args: &Args) -> Result<Exit> {
             }
             _ => turn(agent, line.trim()).await.map(drop),
         };
-        outcome.unwrap_or_else(|error| output::note(format_args!("error: {error:#}")));
+        outcome.unwrap_or_else(|error| output::error(format_args!("{error:#}")));
     }
 }
 
-async fn command(agent: &mut Agent, args: &Args, name: &str, words: &[&str]) -> Result<()> {
+async fn command(agent: &mut Agent<TerminalScreen>, args: &Args, name: &str, words: &[&str]) -> Result<()> {
     match (name, words) {
         ("/skills", _) => {
             let catalog = agent.hub.catalog().await;
             if catalog.entries().is_empty() {
-                output::line(super::list::no_skills(&agent.context, &args.paths)?)?;
+                output::line(super::list::no_skills(&agent.invocation, &args.paths)?)?;
             }
             for entry in catalog.entries() {
                 let mark = if agent.conversation.active().iter().any(|name| name == entry.name()) { '+' } else { ' ' };

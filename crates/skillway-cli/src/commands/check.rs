@@ -2,18 +2,17 @@
 
 mod report;
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
-use skillway::format::{Problem, SKILL_MD, Severity, decode};
-use skillway::{CheckedSkill, FolderSource, write_atomically};
+use skillway::format::Severity;
+use skillway_app::audit::profile::Profile;
+use skillway_app::audit::skills::{self, Checked, is_fixable};
+use skillway_app::report::count;
 
-use crate::audit::profile::{Profile, limits};
-use crate::context::must_exist;
 use crate::exit::Exit;
-use crate::output::{self, count};
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,24 +51,7 @@ enum Format {
 
 pub fn run(args: &Args) -> Result<Exit> {
     let format = if args.json { Format::Json } else { args.format };
-    args.paths.iter().try_for_each(|path| must_exist(path))?;
-    let (mut skills, mut problems) = check(&args.paths);
-    let mut fixes = Vec::new();
-    if args.fix {
-        for skill in skills.iter().filter(|skill| is_fixable(skill)) {
-            match fix(skill, args.dry_run) {
-                Ok(diff) => fixes.push((skill.file.clone(), diff)),
-                Err(error) => problems.push(Problem::error("fix-failed", format!("{error:#}")).in_file(&skill.file)),
-            }
-        }
-        if !args.dry_run && !fixes.is_empty() {
-            skills = check(&args.paths).0;
-        }
-    }
-    problems.extend(skills.iter().flat_map(|skill| skill.problems.iter().cloned()));
-    problems.extend(args.profile.into_iter().flat_map(|profile| over_limits(profile, &skills)));
-    let mut seen = HashSet::new();
-    problems.retain(|problem| seen.insert((problem.to_string(), problem.column)));
+    let Checked { skills, problems, fixes } = skills::run(&args.paths, args.fix, args.dry_run, args.profile)?;
 
     let errors = problems.iter().filter(|problem| problem.severity == Severity::Error).count();
     let warnings = problems.len() - errors;
@@ -106,64 +88,4 @@ pub fn run(args: &Args) -> Result<Exit> {
         output::line(summary)?;
     }
     Ok(if errors > 0 || (args.strict && warnings > 0) { Exit::Failed } else { Exit::Done })
-}
-
-/// The skills under `paths`, each once, and the problems of the trees themselves.
-fn check(paths: &[PathBuf]) -> (Vec<CheckedSkill>, Vec<Problem>) {
-    let (mut skills, mut problems) = (Vec::new(), Vec::new());
-    let mut seen = HashSet::new();
-    for path in paths {
-        let (found, faults) = FolderSource::check(path);
-        // A check that looked at nothing must not pass.
-        if found.is_empty() {
-            problems.push(
-                Problem::error("no-skills", "there is no SKILL.md here or below; give the folder of a skill")
-                    .in_file(path),
-            );
-        }
-        problems.extend(faults);
-        skills.extend(
-            found
-                .into_iter()
-                .filter(|skill| seen.insert(skill.file.parent().and_then(|folder| folder.canonicalize().ok()))),
-        );
-    }
-    (skills, problems)
-}
-
-fn over_limits(profile: Profile, skills: &[CheckedSkill]) -> Vec<Problem> {
-    let manifests: Vec<_> = skills.iter().filter_map(|skill| skill.manifest.as_ref()).collect();
-    let seen =
-        limits(&manifests, skills.len()).into_iter().filter(|(check, _)| profile.checks().any(|(id, _)| id == *check));
-    let (source, date) = profile.source();
-    seen.filter_map(|(_, fault)| Some(Problem::error("profile-limit", format!("{} (from {source}; {date})", fault?))))
-        .collect()
-}
-
-fn is_misnamed(skill: &CheckedSkill) -> bool {
-    skill.problems.iter().any(|problem| problem.code == "file-name-case")
-}
-
-fn is_fixable(skill: &CheckedSkill) -> bool {
-    skill.corrected.is_some() || is_misnamed(skill)
-}
-
-/// Corrects one skill, unless it is a `dry_run`, and returns the change as a diff.
-fn fix(skill: &CheckedSkill, dry_run: bool) -> Result<String> {
-    let proper = skill.file.with_file_name(SKILL_MD);
-    let bytes = std::fs::read(&skill.file).context("cannot be read")?;
-    let written = decode(&bytes)?;
-    let corrected = skill.corrected.as_deref().unwrap_or(&written);
-    let mut differ = similar::TextDiff::configure();
-    let changes =
-        differ.timeout(std::time::Duration::from_secs(1)).diff_lines(&*written, corrected).unified_diff().to_string();
-    if !dry_run {
-        if skill.corrected.is_some() {
-            write_atomically(&skill.file, corrected.as_bytes()).context("cannot be written")?;
-        }
-        if is_misnamed(skill) {
-            std::fs::rename(&skill.file, &proper).context("cannot be renamed")?;
-        }
-    }
-    Ok(format!("--- {}\n+++ {}\n{changes}", skill.file.display(), proper.display()))
 }

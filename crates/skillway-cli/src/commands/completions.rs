@@ -1,10 +1,8 @@
 //! `skillway completions`
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::args::Cli;
 use crate::exit::Exit;
 use crate::output;
 
@@ -14,10 +12,10 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) -> Result<Exit> {
+pub fn run(args: &Args, mut command: clap::Command) -> Result<Exit> {
     // The generator panics if it cannot write, as to a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "skillway", &mut script);
+    clap_complete::generate(args.shell, &mut command, "skillway", &mut script);
     output::line(String::from_utf8_lossy(&script).trim_end())?;
     Ok(Exit::Done)
 }

@@ -1,17 +1,18 @@
 //! `skillway cost`
 
 use anyhow::Result;
-use futures::future::join_all;
 use serde_json::json;
 use skillway::Hub;
+use skillway_app::assembly::{self, HubOptions};
+use skillway_app::cost::pins::{self, DAYS, Pin};
+use skillway_app::cost::{self, COUNTER, Cost};
+use skillway_app::report::grouped;
+use skillway_app::setup::figures;
+use skillway_config::Invocation;
 
 use super::setup::report::{figures_json, print_figures};
-use crate::context::Context;
 use crate::exit::Exit;
-use crate::output::{self, count, grouped};
-use crate::pins::{self, DAYS, Pin};
-use crate::setup::figures;
-use crate::tokens::{self, COUNTER, Cost};
+use crate::output::{self, Stderr};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,20 +21,21 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    let history = context.places()?.history();
-    let measured =
-        context.with_hub(async |hub| Ok((measure(hub).await, pins::suggest(&*hub.catalog().await, &history))));
-    let ((idle, skills, errors), pins) = measured.await?;
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
+    let history = invocation.places()?.history();
+    let measure = async |hub: &Hub| {
+        let errors = assembly::index(hub, |_| true, &Stderr).await;
+        let costs = cost::measure(hub, |_| true).await;
+        Ok((costs, errors, pins::suggest(&*hub.catalog().await, &history)))
+    };
+    let ((idle, skills), errors, pins) = HubOptions::default().run(invocation, &Stderr, measure).await?;
+    let errors: Vec<skillway::Error> = errors.into_iter().map(|(_, error)| error).collect();
     let pins = pins.unwrap_or_else(|error| {
-        output::note(format_args!(
-            "warning: no pins are suggested, for {} cannot be read: {error:#}",
-            history.display()
-        ));
+        output::warn(format_args!("no pins are suggested, for {} cannot be read: {error:#}", history.display()));
         Vec::new()
     });
     let direct: usize = skills.iter().filter_map(|skill| skill.direct).sum();
-    let agents = figures::current(context).await?;
+    let agents = figures::current(invocation).await?;
     if args.json {
         let errors: Vec<String> = errors.iter().map(ToString::to_string).collect();
         output::json(
@@ -46,21 +48,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         }
         print_figures(&agents, ["direct", "now"])?;
         print_pins(&pins)?;
-        errors.iter().for_each(|error| output::note(format_args!("error: {error}")));
+        errors.iter().for_each(|error| output::error(format_args!("{error}")));
     }
     Ok(errors.iter().map(|error| error.kind().into()).max().unwrap_or(Exit::Done))
-}
-
-async fn measure(hub: &Hub) -> (usize, Vec<Cost>, Vec<skillway::Error>) {
-    let catalog = hub.catalog().await;
-    let unknown: Vec<_> =
-        catalog.entries().iter().filter(|entry| !entry.is_indexed()).map(|entry| hub.refresh(entry.name())).collect();
-    if !unknown.is_empty() {
-        output::progress(format_args!("Indexing {} first…", count(unknown.len(), "server")));
-    }
-    let errors = join_all(unknown).await.into_iter().filter_map(Result::err).collect();
-    let (idle, skills) = tokens::measure(hub, |_| true).await;
-    (idle, skills, errors)
 }
 
 fn print(direct: usize, idle: usize, skills: &[Cost]) -> std::io::Result<()> {

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use skillway_app::assembly::HubOptions;
+use skillway_app::install::{Batch, Generated, Report, Style};
+use skillway_app::report::as_text;
+use skillway_config::{Invocation, Usage};
 
 use super::list::no_skills;
-use crate::context::Context;
-use crate::exit::{Exit, Usage};
-use crate::install::{Batch, Generated, Report, Style};
-use crate::output;
+use crate::exit::Exit;
+use crate::output::{self, Stderr};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("destination").required(true))]
@@ -30,10 +32,10 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    let batch = generate(context, &args.skills, &args.style).await?;
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
+    let batch = generate(invocation, &args.skills, &args.style).await?;
     if let Some(to) = &args.to {
-        return print(batch.export(context, to)?, args.json, false);
+        return print(batch.export(invocation, to, &Stderr)?, args.json, false);
     }
     let shown = batch.skills.iter().map(|Generated { exported, .. }| {
         let (files, text) =
@@ -44,17 +46,19 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 }
 
 /// The skills that are asked for. It is an error if there is nothing to ask for.
-pub async fn generate(context: &Context, names: &[String], style: &Style) -> Result<Batch> {
-    let batch = context.with_hub(async |hub| Batch::generate(context, hub, names, style).await).await?;
+pub async fn generate(invocation: &Invocation, names: &[String], style: &Style) -> Result<Batch> {
+    let batch = HubOptions::default()
+        .run(invocation, &Stderr, async |hub| Batch::generate(invocation, hub, names, style, &Stderr).await)
+        .await?;
     if batch.skills.is_empty() && batch.errors.is_empty() {
-        return Err(Usage(no_skills(context, &[])?).into());
+        return Err(Usage(no_skills(invocation, &[])?).into());
     }
     Ok(batch)
 }
 
 pub fn print(report: Report, as_json: bool, dry_run: bool) -> Result<Exit> {
     if dry_run && !as_json && !report.skills.is_empty() {
-        output::note("These would be:");
+        output::say("These would be:");
     }
     let shown = report.skills.iter().map(|placed| {
         let readers = if placed.agents.is_empty() { String::new() } else { format!(" ({})", placed.agents.join(", ")) };
@@ -74,9 +78,9 @@ fn finish(
         output::json(&json!({"skills": skills, "written": !dry_run, "errors": messages}))?;
     } else {
         lines.iter().try_for_each(output::line)?;
-        messages.iter().for_each(|error| output::note(format_args!("error: {error}")));
+        messages.iter().for_each(|error| output::error(format_args!("{error}")));
         if dry_run {
-            output::note("Nothing was written.");
+            output::say("Nothing was written.");
         }
     }
     Ok(errors.iter().map(Exit::of).max().unwrap_or(Exit::Done))
@@ -86,7 +90,7 @@ fn finish(
 pub fn show_files<'a>(skill: &str, files: impl Iterator<Item = (&'a str, &'a [u8])>) -> (Vec<Value>, String) {
     let (mut json, mut shown) = (Vec::new(), format!("======== {skill} ========\n"));
     for (path, bytes) in files {
-        let text = output::as_text(bytes);
+        let text = as_text(bytes);
         json.push(json!({"path": path, "size": bytes.len(), "text": text}));
         let content = text
             .map_or_else(|| format!("[{} bytes that are not text]", bytes.len()), |text| text.trim_end().to_owned());

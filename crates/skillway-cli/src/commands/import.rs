@@ -4,13 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::json;
+use skillway_app::editing::import::{self, Adopted, Imported};
+use skillway_app::editing::{self, advise};
+use skillway_app::report::count;
+use skillway_config::Invocation;
+use skillway_config::edit::Editor;
+use skillway_config::merge::Outcome;
 
-use crate::config::edit::{self, Editor};
-use crate::config::entries::advise;
-use crate::context::Context;
+use super::edit;
 use crate::exit::Exit;
-use crate::import::{self, Adopted, Imported, Outcome};
-use crate::output::{self, count};
+use crate::output::{self, Stderr};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,13 +27,14 @@ pub struct Args {
     edit: edit::Options,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
-    let mut editor = Editor::open(context, args.edit.project)?;
+pub fn run(invocation: &Invocation, args: &Args) -> Result<Exit> {
+    let mut editor = Editor::open(invocation, args.edit.project)?;
     let had_entries = editor.has_entries();
     let kept_in = editor.is_project.then(|| editor.folder().to_owned());
-    let (files, mut problems) = import::read(context, &args.files, |_| kept_in.clone())?;
+    let (files, mut problems) = import::read(invocation, &args.files, |_| kept_in.clone())?;
     let is_readable = problems.is_empty() || (args.files.is_empty() && !files.is_empty());
-    let Adopted { servers: reports, problems: more, is_refused } = import::adopt(&mut editor, &files, args.yes);
+    let Adopted { servers: reports, problems: more, is_refused } =
+        import::adopt(&mut editor, &files, args.yes, &Stderr);
     problems.extend(more);
     let exit = match (is_refused, is_readable) {
         (true, _) => Exit::Refused,
@@ -38,7 +42,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
         (false, false) => Exit::Usage,
     };
     if !args.edit.dry_run {
-        editor.save(context)?;
+        editing::save(&editor, invocation, &Stderr)?;
     }
 
     if args.edit.json {
@@ -53,7 +57,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
     let target = editor.path().display();
     match (reports.len(), changed) {
         (0, _) if !problems.is_empty() => {}
-        (0, _) => output::note("No servers were imported. Name a client's config file, or use `skillway add`."),
+        (0, _) => output::say("No servers were imported. Name a client's config file, or use `skillway add`."),
         (_, 0) => output::line(format_args!("{target} has them all already."))?,
         _ if args.edit.dry_run => output::line(format_args!("Would write {} to {target}.", count(changed, "change")))?,
         _ => {
@@ -61,7 +65,7 @@ pub fn run(context: &Context, args: &Args) -> Result<Exit> {
                 "Wrote {} to {target}. `skillway doctor` tries each server.",
                 count(changed, "change")
             ))?;
-            advise(context, &editor, had_entries);
+            advise(invocation, &editor, had_entries, &Stderr);
         }
     }
     Ok(exit)
@@ -80,7 +84,7 @@ fn print(reports: &[Imported]) -> std::io::Result<()> {
             output::line(format_args!(
                 "  {:9}  {name}{renamed}{off}: {}",
                 outcome.word(),
-                skillway::shorten(runs, 100)
+                skillway::internal::shorten(runs, 100)
             ))?;
         }
     }

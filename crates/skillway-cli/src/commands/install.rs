@@ -2,12 +2,12 @@
 
 use anyhow::{Result, bail};
 use serde_json::json;
+use skillway_app::install::{self, Installed, Origins, Report, SkillFolders, State, Style};
+use skillway_config::{Invocation, Usage};
 
 use super::export::{generate, print, show_files};
-use crate::context::Context;
-use crate::exit::{Exit, Usage};
-use crate::install::{self, Installed, Origins, Report, SkillFolders, State, Style};
-use crate::output;
+use crate::exit::Exit;
+use crate::output::{self, Stderr};
 
 // Which installs are meant.
 #[derive(clap::Args)]
@@ -21,6 +21,12 @@ pub struct Scope {
     /// Print JSON
     #[arg(long)]
     json: bool,
+}
+
+impl Scope {
+    fn select(&self, invocation: &Invocation, names: &[String]) -> Result<Vec<Installed>> {
+        install::select(invocation, names, &self.agents, self.project, &Stderr)
+    }
 }
 
 #[derive(clap::Args)]
@@ -64,12 +70,12 @@ pub struct UninstallArgs {
     dry_run: bool,
 }
 
-pub async fn install(context: &Context, args: InstallArgs) -> Result<Exit> {
+pub async fn install(invocation: &Invocation, args: InstallArgs) -> Result<Exit> {
     if args.update {
-        return update(context, &args).await;
+        return update(invocation, &args).await;
     }
-    let config = context.config()?;
-    let agents = context.agents(&config)?;
+    let config = invocation.config()?;
+    let agents = invocation.agents(&config)?;
     let chosen = agents.chosen(&args.scope.agents)?;
     if chosen.is_empty() {
         let detected: Vec<&str> = agents.detected().map(|agent| agent.id.as_str()).collect();
@@ -83,49 +89,27 @@ pub async fn install(context: &Context, args: InstallArgs) -> Result<Exit> {
             ),
         }));
     }
-    let batch = generate(context, &args.skills, &args.style).await?;
-    print(batch.install(context, &chosen, args.scope.project, args.dry_run)?, args.scope.json, args.dry_run)
+    let batch = generate(invocation, &args.skills, &args.style).await?;
+    print(batch.install(invocation, &chosen, args.scope.project, args.dry_run, &Stderr)?, args.scope.json, args.dry_run)
 }
 
-/// The installs that these names and options mean.
-fn select(context: &Context, names: &[String], scope: &Scope) -> Result<Vec<Installed>> {
-    let agents = context.agents(&context.config()?)?;
-    let chosen = agents.chosen(&scope.agents)?;
-    let is_named = |installed: &Installed, name: &String| installed.name == *name || installed.record.skill == *name;
-    let mut all = install::inventory(context)?;
-    all.retain(|installed| {
-        (scope.agents.is_empty() || chosen.iter().any(|agent| installed.agents.contains(&agent.id)))
-            && (!scope.project || installed.project.as_ref() == Some(&context.here))
-    });
-    if let Some(name) = names.iter().find(|name| !all.iter().any(|installed| is_named(installed, name))) {
-        let meant = skillway::nearest(name, all.iter().map(|installed| installed.name.as_str()));
-        let hint = meant.map_or_else(
-            || "`skillway installed` lists what it has".to_owned(),
-            |meant| format!("did you mean `{meant}`?"),
-        );
-        bail!(Usage(format!("Skillway has installed no `{name}` there; {hint}")));
-    }
-    all.retain(|installed| names.is_empty() || names.iter().any(|name| is_named(installed, name)));
-    Ok(all)
-}
-
-async fn update(context: &Context, args: &InstallArgs) -> Result<Exit> {
+async fn update(invocation: &Invocation, args: &InstallArgs) -> Result<Exit> {
     let (mut origins, mut report) = (Origins::default(), Report::default());
-    for installed in select(context, &args.skills, &args.scope)? {
-        let outcome = install::update(&mut origins, &installed, args.dry_run).await;
+    for installed in args.scope.select(invocation, &args.skills)? {
+        let outcome = install::update(&mut origins, &installed, args.dry_run, &Stderr).await;
         report.add(&installed.name, &installed.folder, &[], outcome);
     }
     origins.close().await;
     if report.skills.is_empty() && report.errors.is_empty() {
-        output::note(NONE);
+        output::say(NONE);
     }
     print(report, args.scope.json, args.dry_run)
 }
 
 const NONE: &str = "Skillway has installed nothing. `skillway install --agent ID` does.";
 
-pub async fn installed(context: &Context, args: InstalledArgs) -> Result<Exit> {
-    let all = select(context, &args.skills, &args.scope)?;
+pub async fn installed(invocation: &Invocation, args: InstalledArgs) -> Result<Exit> {
+    let all = args.scope.select(invocation, &args.skills)?;
     let width = all.iter().map(|installed| installed.name.chars().count()).max().unwrap_or(0);
     let (mut origins, mut reports) = (Origins::default(), Vec::new());
     for installed in &all {
@@ -153,15 +137,15 @@ pub async fn installed(context: &Context, args: InstalledArgs) -> Result<Exit> {
     if args.scope.json {
         output::json(&json!({"skills": reports}))?;
     } else if all.is_empty() {
-        output::note(NONE);
+        output::say(NONE);
     }
     Ok(Exit::Done)
 }
 
-pub fn uninstall(context: &Context, args: &UninstallArgs) -> Result<Exit> {
-    let (skill_folders, mut report) = (SkillFolders::new(context)?, Report::default());
-    let is_here = |installed: &Installed| installed.project.as_ref().is_none_or(|project| *project == context.here);
-    for installed in select(context, &args.skills, &args.scope)? {
+pub fn uninstall(invocation: &Invocation, args: &UninstallArgs) -> Result<Exit> {
+    let (skill_folders, mut report) = (SkillFolders::new(invocation)?, Report::default());
+    let is_here = |installed: &Installed| installed.project.as_ref().is_none_or(|project| *project == invocation.here);
+    for installed in args.scope.select(invocation, &args.skills)? {
         if is_here(&installed) {
             report.add(
                 &installed.name,
@@ -171,7 +155,7 @@ pub fn uninstall(context: &Context, args: &UninstallArgs) -> Result<Exit> {
             );
         } else {
             output::note(format_args!(
-                "note: {} is another project's; run this there to remove it.",
+                "{} is another project's; run this there to remove it.",
                 installed.folder.display()
             ));
         }

@@ -4,11 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use skillway::{Entry, Origin, shorten};
+use skillway::internal::shorten;
+use skillway::{Entry, Origin};
+use skillway_app::assembly::HubOptions;
+use skillway_app::report::count;
+use skillway_config::Invocation;
 
-use crate::context::Context;
 use crate::exit::Exit;
-use crate::output::{self, count};
+use crate::output;
 
 const LINE_WIDTH: usize = 110;
 
@@ -22,8 +25,8 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    let catalog = context.hub(&args.paths, false)?.catalog().await;
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
+    let catalog = HubOptions { paths: args.paths.clone(), ..HubOptions::default() }.start(invocation)?.catalog().await;
     let entries = catalog.entries();
     if args.json {
         let skills: Vec<Value> = entries.iter().map(|entry| describe(entry)).collect();
@@ -36,7 +39,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         let mark = match entry.tools().len() {
             _ if !entry.is_indexed() => "[not indexed] ".to_owned(),
             _ if let Some(publication) = entry.publication() => {
-                format!("[{}] ", crate::approval::word(&publication.approval()))
+                format!("[{}] ", skillway_app::consent::approval::word(&publication.approval()))
             }
             _ if !entry.is_for_model() => "[user only] ".to_owned(),
             0 => String::new(),
@@ -50,7 +53,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     }
     output::problems(catalog.problems());
     if entries.is_empty() {
-        output::note(no_skills(context, &args.paths)?);
+        output::say(no_skills(invocation, &args.paths)?);
     } else if !entries.iter().all(|entry| entry.is_indexed()) {
         output::progress("A server is indexed when it is first needed, or now by `skillway refresh`.");
     }
@@ -58,14 +61,14 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 }
 
 /// What to do about an empty catalog.
-pub fn no_skills(context: &Context, paths: &[PathBuf]) -> Result<String> {
+pub fn no_skills(invocation: &Invocation, paths: &[PathBuf]) -> Result<String> {
     Ok(match paths {
-        _ if context.workspace.is_some() => {
+        _ if invocation.workspace.is_some() => {
             "The workspace has no skills. `skillway workspace list` shows what it includes.".to_owned()
         }
         [] => format!(
             "There are no skills. `skillway import` takes your agents' servers, and `skillway add` adds a folder or a server, to {}.",
-            context.config_file()?.display()
+            invocation.config_file()?.display()
         ),
         _ => "There are no skills. A skill is a folder with a SKILL.md; `skillway new NAME` starts one.".to_owned(),
     })
@@ -88,7 +91,7 @@ pub fn describe(entry: &Entry) -> Value {
         "path": entry.origin().folder().map(|folder| folder.to_string_lossy()),
         "source": source,
         "uri": entry.publication().map(|publication| publication.listed().uri()),
-        "approval": entry.publication().map(|publication| crate::approval::word(&publication.approval())),
+        "approval": entry.publication().map(|publication| skillway_app::consent::approval::word(&publication.approval())),
         "server": entry.server(),
         "indexed": entry.is_indexed(),
         "tools": entry.tools().iter().map(|tool| &tool.name).collect::<Vec<_>>(),

@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
+use skillway_app::history;
+use skillway_app::history::query::{self, Call, Filter, Total};
+use skillway_config::Invocation;
 
-use crate::context::Context;
 use crate::exit::Exit;
-use crate::history::query::{self, Call, Filter, Total};
-use crate::{history, output};
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,19 +46,17 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+pub fn run(invocation: &Invocation, args: &Args) -> Result<Exit> {
     if let Some(name) = args.skill.as_ref().filter(|_| args.stderr) {
-        return stderr(context, name, args.json);
+        return stderr(invocation, name, args.json);
     }
-    let file = context.places()?.history();
-    let advised =
-        |error: anyhow::Error| if error.is::<rusqlite::Error>() { history::with_advice(&file, error) } else { error };
-    calls(context, args, &file).map_err(advised)
+    let file = invocation.places()?.history();
+    calls(invocation, args, &file).map_err(|error| history::advise_if_its_own(&file, error))
 }
 
-fn calls(context: &Context, args: &Args, file: &std::path::Path) -> Result<Exit> {
+fn calls(invocation: &Invocation, args: &Args, file: &std::path::Path) -> Result<Exit> {
     let database = history::open(file)?;
-    let skill_of = |name: &String| Some(context.config().ok()?.server(name)?.upstream.skill_name());
+    let skill_of = |name: &String| Some(invocation.config().ok()?.server(name)?.upstream.skill_name());
     let mut filter = Filter {
         skill: args.skill.as_ref().and_then(skill_of).or(args.skill.clone()),
         tool: args.tool.clone(),
@@ -79,7 +78,7 @@ fn calls(context: &Context, args: &Args, file: &std::path::Path) -> Result<Exit>
     if !args.follow {
         let exit = print(&calls, "calls", args, describe)?;
         if args.failed && !args.json && calls.iter().any(|call| call.outcome == "unavailable") {
-            output::note("`skillway doctor` says why a server is unavailable.");
+            output::say("`skillway doctor` says why a server is unavailable.");
         }
         return Ok(exit);
     }
@@ -99,7 +98,7 @@ fn print<T: Serialize>(rows: &[T], key: &str, args: &Args, describe: impl Fn(&T)
     if args.json {
         output::json(&json!({key: rows}))?;
     } else if rows.is_empty() {
-        output::note("No recorded call matches.");
+        output::say("No recorded call matches.");
     } else {
         rows.iter().try_for_each(|row| output::line(describe(row)))?;
     }
@@ -118,12 +117,12 @@ fn describe(call: &Call) -> String {
     )
 }
 
-fn stderr(context: &Context, name: &str, as_json: bool) -> Result<Exit> {
-    let config = context.config()?;
+fn stderr(invocation: &Invocation, name: &str, as_json: bool) -> Result<Exit> {
+    let config = invocation.config()?;
     let server = config.named(name)?;
     match server.stderr().trim_end() {
         log if as_json => output::json(&json!({"server": server.upstream.name, "stderr": log}))?,
-        "" => output::note(format_args!("`{name}` has logged nothing.")),
+        "" => output::say(format_args!("`{name}` has logged nothing.")),
         log => output::line(log)?,
     }
     Ok(Exit::Done)

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use serde_json::json;
+use skillway_app::consent::login::{self, Pending};
+use skillway_app::report::is_web;
+use skillway_config::Invocation;
 
-use crate::context::Context;
 use crate::exit::Exit;
-use crate::login::{self, Pending};
 use crate::{browser, output};
 
 #[derive(clap::Args)]
@@ -26,15 +27,15 @@ pub struct LoginArgs {
     no_browser: bool,
 }
 
-pub async fn login(context: &Context, args: LoginArgs) -> Result<Exit> {
+pub async fn login(invocation: &Invocation, args: LoginArgs) -> Result<Exit> {
     let Args { name, json } = args.server;
-    let login = Pending::begin(context, &name).await?;
-    output::note(format_args!(
+    let login = Pending::begin(invocation, &name).await?;
+    output::say(format_args!(
         "Open this link to log in to `{name}`:\n\n  {}\n\nIf the browser is on another machine, paste here the address that it ends at.",
         login.url()
     ));
-    if !args.no_browser && browser::is_web(login.url()) {
-        browser::open(&context.environment, login.url());
+    if !args.no_browser && is_web(login.url()) {
+        browser::open(&invocation.environment, login.url());
     }
     let pasted = async {
         let line = tokio::task::spawn_blocking(|| {
@@ -52,8 +53,8 @@ pub async fn login(context: &Context, args: LoginArgs) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-pub async fn logout(context: &Context, Args { name, json }: Args) -> Result<Exit> {
-    let had_login = login::logout(context, &name).await?;
+pub async fn logout(invocation: &Invocation, Args { name, json }: Args) -> Result<Exit> {
+    let had_login = login::logout(invocation, &name).await?;
     match had_login {
         _ if json => output::json(&json!({"server": name, "logged_out": had_login}))?,
         true => output::line(format_args!(

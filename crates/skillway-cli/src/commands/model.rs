@@ -1,15 +1,15 @@
 //! `skillway model`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context as _, Result};
 use serde_json::json;
-use skillway::Hub;
+use skillway_app::assembly::search_model;
+use skillway_config::Invocation;
+use skillway_embeddings::{Model, NAME};
 
-use crate::context::Context;
 use crate::exit::Exit;
-use crate::model::{self, MEGABYTES, Model, NAME};
-use crate::output::{self, Meter};
+use crate::output::{self, Stderr};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,12 +39,12 @@ enum Action {
     Remove,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    let places = context.places()?;
-    let model = Model::of(&places);
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
+    let places = invocation.places()?;
+    let model = Model::in_cache(&places.cache);
     match args.action {
         None | Some(Action::Status) => {}
-        Some(Action::Download { from }) => download(context, from.as_deref()).await?,
+        Some(Action::Download { from }) => search_model::download(invocation, from.as_deref(), &Stderr).await?,
         Some(Action::Remove) => {
             for folder in [&model.folder, &places.vectors()].into_iter().filter(|folder| folder.exists()) {
                 std::fs::remove_dir_all(folder).with_context(|| format!("cannot delete {}", folder.display()))?;
@@ -55,32 +55,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     if args.json {
         output::json(&json!({"model": NAME, "downloaded": is_present, "path": model.folder.to_string_lossy()}))?;
     } else {
-        output::line(format_args!("Search is {}.", standing(&model, is_present)))?;
+        output::line(format_args!("Search is {}.", search_model::describe(&model, is_present)))?;
     }
     Ok(Exit::Done)
-}
-
-/// How search works now.
-pub fn standing(model: &Model, is_present: bool) -> String {
-    if is_present {
-        format!("by meaning and keywords, with {NAME} in {}", model.folder.display())
-    } else {
-        format!("by keywords alone; `skillway model download` fetches a model of {MEGABYTES} MB that finds more")
-    }
-}
-
-/// Fetches the model, and makes the vectors of what is configured.
-pub async fn download(context: &Context, from: Option<&Path>) -> Result<()> {
-    model::download::complete(&Model::of(&context.places()?), from, &context.environment).await?;
-    context.with_hub(async |hub| Ok(prepare(hub).await?)).await
-}
-
-/// Waits for the vectors of `hub`, with progress.
-pub async fn prepare(hub: &Hub) -> Result<(), skillway::Error> {
-    let (mut meter, mut total) = (Meter::new("Reading your skills and tools, once".to_owned()), 0);
-    hub.prepare_search(|left| {
-        total = left.max(total);
-        meter.show(total - left, total);
-    })
-    .await
 }

@@ -7,8 +7,9 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 use skillway::format::limits::MAX_DESCRIPTION_CHARS;
 use skillway::format::{Frontmatter, SKILL_MD, is_valid_name, slug};
+use skillway_config::Usage;
 
-use crate::exit::{Exit, Usage};
+use crate::exit::Exit;
 use crate::output;
 
 const BODY: &str = "\

@@ -5,11 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 use skillway::format::Problem;
-use skillway::{Hit, shorten, signature, summary};
+use skillway::internal::{shorten, signature, summary};
+use skillway::{Hit, Hub};
+use skillway_app::assembly::{HubOptions, missing_sources, search_model};
+use skillway_app::report::count;
+use skillway_config::Invocation;
 
-use crate::context::{Context, missing_sources};
 use crate::exit::Exit;
-use crate::output::{self, count};
+use crate::output::{self, Stderr};
 
 /// How long a search waits for the model to read what is new to it.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -29,8 +32,8 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    let found = context.with_hub(async |hub| {
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
+    let search = async |hub: &Hub| {
         let unindexed = hub.catalog().await.entries().iter().filter(|entry| !entry.is_indexed()).count();
         if unindexed > 0 {
             output::progress(format_args!("Indexing {} first…", count(unindexed, "server")));
@@ -40,7 +43,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         let mut found = hub.search(&query, args.limit).await;
         // This process ends with the search, so the vectors have no other time to be made.
         if !found.by_meaning {
-            match tokio::time::timeout(PATIENCE, super::model::prepare(hub)).await {
+            match tokio::time::timeout(PATIENCE, search_model::prepare(hub, &Stderr)).await {
                 Ok(Ok(())) => {
                     let again = hub.search_known(&query, args.limit).await;
                     (found.hits, found.by_meaning) = (again.hits, again.by_meaning);
@@ -50,8 +53,8 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
             }
         }
         Ok((found, problems))
-    });
-    let (found, mut problems) = found.await?;
+    };
+    let (found, mut problems) = HubOptions::default().run(invocation, &Stderr, search).await?;
     problems.extend(found.missed.iter().map(|error| Problem::warning("not-searched", error.to_string())));
     if args.json {
         let results: Vec<Value> = found.hits.iter().map(describe).collect();
@@ -70,7 +73,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
     output::problems(&problems);
     if found.hits.is_empty() {
         let model = if found.by_meaning { "" } else { " `skillway model download` adds search by meaning." };
-        output::note(format_args!("Nothing matches. Try other words, or `skillway list`.{model}"));
+        output::say(format_args!("Nothing matches. Try other words, or `skillway list`.{model}"));
     }
     Ok(Exit::Done)
 }

@@ -10,19 +10,19 @@ use anyhow::{Result, bail};
 use serde_json::json;
 use skillway::format::Severity;
 use skillway::{Catalog, Hub};
+use skillway_app::assembly::HubOptions;
+use skillway_app::assembly::live::Live;
+use skillway_app::gateway::{self, Door, Gateway};
+use skillway_app::report::count;
+use skillway_config::agent_files::Wrapped;
+use skillway_config::agentskills::{self, AgentskillsOptions};
+use skillway_config::tokens::{self, Tokens};
+use skillway_config::{Invocation, Serving, Surface, Usage};
 use tokio_util::sync::CancellationToken;
 
 use super::list::no_skills;
-use crate::agentskills::{self, AgentskillsOptions};
-use crate::config::agents::Wrapped;
-use crate::config::{Serving, Surface};
-use crate::context::Context;
-use crate::exit::{Exit, Usage};
-use crate::gateway::bearer::{self, Tokens};
-use crate::gateway::{self, Door, Gateway};
-use crate::live::Live;
-use crate::output::{self, count};
-use crate::signals;
+use crate::exit::Exit;
+use crate::{output, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,37 +80,39 @@ impl Args {
     }
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
     if args.transport == Some(Transport::Stdio) && args.is_http() {
         bail!(Usage("--listen is for HTTP; leave it out, or --transport stdio".to_owned()));
     }
     if args.log_format == LogFormat::Json && !args.check {
         output::log_json();
     }
-    let context = Context {
-        agent: args.agent.clone(),
+    let invocation = &Invocation { agent: args.agent.clone(), ..invocation.clone() };
+    let mut options = HubOptions {
+        paths: args.paths.clone(),
         serves_http: args.is_http(),
         wrapped: Wrapped::NamedByAWorkspace,
-        ..context.clone()
+        ..HubOptions::default()
     };
-    let (address, is_guarded) = args.is_http().then(|| address(&context, &args)).transpose()?.unzip();
-    let serves_others = is_guarded == Some(true) || args.allow_anyone_without_authentication;
-    let context = &Context { serves_others, ..context };
+    let address = args.is_http().then(|| address(invocation, &options, &args)).transpose()?;
+    let serves_others =
+        address.is_some_and(|(_, has_authentication)| has_authentication) || args.allow_anyone_without_authentication;
+    options.serves_others = serves_others;
     if args.check {
-        let config = context.config_of(&args.paths)?;
+        let config = options.config(invocation)?;
         if args.is_http() {
-            Tokens::read(&bearer::file(context, &config)?)?;
+            Tokens::read(&tokens::file(invocation, &config)?)?;
         }
-        let (catalog, serving) = (context.narrowed(&config, false)?.catalog().await, args.serving.over(config.serving));
-        return check(&catalog, args.json, config.agentskills.as_ref(), serving.surface);
+        let catalog = options.start_with(invocation, &config)?.catalog().await;
+        return check(&catalog, args.json, config.agentskills.as_ref(), args.serving.over(config.serving).surface);
     }
-    let live = Arc::new(Live::start(context.clone(), &args.paths)?);
+    let live = Arc::new(Live::start(invocation.clone(), options)?);
     let (serving, stop_requested) =
         (args.serving.clone().over(live.loaded().config.serving.clone()), signals::stop_requested()?);
     let is_gateway = serving.surface == Some(Surface::Direct);
     let server = gateway::server(&live, serving);
     let mut http = None;
-    if let Some(address) = address {
+    if let Some((address, _)) = address {
         let door = match args.allow_anyone_without_authentication {
             true => Door::Anyone,
             false => Door::for_the_user(args.print_token)?,
@@ -127,7 +129,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         let stopping = CancellationToken::new();
         let insisting = async {
             stop_requested.await;
-            output::note("Stopping once the requests in hand are answered. Another signal stops at once.");
+            output::say("Stopping once the requests in hand are answered. Another signal stops at once.");
             let again = signals::stop_requested();
             stopping.cancel();
             again?.await;
@@ -135,7 +137,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         };
         tokio::select! { served = gateway.serve(server, listener, stopping.cancelled()) => served, outcome = insisting => outcome }
     };
-    let if_empty = no_skills(context, &args.paths).unwrap_or_default();
+    let if_empty = no_skills(invocation, &args.paths).unwrap_or_default();
     let outcome = tokio::select! {
         outcome = serving => outcome,
         () = report(&live.hub, &if_empty, is_gateway) => Ok(()),
@@ -146,42 +148,35 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 }
 
 /// Where to listen, and whether callers there must prove who they are.
-fn address(context: &Context, args: &Args) -> Result<(SocketAddr, bool)> {
-    let config = context.config_of(&args.paths)?;
+fn address(invocation: &Invocation, options: &HubOptions, args: &Args) -> Result<(SocketAddr, bool)> {
+    let config = options.config(invocation)?;
     let usual = if config.agentskills.is_some() { agentskills::ADDRESS } else { gateway::DEFAULT_ADDRESS };
-    let (address, is_guarded) =
-        (gateway::resolve(args.listen.as_deref().unwrap_or(usual))?, gateway::has_authentication(context, &config)?);
-    // A host of its own means a proxy in front.
-    let outside =
-        config.http.reach.hosts.first().cloned().or((!address.ip().is_loopback()).then(|| address.to_string()));
-    if let Some(outside) = outside.filter(|_| !is_guarded && !args.allow_anyone_without_authentication) {
-        bail!(Usage(format!(
-            "{outside} can be reached from other machines, and anyone there could run your tools; make a token with `skillway token create NAME`, \
-             or set [http.oauth], or give --allow-anyone-without-authentication"
-        )));
-    } else if is_guarded && args.allow_anyone_without_authentication {
-        output::note("warning: this config has tokens or OAuth, so callers need a token all the same.");
+    let address = gateway::resolve(args.listen.as_deref().unwrap_or(usual))?;
+    let has_authentication =
+        gateway::check_exposure(invocation, &config, address, args.allow_anyone_without_authentication)?;
+    if has_authentication && args.allow_anyone_without_authentication {
+        output::warn("this config has tokens or OAuth, so callers need a token all the same.");
     }
-    Ok((address, is_guarded))
+    Ok((address, has_authentication))
 }
 
 fn explain_http(address: SocketAddr, args: &Args, serves_others: bool, token: Option<&str>) {
     let url = format!("http://{address}/mcp");
     if serves_others {
-        return output::note(format_args!("Skillway is listening at {url}"));
+        return output::say(format_args!("Skillway is listening at {url}"));
     }
     let access = match token {
         Some(token) => format!("Until it stops, clients need the header `Authorization: Bearer {token}`."),
         None => "It answers only your own programs.".to_owned(),
     };
     if args.log_format == LogFormat::Json {
-        return output::note(format_args!("Skillway is listening at {url}\n{access}"));
+        return output::say(format_args!("Skillway is listening at {url}\n{access}"));
     } else if args.transport == Some(Transport::Sse) {
-        return output::note(format_args!("Skillway is listening at http://{address}/sse\n{access} Ctrl-C stops it."));
+        return output::say(format_args!("Skillway is listening at http://{address}/sse\n{access} Ctrl-C stops it."));
     }
     let for_claude = token.map(|token| format!(" --header \"Authorization: Bearer {token}\"")).unwrap_or_default();
     let for_codex = token.map(|_| " --bearer-token-env-var SKILLWAY_TOKEN").unwrap_or_default();
-    output::note(format_args!(
+    output::say(format_args!(
         "Skillway is listening at {url}\n\
          Connect an agent:\n  \
            Claude Code  claude mcp add --transport http skillway {url}{for_claude}\n  \
@@ -207,7 +202,7 @@ fn explain_stdio() {
     let command =
         std::env::current_exe().map_or_else(|_| "skillway".to_owned(), |path| path.to_string_lossy().into_owned());
     let entry = json!({"mcpServers": {"skillway": {"command": command, "args": words.collect::<Vec<_>>()}}});
-    output::note(format_args!(
+    output::say(format_args!(
         "Skillway is waiting for an MCP client on standard input. Have your agent start it:\n  {entry}\nOr use --http. Ctrl-C stops it."
     ));
 }
@@ -222,7 +217,7 @@ fn summary(catalog: &Catalog) -> String {
 async fn report(hub: &Hub, if_empty: &str, is_gateway: bool) {
     let mut catalog = hub.catalog().await;
     output::problems(catalog.problems());
-    output::note(if catalog.entries().is_empty() {
+    output::say(if catalog.entries().is_empty() {
         if_empty.to_owned()
     } else {
         format!("Serving {}.", summary(&catalog))
@@ -230,7 +225,7 @@ async fn report(hub: &Hub, if_empty: &str, is_gateway: bool) {
     let folders = catalog.entries().iter().filter(|entry| entry.server().is_none() && entry.publication().is_none());
     if let Some(left_out) = Some(folders.count()).filter(|left_out| is_gateway && *left_out > 0) {
         output::note(format_args!(
-            "note: the surface `direct` offers only servers, and leaves out {}.",
+            "the surface `direct` offers only servers, and leaves out {}.",
             count(left_out, "skill")
         ));
     }

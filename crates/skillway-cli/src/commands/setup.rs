@@ -7,13 +7,15 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use serde_json::json;
 use skillway::Encoder;
+use skillway_app::assembly::search_model;
+use skillway_app::setup::{EntryChange, Options, Part, Plan, Via, journal};
+use skillway_config::clients::Client;
+use skillway_config::{Invocation, Usage};
+use skillway_embeddings::{MEGABYTES, Model};
 
-use crate::clients::Client;
-use crate::context::Context;
-use crate::exit::{Exit, Usage};
-use crate::model::{MEGABYTES, Model};
-use crate::setup::{EntryChange, Options, Part, Plan, Via, journal};
-use crate::{output, terminal};
+use crate::exit::Exit;
+use crate::output::{self, Stderr};
+use crate::prompt;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,21 +49,21 @@ fn client(id: &str) -> Result<Client, String> {
     Client::named(id).ok_or_else(|| format!("the agents are {}", Client::ALL.map(Client::id).join(", ")))
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    if context.named_config.is_some() || context.workspace.is_some() {
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
+    if invocation.named_config.is_some() || invocation.workspace.is_some() {
         bail!(Usage("setup works on the user's whole config, without --config or --workspace; name an agent's file after `setup`".to_owned()));
     } else if args.undo {
-        return undo(context, &args);
+        return undo(invocation, &args);
     }
     let Args { files, clients, keep, via, dry_run, yes, json, .. } = args;
-    let plan = Plan::make(context, &Options { files, clients, keep, via, yes, dry_run }).await?;
+    let plan = Plan::make(invocation, &Options { files, clients, keep, via, yes, dry_run }, &Stderr).await?;
     let changed = plan.changed_files()?;
     if !json {
         report::print(&plan, &changed)?;
     }
     let has_work = plan.has_work()?;
-    let goes_ahead = !dry_run && (!has_work || yes || (!json && terminal::agrees("\nGo ahead?")));
-    let backups = if goes_ahead { plan.carry_out(context)? } else { None };
+    let goes_ahead = !dry_run && (!has_work || yes || (!json && prompt::agrees("\nGo ahead?")));
+    let backups = if goes_ahead { plan.carry_out(invocation, &Stderr)? } else { None };
 
     match backups {
         _ if json => output::json(&report::json(&plan, &changed, backups.as_deref()))?,
@@ -74,9 +76,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
             output::line("No agent's config was found. Name one, or add a server with `skillway add`.")?
         }
         None if !has_work => output::line("There is nothing to change.")?,
-        None if dry_run || terminal::is_attended() => output::line("\nNothing was changed.")?,
+        None if dry_run || prompt::is_attended() => output::line("\nNothing was changed.")?,
         None => {
-            output::note("Nothing was changed, for there is nobody to ask. `skillway setup --yes` carries this out.")
+            output::say("Nothing was changed, for there is nobody to ask. `skillway setup --yes` carries this out.")
         }
     }
     // Only the gateway searches.
@@ -84,7 +86,7 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
         !part.section.ours.is_empty() || matches!(part.entry, EntryChange::Added { .. } | EntryChange::Mended { .. })
     };
     if goes_ahead && !json && plan.parts.iter().any(has_gateway) {
-        offer_model(context, yes).await?;
+        offer_model(invocation, yes).await?;
     }
     Ok(if plan.parts.is_empty() && !plan.problems.is_empty() {
         Exit::Usage
@@ -96,26 +98,24 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 }
 
 /// `--yes` agrees to the plan, which has no download in it.
-async fn offer_model(context: &Context, yes: bool) -> Result<()> {
-    let model = Model::of(&context.places()?);
+async fn offer_model(invocation: &Invocation, yes: bool) -> Result<()> {
+    let model = Model::in_cache(&invocation.places()?.cache);
     if model.is_available() {
         return Ok(());
     }
     let question =
         format!("\nSearch finds more with a model of {MEGABYTES} MB, which runs on this machine. Download it?");
-    if yes || !terminal::agrees(&question) {
-        output::line(format_args!("Search is {}.", super::model::standing(&model, false)))?;
-    } else if let Err(error) = super::model::download(context, None).await {
-        output::note(format_args!(
-            "warning: search stays by keywords until `skillway model download` works: {error:#}"
-        ));
+    if yes || !prompt::agrees(&question) {
+        output::line(format_args!("Search is {}.", search_model::describe(&model, false)))?;
+    } else if let Err(error) = search_model::download(invocation, None, &Stderr).await {
+        output::warn(format_args!("search stays by keywords until `skillway model download` works: {error:#}"));
     }
     Ok(())
 }
 
-fn undo(context: &Context, args: &Args) -> Result<Exit> {
+fn undo(invocation: &Invocation, args: &Args) -> Result<Exit> {
     let mut report = Vec::new();
-    let outcome = journal::undo(context, args.dry_run, &mut report);
+    let outcome = journal::undo(invocation, args.dry_run, &mut report);
     if args.json {
         output::json(&json!({"written": !args.dry_run, "files": report}))?;
     } else {
@@ -132,8 +132,8 @@ fn undo(context: &Context, args: &Args) -> Result<Exit> {
             )?;
         }
         match outcome {
-            Err(_) if args.dry_run => output::note("Nothing was changed. Undoing would stop here:"),
-            Err(_) => output::note("Undoing stopped; run it again once this is mended:"),
+            Err(_) if args.dry_run => output::say("Nothing was changed. Undoing would stop here:"),
+            Err(_) => output::say("Undoing stopped; run it again once this is mended:"),
             Ok(()) if report.is_empty() => output::line("There is nothing to undo.")?,
             Ok(()) if args.dry_run => output::line("Nothing was changed.")?,
             Ok(()) => output::line("Done. Restart your agents.")?,

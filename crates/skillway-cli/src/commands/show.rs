@@ -6,11 +6,12 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use skillway::format::{SKILL_MD, decode};
 use skillway::{Content, Hub};
+use skillway_app::assembly::HubOptions;
+use skillway_config::{Invocation, Usage};
 
 use super::list::describe;
-use crate::context::Context;
-use crate::exit::{Exit, Usage};
-use crate::output;
+use crate::exit::Exit;
+use crate::output::{self, Stderr};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,19 +25,19 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
-    context.with_hub(async |hub| show(context, hub, &args).await).await?;
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
+    HubOptions::default().run(invocation, &Stderr, async |hub| show(invocation, hub, &args).await).await?;
     Ok(Exit::Done)
 }
 
-async fn show(context: &Context, hub: &Hub, args: &Args) -> Result<()> {
+async fn show(invocation: &Invocation, hub: &Hub, args: &Args) -> Result<()> {
     let part = args.part.as_deref().unwrap_or(SKILL_MD);
     if hub.catalog().await.get(&args.skill).is_some_and(|entry| !entry.is_indexed()) {
         output::progress(format_args!("Indexing {} first…", args.skill));
     }
     let content = hub.read(&args.skill, part).await?;
     let entry = hub.find(&args.skill).await?;
-    entry.publication().iter().for_each(|publication| output::note(publication.notice()));
+    entry.publication().iter().for_each(|publication| output::say(publication.notice()));
     match content {
         Content::File(path, bytes) if args.json => {
             let file = entry.manifest().file(path.as_str());
@@ -76,7 +77,7 @@ async fn show(context: &Context, hub: &Hub, args: &Args) -> Result<()> {
         Content::Reference(blocks) if args.json => {
             output::json(&json!({"skill": entry.name(), "path": part, "content": blocks}))?
         }
-        Content::Reference(blocks) => super::call::present(context, &blocks, None, true)?,
+        Content::Reference(blocks) => super::call::present(invocation, &blocks, None, true)?,
         _ => bail!("{part} is of a kind that cannot be shown"),
     }
     Ok(())

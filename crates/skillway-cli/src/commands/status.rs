@@ -2,11 +2,12 @@
 
 use anyhow::{Context as _, Result};
 use serde_json::json;
+use skillway_app::daemon::{self, Order};
+use skillway_app::report::count;
+use skillway_config::Invocation;
 
-use crate::context::Context;
-use crate::daemon::{self, Order};
 use crate::exit::Exit;
-use crate::output::{self, count};
+use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,8 +31,8 @@ pub struct StopArgs {
 
 const UNREACHABLE: &str = "the daemon cannot be reached";
 
-pub async fn status(context: &Context, args: Args) -> Result<Exit> {
-    match daemon::status(&context.places()?.state).await.context(UNREACHABLE)? {
+pub async fn status(invocation: &Invocation, args: Args) -> Result<Exit> {
+    match daemon::status(&invocation.places()?.state).await.context(UNREACHABLE)? {
         Some(status) if args.json => {
             let mut status = json!(status);
             status["running"] = true.into();
@@ -67,8 +68,8 @@ pub async fn status(context: &Context, args: Args) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-pub async fn stop(context: &Context, args: StopArgs) -> Result<Exit> {
-    let state = context.places()?.state;
+pub async fn stop(invocation: &Invocation, args: StopArgs) -> Result<Exit> {
+    let state = invocation.places()?.state;
     let (stopped, servers, said) = if args.gateway {
         let was_open =
             daemon::status(&state).await.context(UNREACHABLE)?.is_some_and(|status| status.gateway.is_some());
@@ -86,7 +87,7 @@ pub async fn stop(context: &Context, args: StopArgs) -> Result<Exit> {
         let mut running = daemon::status(&state).await.context(UNREACHABLE)?.unwrap_or_default().servers;
         let key = |name: &String| match running.iter().any(|server| server.name == *name) {
             true => Ok(name.clone()),
-            false => Ok(context.config()?.named(name)?.upstream.name.clone()),
+            false => Ok(invocation.config()?.named(name)?.upstream.name.clone()),
         };
         let keys = args.servers.iter().map(key).collect::<Result<Vec<_>>>()?;
         running.retain(|server| keys.contains(&server.name));

@@ -1,15 +1,11 @@
 //! `skillway token`
 
-use std::time::SystemTime;
-
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::{Value, json};
-use skillway::nearest;
+use skillway_config::Invocation;
+use skillway_config::tokens::{self, Token, Tokens};
 
-use crate::config::workspace::{ask_for_include, says_nothing};
-use crate::context::Context;
-use crate::exit::{Exit, Usage};
-use crate::gateway::bearer::{self, Token, Tokens};
+use crate::exit::Exit;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -73,10 +69,10 @@ fn summary(token: &Token) -> String {
 }
 
 /// `workspaces` are those of `--workspace`.
-pub fn run(context: &Context, workspaces: &[String], args: Args) -> Result<Exit> {
+pub fn run(invocation: &Invocation, workspaces: &[String], args: Args) -> Result<Exit> {
     let readable = || {
-        let config = context.config()?;
-        let file = bearer::file(context, &config)?;
+        let config = invocation.config()?;
+        let file = tokens::file(invocation, &config)?;
         anyhow::Ok((Tokens::read(&file)?.tokens, file, config))
     };
     let (tokens, file, config) = readable().map_err(|error| match args.action {
@@ -85,54 +81,21 @@ pub fn run(context: &Context, workspaces: &[String], args: Args) -> Result<Exit>
     })?;
     match args.action {
         Action::Create { name, read_only, expires, metrics } => {
-            if !(1..=64).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@".contains(c))
-            {
-                bail!(Usage(format!("`{name}` is no name for a token; use up to 64 letters, digits and - _ . @")));
-            }
             let chosen = workspaces.iter().map(|name| config.workspace(name)).collect::<Result<Vec<_>>>()?;
-            if let Some(workspace) = chosen.iter().find(|workspace| says_nothing(workspace)) {
-                bail!(Usage(format!("{}. No token was made", ask_for_include(workspace))));
-            }
+            let (token, secret) = Token::new(name, &chosen, read_only, metrics, expires.map(Into::into))?;
             for workspace in
                 chosen.iter().filter(|own| own.include.as_ref().is_none_or(|names| names.contains(&"*".to_owned())))
             {
-                output::note(format_args!(
-                    "note: `{}` has every skill, also those that are added later.",
-                    workspace.name
-                ));
+                output::note(format_args!("`{}` has every skill, also those that are added later.", workspace.name));
             }
-            let mut workspaces: Vec<String> = chosen.iter().map(|workspace| workspace.name.clone()).collect();
-            workspaces.extend((workspaces.is_empty() && !metrics).then(|| "*".to_owned()));
-            if expires.is_some_and(|time| time.as_secs() == 0) {
-                bail!(Usage(
-                    "--expires is under a second, so the token would never work; give a longer time".to_owned()
-                ));
-            } else if expires.is_some_and(|time| time.as_secs() > 100 * 365 * 86_400) {
-                bail!(Usage("--expires is over a hundred years; leave it out for a token that lasts".to_owned()));
-            }
-            let (secret, after) =
-                (bearer::new_secret()?, |time| humantime::format_rfc3339_seconds(SystemTime::now() + time).to_string());
-            let (hash, created, expires) =
-                (bearer::hash(&secret), after(Default::default()), expires.map(|time| after(*time)));
-            let (token, is_first) =
-                (Token { name, hash, workspaces, read_only, metrics, created, expires }, !file.exists());
-            Tokens::edit(context, &file, |all| {
-                all.retain(|other| other.name != token.name || !other.has_expired());
-                if all.iter().any(|other| other.name == token.name) {
-                    bail!(Usage(format!(
-                        "there is a token `{}` already; choose another name, or revoke that one first",
-                        token.name
-                    )));
-                }
-                all.push(token.clone());
-                Ok(())
-            })?;
+            let is_first = !file.exists();
+            Tokens::add(invocation, &file, &token)?;
             if args.json {
                 let mut report = describe(&token);
                 (report["token"], report["file"]) = (secret.into(), file.to_string_lossy().into());
                 output::json(&report)?;
             } else {
-                output::note(format_args!(
+                output::say(format_args!(
                     "{}\nIt is shown only now; {} has its hash.",
                     summary(&token),
                     file.display()
@@ -140,29 +103,18 @@ pub fn run(context: &Context, workspaces: &[String], args: Args) -> Result<Exit>
                 output::line(secret)?;
             }
             if is_first {
-                output::note("note: from now on, serving this config over HTTP needs a token, also on this machine.");
+                output::note("from now on, serving this config over HTTP needs a token, also on this machine.");
             }
         }
         Action::List if args.json => output::json(
             &json!({"file": file.to_string_lossy(), "tokens": tokens.iter().map(describe).collect::<Vec<_>>()}),
         )?,
         Action::List => match &tokens[..] {
-            [] => output::note("There are no tokens. `skillway token create NAME` makes one."),
+            [] => output::say("There are no tokens. `skillway token create NAME` makes one."),
             all => all.iter().try_for_each(|token| output::line(summary(token)))?,
         },
         Action::Revoke { names } => {
-            Tokens::edit(context, &file, |all| {
-                if let Some(name) = names.iter().find(|name| all.iter().all(|token| token.name != **name)) {
-                    let meant = nearest(name, all.iter().map(|token| token.name.as_str()));
-                    let hint = meant.map_or_else(
-                        || "`skillway token list` shows them".to_owned(),
-                        |meant| format!("did you mean `{meant}`?"),
-                    );
-                    bail!(Usage(format!("there is no token `{name}`, so none was revoked; {hint}")));
-                }
-                all.retain(|token| !names.contains(&token.name));
-                Ok(())
-            })?;
+            Tokens::revoke(invocation, &file, &names)?;
             if args.json {
                 output::json(&json!({"revoked": names}))?
             } else {

@@ -4,12 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use serde_json::json;
+use skillway_config::document::{Document, members, spelling};
+use skillway_config::secrets::describe;
+use skillway_config::{Invocation, PROJECT_FILE, Usage, trust};
 
-use crate::config::secrets::describe;
-use crate::config::{PROJECT_FILE, Sources, trust};
-use crate::context::Context;
-use crate::document::{Document, members, spelling};
-use crate::exit::{Exit, Usage};
+use crate::exit::Exit;
 use crate::output;
 
 #[derive(clap::Args)]
@@ -27,16 +26,16 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(context: &Context, args: &Args) -> Result<Exit> {
+pub fn run(invocation: &Invocation, args: &Args) -> Result<Exit> {
     let file = match &args.path {
-        Some(path) if path.ends_with(PROJECT_FILE) => Some(context.here.join(path)),
-        Some(folder) => Some(context.here.join(folder).join(PROJECT_FILE)),
-        None => Sources { is_named: false, ..context.sources()? }.project_file(&context.environment),
+        Some(path) if path.ends_with(PROJECT_FILE) => Some(invocation.here.join(path)),
+        Some(folder) => Some(invocation.here.join(folder).join(PROJECT_FILE)),
+        None => Invocation { named_config: None, ..invocation.clone() }.project_file(),
     };
     let Some(file) = file.filter(|file| args.revoke || file.is_file()) else {
         bail!(Usage(format!("this project has no {PROJECT_FILE}; `skillway add --project` starts one")));
     };
-    let state = context.places()?.state;
+    let state = invocation.places()?.state;
     let mut entries = Vec::new();
     let verdict = if args.revoke {
         if trust::revoke(&state, &file)? { "is no longer trusted" } else { "was not trusted" }

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use skillway::Workspace;
+use skillway_app::assembly::HubOptions;
+use skillway_config::edit::Editor;
+use skillway_config::{Invocation, WORKSPACE_KEYS};
 
-use super::add::finish;
+use super::edit::{self, finish};
 use super::list;
-use crate::config::WORKSPACE_KEYS;
-use crate::config::edit::{self, Editor};
-use crate::context::Context;
 use crate::exit::Exit;
 use crate::output;
 
@@ -82,18 +82,18 @@ struct Settings {
     edit: edit::Options,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<Exit> {
+pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
     match args.action {
-        Action::List { json } => list_all(context, json)?,
-        Action::Show { name, json } => show(&Context { workspace: Some(name), ..context.clone() }, json).await?,
-        Action::Add(settings) => set(context, &settings, None).await?,
-        Action::Set { settings, unset } => set(context, &settings, Some(&unset)).await?,
+        Action::List { json } => list_all(invocation, json)?,
+        Action::Show { name, json } => show(&Invocation { workspace: Some(name), ..invocation.clone() }, json).await?,
+        Action::Add(settings) => set(invocation, &settings, None).await?,
+        Action::Set { settings, unset } => set(invocation, &settings, Some(&unset)).await?,
         Action::Remove { name, edit } => {
-            let mut editor = Editor::open(context, edit.project)?;
+            let mut editor = Editor::open(invocation, edit.project)?;
             let key = editor.existing("workspaces", &name)?;
             editor.section("workspaces").shift_remove(&key);
             finish(
-                context,
+                invocation,
                 &editor,
                 &edit,
                 ("Would remove", "Removed"),
@@ -106,9 +106,9 @@ pub async fn run(context: &Context, args: Args) -> Result<Exit> {
 }
 
 /// Changes a workspace or, without `unset`, makes one.
-async fn set(context: &Context, settings: &Settings, unset: Option<&[String]>) -> Result<()> {
+async fn set(invocation: &Invocation, settings: &Settings, unset: Option<&[String]>) -> Result<()> {
     let Settings { name, edit, .. } = settings;
-    let mut editor = Editor::open(context, edit.project)?;
+    let mut editor = Editor::open(invocation, edit.project)?;
     let (key, verbs) = if unset.is_some() {
         (editor.existing("workspaces", name)?, ("Would change", "Changed"))
     } else {
@@ -129,8 +129,8 @@ async fn set(context: &Context, settings: &Settings, unset: Option<&[String]>) -
     };
     editor.set("workspaces", &key, WORKSPACE_KEYS.into_iter().zip(given).filter(is_meant))?;
     let summary = format!("the workspace `{key}`: {}", editor.section("workspaces")[&key]);
-    finish(context, &editor, edit, verbs, &summary, json!({"name": key}))?;
-    if let Ok(hub) = (Context { workspace: Some(key), ..context.clone() }).hub(&[], false)
+    finish(invocation, &editor, edit, verbs, &summary, json!({"name": key}))?;
+    if let Ok(hub) = HubOptions::default().start(&Invocation { workspace: Some(key), ..invocation.clone() })
         && !edit.dry_run
     {
         output::problems(
@@ -149,19 +149,19 @@ fn summary(workspace: &Workspace) -> String {
     format!("{}: {}", workspace.name, parts.join("; "))
 }
 
-fn list_all(context: &Context, as_json: bool) -> Result<()> {
-    let config = context.config()?;
+fn list_all(invocation: &Invocation, as_json: bool) -> Result<()> {
+    let config = invocation.config()?;
     if as_json {
         return Ok(output::json(&json!({"workspaces": config.workspaces, "problems": config.problems}))?);
     } else if config.workspaces.is_empty() {
-        output::note("There are no workspaces. `skillway workspace add NAME --include SKILL…` makes one.");
+        output::say("There are no workspaces. `skillway workspace add NAME --include SKILL…` makes one.");
     }
     output::problems(&config.problems);
     Ok(config.workspaces.iter().try_for_each(|workspace| output::line(summary(workspace)))?)
 }
 
-async fn show(context: &Context, as_json: bool) -> Result<()> {
-    let hub = context.hub(&[], false)?;
+async fn show(invocation: &Invocation, as_json: bool) -> Result<()> {
+    let hub = HubOptions::default().start(invocation)?;
     let catalog = hub.catalog().await;
     if as_json {
         let skills: Vec<Value> = catalog.entries().iter().map(|entry| list::describe(entry)).collect();

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::process::ExitStatus;
 
 use anyhow::Result;
-use skillway::{Environment, Wrap};
+use skillway::Environment;
+use skillway::internal::Wrap;
+use skillway_app::history::{Recorder, Recording};
+use skillway_config::{Invocation, WrapRulesReader};
 
-use crate::config::{Sources, WrapRulesReader};
 use crate::exit::Exit;
-use crate::history::{Recorder, Recording};
 use crate::output;
-use crate::places::{Places, folder_in};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,15 +36,12 @@ pub async fn run(named_config: Option<std::path::PathBuf>, mut args: Args) -> Re
     let recorder = Recorder::of_events(wrap.events(), Recording::default());
 
     // Without a home there is no cache, config or history, and the server still has to work.
-    if let Ok(places) = Places::find(&own) {
-        let here = std::env::current_dir().unwrap_or_default();
-        let named = named_config.or_else(|| folder_in(&own, "SKILLWAY_CONFIG")).map(|file| here.join(file));
-        let sources =
-            Sources { is_named: named.is_some(), file: named.unwrap_or(places.config_file.clone()), here, agent: None };
+    let invocation = Invocation::new(own, std::env::current_dir().unwrap_or_default(), named_config);
+    if let Ok(places) = invocation.places() {
         let history = places.history();
         let recording = recorder.recording.clone();
         wrap = wrap.cache(places.wrapped_servers());
-        let mut reader = WrapRulesReader::new(args.name, sources, own, places);
+        let mut reader = WrapRulesReader::new(args.name, invocation)?;
         wrap = wrap.rules(move || {
             let rules = reader.current();
             recording.send_modify(|recording| recording.file = reader.records_calls().then(|| history.clone()));
@@ -56,7 +53,7 @@ pub async fn run(named_config: Option<std::path::PathBuf>, mut args: Args) -> Re
     match outcome {
         Ok(status) => exit_as(status),
         Err(error) => {
-            output::note(format_args!("skillway wrap: {error}"));
+            output::say(format_args!("skillway wrap: {error}"));
             // A shell's code for a command that was not found.
             std::process::exit(if error.kind() == std::io::ErrorKind::NotFound {
                 127

@@ -70,7 +70,8 @@ fn address(html: &str, start: &str) -> String {
 
 /// The paths of the pages and of the actions, as the router has them.
 fn routes() -> [Vec<&'static str>; 2] {
-    let (pages, actions) = include_str!("../../src/ui/routes.rs").split_once("async fn act").unwrap();
+    let (pages, actions) =
+        include_str!("../../../skillway-dashboard/src/routes.rs").split_once("async fn act").unwrap();
     let paths =
         |code: &'static str| code.lines().filter_map(|line| line.trim().strip_prefix('"')?.split('"').next()).collect();
     // The style sheet and the scripts hold nothing of the user's, and are open to all.

@@ -136,7 +136,7 @@ fn publish<'a>(shelf: &'a mut Shelf, root: &str, body: &str, more: &[(&str, &str
 /// Has the scripted server `server` publish `shelf` from now on. Returns the script for it.
 fn stock(home: &Home, server: &str, shelf: &Shelf) -> Script {
     let file = home.path(format!("{server}.shelf"));
-    skillway::write_atomically(&file, &serde_json::to_vec(shelf).unwrap()).unwrap();
+    skillway::internal::write_atomically(&file, &serde_json::to_vec(shelf).unwrap()).unwrap();
     Script { shelf: Some(file), ..Script::default() }
 }
 

@@ -6,8 +6,11 @@ use skillway_testkit::{Client, Era, Home, Script, eventually, text};
 use crate::{serve, with_server};
 
 fn edit(home: &Home, from: &str, to: &str) {
-    skillway::write_atomically(&home.path("config.toml"), home.read("config.toml").replacen(from, to, 1).as_bytes())
-        .unwrap();
+    skillway::internal::write_atomically(
+        &home.path("config.toml"),
+        home.read("config.toml").replacen(from, to, 1).as_bytes(),
+    )
+    .unwrap();
 }
 
 fn has(client: &mut Client, skill: &str) -> bool {

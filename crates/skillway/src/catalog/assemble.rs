@@ -85,7 +85,7 @@ fn assign_names<'a>(sources: &'a [LoadedSource], problems: &mut Vec<Problem>) ->
     let mut revisions: HashSet<Digest> = HashSet::new();
     let mut qualified: HashMap<(String, &str), usize> = HashMap::new();
     for loaded_source in sources {
-        for member in loaded_source.members.iter().filter(|member| member.skill.publication().is_none()) {
+        for member in loaded_source.members.iter().filter(|member| member.skill.backing().publication().is_none()) {
             let bare = member.skill.name();
             let mut name = bare.to_owned();
             if let Some(owner) = owners.get(bare) {
@@ -126,7 +126,8 @@ fn name_published<'a>(
     taken: &mut HashSet<String>,
     problems: &mut Vec<Problem>,
 ) {
-    let published = || loaded_source.members.iter().filter_map(|member| Some((member, member.skill.publication()?)));
+    let published =
+        || loaded_source.members.iter().filter_map(|member| Some((member, member.skill.backing().publication()?)));
     let Some((_, first)) = published().next() else { return };
     let own = named.iter().find(|item| item.member.skill.origin() == Origin::Server(first.server()));
     let server = own.map_or_else(|| slug(first.server()).unwrap_or_default(), |item| item.name.replace(':', "."));

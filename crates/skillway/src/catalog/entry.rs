@@ -16,7 +16,7 @@ use crate::schema::Checker;
 use crate::schema::marks::is_for_apps_only;
 use crate::skill::aliases;
 use crate::text::suggest::did_you_mean;
-use crate::{Error, Offer, Origin, Publication, Skill, ToolCall, nearest, render, shorten};
+use crate::{Error, ItemLists, Origin, Publication, Skill, ToolCall, nearest, render, shorten};
 
 /// A skill that a source supplied. It outlives catalogs, and so remembers that `init` ran.
 pub(crate) struct Member {
@@ -82,7 +82,9 @@ impl Entry {
             own: own.clone(),
             guided: guided.map(|(name, server)| (name.to_owned(), server.clone())),
             checkers: tools.iter().map(|_| OnceLock::new()).collect(),
-            description: (!filters.is_empty()).then(|| own.skill.description_of(&tools[..tools_for_model])).flatten(),
+            description: (!filters.is_empty())
+                .then(|| own.skill.backing().description_of(&tools[..tools_for_model]))
+                .flatten(),
             filters,
             tools,
             tools_for_model,
@@ -127,7 +129,7 @@ impl Entry {
             description: self.description(),
             instructions: self.provider().skill.instructions(),
             tools: self.tools(),
-            offer: self.offer(),
+            offer: self.item_lists(),
             is_server: self.server().is_some(),
             is_indexed: self.is_indexed(),
             naming: self.registration(),
@@ -152,11 +154,13 @@ impl Entry {
         let mut problems = Vec::from_iter(self.manifest().over_limit());
         let (provider, name) = (&self.provider().skill, self.provider_name());
         let policy = provider.policy();
+        let subject = format!("servers.{}", self.server().unwrap_or(name));
         if !self.is_indexed() {
             let message = format!(
                 "the pinned tools of `{name}` are not offered until it is indexed; run `skillway refresh {name}`"
             );
-            problems.extend((!policy.pin.is_empty()).then(|| Problem::warning("pin-not-indexed", message)));
+            problems
+                .extend((!policy.pin.is_empty()).then(|| Problem::warning("pin-not-indexed", message).about(&subject)));
             return problems;
         }
         let names = || provider.tools().iter().map(|tool| &*tool.name);
@@ -172,10 +176,13 @@ impl Entry {
                 patterns.iter().filter(|pattern| !pattern.contains(['*', '?']) && names().all(|name| name != *pattern))
             {
                 let hint = did_you_mean(&nearest(pattern, names()).map(str::to_owned));
-                problems.push(Problem::warning(
-                    "tool-unknown",
-                    format!("`{key}` names `{pattern}`, which is no tool of `{name}`.{hint}"),
-                ));
+                problems.push(
+                    Problem::warning(
+                        "tool-unknown",
+                        format!("`{key}` names `{pattern}`, which is no tool of `{name}`.{hint}"),
+                    )
+                    .about(&subject),
+                );
             }
         }
         problems
@@ -226,7 +233,7 @@ impl Entry {
 
     /// Its server's entry and its approval, if it is a skill that an MCP server publishes.
     pub fn publication(&self) -> Option<&Publication> {
-        self.own.skill.publication()
+        self.own.skill.backing().publication()
     }
 
     /// What follows its name wherever a model is told of it (the Skills extension, "Origin is visible to the model").
@@ -258,8 +265,8 @@ impl Entry {
     }
 
     /// Its prompts, resources and resource templates.
-    pub fn offer(&self) -> &Offer {
-        self.provider().skill.offer()
+    pub fn item_lists(&self) -> &ItemLists {
+        ItemLists::of(&*self.provider().skill)
     }
 
     /// How its tools are named over MCP, if the program registered it.
@@ -269,7 +276,7 @@ impl Entry {
 
     /// False for a server that has never been asked for its tools.
     pub fn is_indexed(&self) -> bool {
-        self.provider().skill.is_indexed()
+        self.provider().skill.backing().is_indexed()
     }
 
     /// False for a skill marked `disable-model-invocation`, which only a person may invoke.
@@ -280,13 +287,13 @@ impl Entry {
     /// Whether `path` is that of a resource or a prompt of its server.
     pub(crate) fn is_address(&self, path: &str) -> bool {
         let has_scheme = path.split_once(':').is_some_and(|(scheme, _)| scheme.len() > 1 && !scheme.contains('/'));
-        let may_have_it = self.server().is_some() || self.offer().references().next().is_some();
+        let may_have_it = self.server().is_some() || self.item_lists().references().next().is_some();
         has_scheme && may_have_it && self.manifest().file(path).is_none() && self.tool(path).is_err()
     }
 
     /// Whether its tools are known, and no newer list of them is.
     pub(crate) fn is_current(&self) -> bool {
-        self.is_indexed() && !self.provider().skill.is_stale()
+        self.is_indexed() && !self.provider().skill.backing().is_stale()
     }
 
     /// Whether it has tools, or may turn out to.

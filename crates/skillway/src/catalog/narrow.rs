@@ -52,7 +52,7 @@ impl Catalog {
         let slip = |key: &str, pattern: &str, kind: &str, meant: Option<&str>| {
             let hint = did_you_mean(&meant.map(str::to_owned));
             let message = format!("`workspaces.{}.{key}` names `{pattern}`, which is no {kind}.{hint}", workspace.name);
-            Problem::warning("config-workspace-unknown", message)
+            Problem::warning("config-workspace-unknown", message).about(&format!("workspaces.{}.{key}", workspace.name))
         };
         let mut problems = Vec::new();
         for name in workspace.include.iter().flatten().filter(is_plain) {

@@ -9,7 +9,7 @@ use rmcp::model::CallToolResult;
 use serde_json::json;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::deadline::within_deadline;
+use super::deadline::Deadline;
 use super::state::{catching_panics, init};
 use crate::policy::{check_confirmation, confirmation_form};
 use crate::schema::marks::{is_read_only, needs_the_user};
@@ -156,7 +156,7 @@ impl Hub {
         // A start lists the tools anew, and they may also change while a person is being asked.
         for _ in 0..MAX_JUDGEMENTS {
             start(&entry, &asked).await?;
-            if let Some(call) = judged.take_if(|_| !entry.provider().skill.is_stale()) {
+            if let Some(call) = judged.take_if(|_| !entry.provider().skill.backing().is_stale()) {
                 return Ok((entry, call));
             }
             Box::pin(self.state.reload(&entry.provider().source, Change::Learned)).await;
@@ -179,16 +179,17 @@ impl Hub {
     async fn run(&self, skill: &str, call: ToolCall, event: &mut CallEvent) -> Result<CallToolResult, Error> {
         let (entry, _held) = self.hold(skill).await?;
         entry.provider_name().clone_into(&mut event.skill);
-        let (entry, call) = self.authorise(skill, entry, call).await?;
+        let (entry, mut call) = self.authorise(skill, entry, call).await?;
 
         let provider = &entry.provider().skill;
         // Masked before it is cut, or half a secret could be left.
-        let excerpt = |text: String| shorten(&provider.redact(text), EXCERPT_CHARS);
+        let excerpt = |text: String| shorten(&provider.backing().redact(text), EXCERPT_CHARS);
         event.tool.clone_from(&call.tool);
         event.argument_bytes = json_size(&call.arguments);
         let has_content = self.state.event_content.load(Ordering::Relaxed);
         event.arguments = has_content.then(|| excerpt(json!(call.arguments).to_string()));
-        let result = within_deadline(&entry, full_name(&entry, &call), call, |call| provider.call(call)).await;
+        let deadline = Deadline::new(&entry, &mut call);
+        let result = deadline.run(full_name(&entry, &call), provider.call(call)).await;
         event.result_bytes = result.as_ref().map_or(0, json_size);
         event.preview = has_content.then(|| {
             excerpt(match &result {
@@ -208,7 +209,7 @@ impl Hub {
 /// Makes the skill that provides the tools of `entry` ready for `call`. For a server, that starts it.
 async fn start(entry: &Entry, call: &ToolCall) -> Result<(), Error> {
     init(entry.provider()).await?;
-    entry.provider().skill.start(call).await
+    entry.provider().skill.backing().start(call).await
 }
 
 fn full_name(entry: &Entry, call: &ToolCall) -> String {
@@ -228,7 +229,8 @@ fn admit(entry: &Entry, mut call: ToolCall) -> Result<ToolCall, Error> {
         signature: render::signature(tool),
     };
     if let Some(words) = call.flags.take() {
-        call.arguments = parse_flags(tool, &words).map_err(|faults| wrong(&call, faults))?;
+        call.arguments =
+            parse_flags(tool, &words).map_err(|faults| wrong(&call, faults.into_iter().map(Into::into).collect()))?;
     }
     let faults = checker.faults(&mut call.arguments);
     if faults.is_empty() { Ok(call) } else { Err(wrong(&call, faults)) }

@@ -1,6 +1,7 @@
 //! The time limit on a call. It counts from the last sign of life, so progress reports keep a call alive.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -8,7 +9,7 @@ use tokio::sync::Notify;
 
 use crate::limits::{MAX_REPLY_CHARS, PREVIEW_CHARS};
 use crate::text::{is_longer, prefix};
-use crate::{Caller, Entry, Error, Progress, Question, ToolCall};
+use crate::{Caller, Entry, Error, Progress, Question, Requester};
 
 /// A caller, and a signal for each progress report that it gets.
 struct WatchedCaller {
@@ -52,26 +53,35 @@ impl Caller for WatchedCaller {
     }
 }
 
-/// Runs `work` on `call` within the `call_timeout` of `entry`. `tool` names it in an error.
-pub(super) async fn within_deadline<T, F: Future<Output = Result<T, Error>>>(
-    entry: &Entry,
-    tool: String,
-    mut call: ToolCall,
-    work: impl FnOnce(ToolCall) -> F,
-) -> Result<T, Error> {
-    let after = entry.provider().skill.policy().call_timeout;
-    let watched = call.caller.take().map(|caller| Arc::new(WatchedCaller { caller, progressed: Notify::new() }));
-    call.caller = watched.clone().map(|watched| watched as Arc<dyn Caller>);
-    let silence = async {
-        match &watched {
-            Some(watched) => while tokio::time::timeout(after, watched.progressed.notified()).await.is_ok() {},
-            None => tokio::time::sleep(after).await,
+/// The time limit of one request.
+pub(super) struct Deadline {
+    after: Duration,
+    watched: Option<Arc<WatchedCaller>>,
+}
+
+impl Deadline {
+    /// The `call_timeout` of `entry`. It wraps the caller of `requester`, so that it sees each progress report.
+    pub fn new(entry: &Entry, requester: &mut Requester) -> Self {
+        let watched =
+            requester.caller.take().map(|caller| Arc::new(WatchedCaller { caller, progressed: Notify::new() }));
+        requester.caller = watched.clone().map(|watched| watched as Arc<dyn Caller>);
+        Self { after: entry.provider().skill.policy().call_timeout, watched }
+    }
+
+    /// Runs `work` until it ends or has been silent for too long. `tool` names it in the error.
+    pub async fn run<T>(self, tool: String, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+        let Self { after, watched } = self;
+        let silence = async {
+            match &watched {
+                Some(watched) => while tokio::time::timeout(after, watched.progressed.notified()).await.is_ok() {},
+                None => tokio::time::sleep(after).await,
+            }
+        };
+        tokio::select! {
+            biased;
+            outcome = work => outcome.map_err(shortened),
+            () = silence => Err(Error::Timeout { tool, after }),
         }
-    };
-    tokio::select! {
-        biased;
-        outcome = work(call) => outcome.map_err(shortened),
-        () = silence => Err(Error::Timeout { tool, after }),
     }
 }
 

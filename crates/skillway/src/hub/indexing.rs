@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::state::{catching_panics, init};
 use crate::sys::blocking::lock;
-use crate::{Change, Entry, Error, Hub, ToolCall};
+use crate::{Change, Entry, Error, Hub, Requester};
 
 /// Servers that a search starts at once. Each can take 200 MB and seconds of CPU.
 const AT_ONCE: usize = 4;
@@ -45,7 +45,7 @@ impl Hub {
         let provider = entry.provider();
         if entry.publication().is_none() {
             init(provider).await?;
-            catching_panics(skill, provider.skill.start(&ToolCall::default())).await?;
+            catching_panics(skill, provider.skill.backing().start(&Requester::default())).await?;
         }
         if !entry.is_current() {
             self.state.reload(&provider.source, Change::Learned).await;
@@ -55,7 +55,7 @@ impl Hub {
 
     pub(crate) async fn index(&self, entry: &Entry, change: Change) -> Result<(), Error> {
         let provider = entry.provider();
-        catching_panics(entry.provider_name(), provider.skill.index()).await?;
+        catching_panics(entry.provider_name(), provider.skill.backing().index()).await?;
         self.state.reload(&provider.source, change).await;
         Ok(())
     }
@@ -73,7 +73,7 @@ impl Hub {
         let (hub, entry) = (self.clone(), entry.clone());
         tokio::spawn(async move {
             let _slot = if queued { hub.state.indexing.slots.acquire().await.ok() } else { None };
-            if entry.provider().skill.is_stale() {
+            if entry.provider().skill.backing().is_stale() {
                 hub.state.reload(&entry.provider().source, Change::Learned).await;
                 return Ok(());
             }
@@ -95,14 +95,12 @@ impl Hub {
         let attempts = wanted.into_iter().map(|entry| async move {
             let server = entry.provider_name().to_owned();
             let recent = lock(failures).get(&server).filter(|(when, _)| when.elapsed() < RESPITE).cloned();
-            if let Some((_, error)) = recent.filter(|_| !entry.provider().skill.is_stale()) {
+            if let Some((_, error)) = recent.filter(|_| !entry.provider().skill.backing().is_stale()) {
                 return Some(error);
             }
             let error = match timeout_at(deadline, self.index_in_background(entry, true)).await {
                 Ok(Ok(indexed)) => indexed.err()?,
-                _ => {
-                    Error::Start { server: server.clone(), reason: "it is still starting; try again later".to_owned() }
-                }
+                _ => Error::Start { server: server.clone(), cause: "it is still starting; try again later".into() },
             };
             lock(failures).insert(server, (Instant::now(), error.clone()));
             Some(error)

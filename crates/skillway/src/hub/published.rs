@@ -48,7 +48,7 @@ impl Hub {
         let whole = self.state.whole.snapshot().await.current;
         if let (Err(Error::UnknownSkill { .. }), Some(server)) = (look(&whole), whole.get(server.name())) {
             let provider = server.provider();
-            match catching_panics(name, provider.skill.discover(&uri)).await {
+            match catching_panics(name, provider.skill.backing().discover(&uri)).await {
                 Ok(()) => self.state.reload(&provider.source, Change::Learned).await,
                 // That is how a server says that it has no such skill.
                 Err(error) if error.kind() == crate::ErrorKind::Failed => {}

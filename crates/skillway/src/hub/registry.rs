@@ -7,17 +7,16 @@ use skillway_format::{Frontmatter, is_valid_name};
 
 use crate::catalog::describe;
 use crate::render::Naming;
-use crate::skill::aliases;
-use crate::skill::fixed_tools;
+use crate::skill::{aliases, fixed_tools};
 use crate::sys::blocking::lock;
-use crate::{Change, Error, Hub, Skill, Source, Supply};
+use crate::{Change, Error, Hub, ItemLists, Skill, Source, Supply};
 
 #[derive(Default)]
 pub(super) struct Registry(Mutex<Vec<(Arc<dyn Skill>, Naming)>>);
 
 /// What a skill claims: each kind of thing, and its name.
 fn claims(skill: &dyn Skill, naming: Naming) -> Vec<(&'static str, String)> {
-    let offer = skill.offer();
+    let offer = ItemLists::of(skill);
     let tools = skill.tools().iter().flat_map(|tool| aliases(tool).chain([&*tool.name]));
     let named = tools.map(|name| ("tool", name)).chain(offer.prompts.iter().map(|prompt| ("prompt", &*prompt.name)));
     let addresses = offer.resources.iter().map(|it| &it.uri).chain(offer.templates.iter().map(|it| &it.uri_template));
@@ -27,7 +26,7 @@ fn claims(skill: &dyn Skill, naming: Naming) -> Vec<(&'static str, String)> {
 
 fn taken(name: &str, holder: String) -> Error {
     let (newcomer, advice) = (format!("the new skill `{name}`"), "Rename it, or unregister the other.");
-    Error::Taken { name: name.to_owned(), holder, newcomer, advice }
+    Error::Taken { name: name.to_owned(), holder, newcomer, advice: advice.to_owned() }
 }
 
 impl Registry {
@@ -54,7 +53,7 @@ impl Registry {
                 None => continue,
             };
             let advice = "Rename one; `register_prefixed` does that for tools and prompts.";
-            return Err(Error::Taken { name: claimed, holder, newcomer: of(kind, name), advice });
+            return Err(Error::Taken { name: claimed, holder, newcomer: of(kind, name), advice: advice.to_owned() });
         }
         registered.push((skill, naming));
         Ok(())

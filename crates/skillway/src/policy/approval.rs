@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use skillway_format::{Digest, Listed};
 
-use crate::{refuse_if_later, shorten, write_atomically};
+use crate::sys::stored::refuse_if_later;
+use crate::{shorten, write_atomically};
 
 /// The version of an approval's format.
 const FORMAT: u32 = 1;

@@ -7,12 +7,11 @@ use jsonschema::{PatternOptions, ValidationError, Validator};
 use rmcp::model::{JsonObject, Tool};
 use serde_json::Value;
 
-use super::metered;
-use super::metered::{Counted, Metered};
+use super::metered::{self, Counted, Metered};
 use super::parameters::{parameters, resolve};
 use crate::limits::MAX_ARGUMENT_DEPTH;
 use crate::text::suggest::did_you_mean;
-use crate::{nearest, shorten};
+use crate::{ArgumentFault, nearest, shorten};
 
 const MAX_FAULTS: usize = 8;
 /// Values in a schema, once its references are written out.
@@ -88,9 +87,9 @@ impl Checker {
     }
 
     /// What is wrong with `arguments`, once each required one that is missing has its default.
-    pub fn faults(&self, arguments: &mut JsonObject) -> Vec<String> {
+    pub fn faults(&self, arguments: &mut JsonObject) -> Vec<ArgumentFault> {
         if arguments.values().any(|value| is_deeper_than(value, MAX_ARGUMENT_DEPTH)) {
-            return vec![format!("they are nested more deeply than the limit of {MAX_ARGUMENT_DEPTH} levels")];
+            return vec![format!("they are nested more deeply than the limit of {MAX_ARGUMENT_DEPTH} levels").into()];
         }
         let mut faults = Vec::new();
         // Most schemas allow any extra argument, and most servers ignore it. A misspelt
@@ -103,7 +102,7 @@ impl Checker {
                 self.parameters.iter().map(|(name, _)| name.as_str()).filter(|name| !arguments.contains_key(*name));
             let meant = nearest(name, absent).map(str::to_owned);
             if meant.is_some() || self.extras == Extras::Forbidden {
-                faults.push(format!("there is no argument `{}`.{}", shorten(name, 100), did_you_mean(&meant)));
+                faults.push(format!("there is no argument `{}`.{}", shorten(name, 100), did_you_mean(&meant)).into());
                 refused.push(name.clone());
             }
         }
@@ -116,7 +115,7 @@ impl Checker {
             None => {
                 let missing =
                     self.parameters.iter().filter(|(name, required)| *required && instance.get(name).is_none());
-                faults.extend(missing.map(|(name, _)| format!("{name:?} is a required property")));
+                faults.extend(missing.map(|(name, _)| format!("{name:?} is a required property").into()));
             }
         }
         if let Value::Object(object) = instance {
@@ -127,7 +126,7 @@ impl Checker {
     }
 
     /// What the schema says against `instance`, apart from the arguments that are `refused` already. `None` if it cannot say.
-    fn faults_of_values(&self, instance: &Value, refused: &[String]) -> Option<Vec<String>> {
+    fn faults_of_values(&self, instance: &Value, refused: &[String]) -> Option<Vec<ArgumentFault>> {
         let validator = self.validator.as_ref()?;
         if metered::within(STEPS_FOR_VERDICT, || validator.is_valid(Counted(instance)))? {
             return Some(Vec::new());
@@ -143,7 +142,7 @@ impl Checker {
             errors.take(MAX_FAULTS).map(|error| describe(&error)).collect()
         });
         Some(described.unwrap_or_else(|| {
-            vec!["a value does not fit the schema, and finding out which would take too long; compare them with the signature".to_owned()]
+            vec!["a value does not fit the schema, and finding out which would take too long; compare them with the signature".to_owned().into()]
         }))
     }
 }
@@ -203,7 +202,7 @@ fn weight<'a>(root: &'a JsonObject, part: &'a Value, known: &mut HashMap<&'a str
     inner.chain([patterns * PATTERN_WEIGHT]).fold(total, usize::saturating_add)
 }
 
-fn describe(error: &ValidationError) -> String {
+fn describe(error: &ValidationError) -> ArgumentFault {
     let value = shorten(&error.instance().to_string(), 80);
     let fault = match error.kind() {
         ValidationErrorKind::Enum { options } => {
@@ -221,8 +220,11 @@ fn describe(error: &ValidationError) -> String {
         _ => shorten(&error.masked_with(value).to_string(), 400),
     };
     match error.instance_path().as_str().trim_start_matches('/') {
-        "" => fault,
-        path => format!("`{}`: {fault}", shorten(&path.replace('/', "."), 200)),
+        "" => fault.into(),
+        path => ArgumentFault {
+            parameter: path.split('/').next().map(|name| shorten(name, 200)),
+            message: format!("`{}`: {fault}", shorten(&path.replace('/', "."), 200)),
+        },
     }
 }
 
@@ -235,7 +237,11 @@ mod tests {
     fn faults(schema: Value, value: Value) -> Vec<String> {
         let tool = json!({"name": "t", "inputSchema": {"type": "object", "properties": {"a": schema}}});
         let mut arguments = JsonObject::from_iter([("a".to_owned(), value)]);
-        Checker::new(&serde_json::from_value(tool).unwrap()).faults(&mut arguments)
+        Checker::new(&serde_json::from_value(tool).unwrap())
+            .faults(&mut arguments)
+            .into_iter()
+            .map(|fault| fault.message)
+            .collect()
     }
 
     #[test]

@@ -20,15 +20,14 @@ use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::extension;
-use super::extension::Layout;
+use super::extension::{self, Layout};
 use super::notices::{Notices, follow, updated};
 use super::paging::{TTL_MS, paged};
 use super::pending_calls::{ClientRequest, is_modern, run_request};
 use super::served_hub::{Answer, Seat, ServedHub, protocol_error};
 use crate::surfaces::lazy::shell::REQUEST_KEY;
 use crate::sys::blocking::lock;
-use crate::{Surface, ToolCall, shorten};
+use crate::{ItemRequest, Requester, Surface, ToolCall, shorten};
 
 /// Resources that one client may follow.
 const MAX_SUBSCRIPTIONS: usize = 10_000;
@@ -69,14 +68,14 @@ impl Handler {
     /// Runs a request that may report progress and ask questions.
     async fn run_request<F: Future<Output = Answer<ServerResult>> + Send + 'static>(
         &self,
-        (method, name, arguments): (&'static str, String, Option<JsonObject>),
+        (method, name): (&'static str, String),
         (state, answers): (Option<String>, Option<InputResponses>),
         context: &Context,
-        work: impl FnOnce(Arc<ServedHub>, ToolCall) -> F,
+        work: impl FnOnce(Arc<ServedHub>, Requester) -> F,
     ) -> Answer<ServerResult> {
-        let (call, level) = (ToolCall::new(name, arguments.unwrap_or_default()), *lock(&self.level));
-        let request = ClientRequest { method, call, state, answers, session: self.session, level };
-        let pending = run_request(&self.served, request, context, |call| work(self.served.clone(), call));
+        let level = *lock(&self.level);
+        let request = ClientRequest { method, name, state, answers, session: self.session, level };
+        let pending = run_request(&self.served, request, context, |requester| work(self.served.clone(), requester));
         // Dropping the call is what cancels it upstream.
         let outcome = context.ct.run_until_cancelled(Box::pin(pending)).await;
         outcome.ok_or_else(|| ErrorData::internal_error("The call was cancelled.", None))?
@@ -154,13 +153,14 @@ impl ServerHandler for Handler {
         let shell = context.meta.get(REQUEST_KEY).filter(|_| request.name == "call_tool");
         let shell = shell.and_then(|shell| serde_json::from_value(shell.clone()).ok());
         let (version, is_modern) = (context.protocol_version(), is_modern(&context));
-        let subject = ("tools/call", request.name.into_owned(), request.arguments);
+        let subject = ("tools/call", request.name.to_string());
+        let call = ToolCall::new(request.name, request.arguments.unwrap_or_default());
         let pending = self.run_request(
             subject,
             (request.request_state, request.input_responses),
             &context,
-            |served, call| async move {
-                let mut result = served.call(call, shell, is_modern).await?;
+            |served, requester| async move {
+                let mut result = served.call(ToolCall { requester, ..call }, shell, is_modern).await?;
                 adapt(version, result.content.iter_mut());
                 Ok(ServerResult::CallToolResult(result))
             },
@@ -179,13 +179,15 @@ impl ServerHandler for Handler {
         if self.served.surface == Surface::None {
             return Err(ErrorData::method_not_found::<GetPromptRequestMethod>());
         }
-        let (subject, version) = (("prompts/get", request.name, request.arguments), context.protocol_version());
+        let subject = ("prompts/get", request.name.clone());
+        let version = context.protocol_version();
+        let asked = ItemRequest::new(request.name, request.arguments.unwrap_or_default());
         let pending = self.run_request(
             subject,
             (request.request_state, request.input_responses),
             &context,
-            |served, call| async move {
-                let mut prompt = served.get_prompt(call).await?;
+            |served, requester| async move {
+                let mut prompt = served.get_prompt(ItemRequest { requester, ..asked }).await?;
                 adapt(version, prompt.messages.iter_mut().map(|message| &mut message.content));
                 Ok(ServerResult::GetPromptResult(prompt))
             },
@@ -231,12 +233,15 @@ impl ServerHandler for Handler {
         request: ReadResourceRequestParams,
         context: Context,
     ) -> Answer<ReadResourceResponse> {
-        let subject = ("resources/read", request.uri, None);
+        let subject = ("resources/read", request.uri.clone());
+        let asked = ItemRequest::new(request.uri, JsonObject::new());
         let pending = self.run_request(
             subject,
             (request.request_state, request.input_responses),
             &context,
-            |served, call| async move { served.read(call).await.map(ServerResult::ReadResourceResult) },
+            |served, requester| async move {
+                served.read(ItemRequest { requester, ..asked }).await.map(ServerResult::ReadResourceResult)
+            },
         );
         response_of!(pending.await?, ReadResourceResult)
     }

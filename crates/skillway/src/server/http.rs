@@ -89,7 +89,7 @@ pub(super) fn site(
     complete: impl FnOnce(Router) -> Router,
 ) -> Router {
     let allowed = server.allowed.clone();
-    allowed.guard_all(complete(routes(server, transports, closing).fallback(async || not_found())))
+    allowed.check_all(complete(routes(server, transports, closing).fallback(async || not_found())))
 }
 
 pub(super) fn routes<S>(server: Server, transports: Transports, closing: CancellationToken) -> Router<S>

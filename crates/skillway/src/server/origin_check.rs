@@ -8,10 +8,12 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
+use axum::http::HeaderName;
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
+use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
 /// Those beside this machine.
 #[derive(Clone, Default)]
@@ -26,12 +28,29 @@ fn address(authority: &Authority) -> Option<IpAddr> {
 
 impl Allowed {
     /// For routes that go into somebody else's router, whose other paths are not ours to refuse.
-    pub fn guard_routes<S: Clone + Send + Sync + 'static>(self, routes: Router<S>) -> Router<S> {
-        routes.route_layer(from_fn_with_state(Arc::new(self), guard))
+    pub fn check_routes<S: Clone + Send + Sync + 'static>(self, routes: Router<S>) -> Router<S> {
+        let routes = self.cors().into_iter().fold(routes, Router::route_layer);
+        routes.route_layer(from_fn_with_state(Arc::new(self), check))
     }
 
-    pub fn guard_all(self, routes: Router) -> Router {
-        routes.layer(from_fn_with_state(Arc::new(self), guard))
+    pub fn check_all(self, routes: Router) -> Router {
+        let routes = self.cors().into_iter().fold(routes, Router::layer);
+        routes.layer(from_fn_with_state(Arc::new(self), check))
+    }
+
+    fn lists(&self, origin: &HeaderValue) -> bool {
+        self.origins.iter().any(|own| own.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
+    }
+
+    /// Lets the pages of the listed origins read our answers, if any origin is listed.
+    fn cors(&self) -> Option<CorsLayer> {
+        let allowed = self.clone();
+        let layer = CorsLayer::new()
+            .allow_origin(AllowOrigin::predicate(move |origin, _| allowed.lists(origin)))
+            .allow_methods([Method::GET, Method::POST, Method::DELETE])
+            .allow_headers(AllowHeaders::mirror_request())
+            .expose_headers([HeaderName::from_static("mcp-session-id"), header::WWW_AUTHENTICATE, header::RETRY_AFTER]);
+        (!self.origins.is_empty()).then_some(layer)
     }
 
     fn has(&self, authority: &Authority) -> bool {
@@ -49,7 +68,7 @@ pub(super) fn host(request: &Request) -> Option<Authority> {
     host.or_else(|| request.uri().authority().cloned()).filter(|host| !host.as_str().contains('@'))
 }
 
-async fn guard(State(allowed): State<Arc<Allowed>>, request: Request, next: Next) -> Response {
+async fn check(State(allowed): State<Arc<Allowed>>, request: Request, next: Next) -> Response {
     // Only a name can be rebound, and a balancer's probes ask for a replica by its address.
     if !host(&request).is_some_and(|host| allowed.has(&host) || (!allowed.hosts.is_empty() && address(&host).is_some()))
     {
@@ -59,35 +78,19 @@ async fn guard(State(allowed): State<Arc<Allowed>>, request: Request, next: Next
         )
             .into_response();
     }
-    let is_listed = |origin: &&HeaderValue| {
-        allowed.origins.iter().any(|own| own.as_bytes().eq_ignore_ascii_case(origin.as_bytes()))
-    };
     let is_own_page = |origin: &HeaderValue| {
         Uri::try_from(origin.as_bytes()).is_ok_and(|origin| {
             matches!(origin.scheme_str(), Some("http" | "https"))
                 && origin.authority().is_some_and(|host| !host.as_str().contains('@') && allowed.has(host))
         })
     };
-    let headers = request.headers();
-    if !headers.get_all(header::ORIGIN).iter().all(|origin| is_listed(&origin) || is_own_page(origin)) {
+    if !request.headers().get_all(header::ORIGIN).iter().all(|origin| allowed.lists(origin) || is_own_page(origin)) {
         return (StatusCode::FORBIDDEN, "Requests from the web pages of that origin are refused.\n").into_response();
     }
-    let Some(origin) = headers.get(header::ORIGIN).filter(is_listed).cloned() else { return next.run(request).await };
-
-    let asked = headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
-    let mut response = if request.method() == Method::OPTIONS {
-        StatusCode::NO_CONTENT.into_response()
-    } else {
-        next.run(request).await
-    };
-    let headers = response.headers_mut();
-    headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-    headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));
-    headers.extend(asked.map(|names| (header::ACCESS_CONTROL_ALLOW_HEADERS, names)));
-    headers.insert(
-        header::ACCESS_CONTROL_EXPOSE_HEADERS,
-        HeaderValue::from_static("Mcp-Session-Id, WWW-Authenticate, Retry-After"),
-    );
-    headers.append(header::VARY, HeaderValue::from_static("Origin"));
+    let is_preflight = request.method() == Method::OPTIONS;
+    let mut response = next.run(request).await;
+    if is_preflight && response.status() == StatusCode::OK {
+        *response.status_mut() = StatusCode::NO_CONTENT;
+    }
     response
 }

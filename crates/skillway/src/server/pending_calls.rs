@@ -21,7 +21,7 @@ use super::client::{Asked, Client, Event, ask_legacy};
 use super::served_hub::{Answer, ServedHub};
 use crate::limits::MAX_PARKED_CALLS;
 use crate::sys::blocking::lock;
-use crate::{ToolCall, shorten};
+use crate::{Requester, shorten};
 
 /// How long a request waits for a modern client to come back with its answer.
 const PARKING: Duration = Duration::from_secs(10 * 60);
@@ -48,7 +48,8 @@ pub(super) struct Parked(Mutex<HashMap<String, PendingCall>>);
 /// One of the requests that may ask questions.
 pub(super) struct ClientRequest {
     pub method: &'static str,
-    pub call: ToolCall,
+    /// The name of the tool or the prompt, or the URI of the resource.
+    pub name: String,
     pub state: Option<String>,
     pub answers: Option<InputResponses>,
     pub session: u64,
@@ -66,10 +67,10 @@ pub(super) async fn run_request<F: Future<Output = Answer<ServerResult>> + Send 
     served: &Arc<ServedHub>,
     request: ClientRequest,
     context: &RequestContext<RoleServer>,
-    work: impl FnOnce(ToolCall) -> F,
+    work: impl FnOnce(Requester) -> F,
 ) -> Answer<ServerResult> {
     let is_modern = is_modern(context);
-    let (subject, mut call) = ((request.method, request.call.tool.clone()), request.call);
+    let subject = (request.method, request.name);
     let answers = request.answers.unwrap_or_default();
     let mut pending = match &request.state {
         Some(state) => resume(served, state, &subject, answers)?,
@@ -77,9 +78,9 @@ pub(super) async fn run_request<F: Future<Output = Answer<ServerResult>> + Send 
             let (sender, events) = mpsc::channel(256);
             let passed =
                 context.meta.iter().filter(|(key, _)| !OWN_META_PREFIXES.iter().any(|own| key.starts_with(own)));
-            call.trace = passed.map(|(key, value)| (key.clone(), value.clone())).collect();
+            let trace = passed.map(|(key, value)| (key.clone(), value.clone())).collect();
             let level = if is_modern { context.meta.log_level() } else { Some(request.level) };
-            call.caller = Some(Arc::new(Client {
+            let caller = Arc::new(Client {
                 name: context.client_info().map_or_else(|| "mcp".to_owned(), |client| shorten(&client.name, 60)),
                 identity: served.settings.caller.clone(),
                 is_remote: served.settings.is_remote,
@@ -88,8 +89,9 @@ pub(super) async fn run_request<F: Future<Output = Answer<ServerResult>> + Send 
                 level: level.filter(|_| served.direct.is_some()),
                 legacy: (!is_modern).then(|| context.peer.clone()),
                 events: sender,
-            }));
-            PendingCall { subject, work: work(call).boxed(), events, open: BTreeMap::new(), in_advance: answers }
+            });
+            let requester = Requester { caller: Some(caller), trace, ..Requester::default() };
+            PendingCall { subject, work: work(requester).boxed(), events, open: BTreeMap::new(), in_advance: answers }
         }
     };
 

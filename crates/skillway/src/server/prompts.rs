@@ -8,7 +8,7 @@ use rmcp::model::{GetPromptResult, ListPromptsResult, Prompt, PromptArgument, Pr
 use super::paging::{PAGE_ITEMS, page, paged};
 use super::served_hub::{ServedHub, protocol_error};
 use crate::surfaces::lazy::Lazy;
-use crate::{Catalog, Entry, ToolCall};
+use crate::{Catalog, Entry, ItemRequest};
 
 /// The skills that a person may invoke.
 pub(super) fn offered<'a>(served: &ServedHub, catalog: &'a Catalog) -> impl Iterator<Item = &'a Arc<Entry>> + use<'a> {
@@ -38,10 +38,10 @@ pub(super) fn list(
     Ok(paged!(ListPromptsResult, prompts.collect(), next))
 }
 
-pub(super) async fn get(lazy: &Lazy, prompt: &ToolCall) -> Result<GetPromptResult, ErrorData> {
-    let instructions = lazy.activate(&prompt.tool).await.map_err(protocol_error)?;
+pub(super) async fn get(lazy: &Lazy, prompt: &ItemRequest) -> Result<GetPromptResult, ErrorData> {
+    let instructions = lazy.activate(&prompt.address).await.map_err(protocol_error)?;
     let request = prompt.arguments.get("request").and_then(|request| request.as_str()).unwrap_or_default().trim();
-    let mut text = format!("Use the skill `{}`. Its instructions:\n\n{instructions}", prompt.tool);
+    let mut text = format!("Use the skill `{}`. Its instructions:\n\n{instructions}", prompt.address);
     if !request.is_empty() {
         // Skills written as slash commands refer to the request by that placeholder.
         let placeholder = if instructions.contains("$ARGUMENTS") { " ($ARGUMENTS)" } else { "" };

@@ -12,18 +12,17 @@ use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::extension::Layout;
+use super::extension::{self, Layout};
 use super::paging::{TTL_MS, paged};
 use super::pending_calls::Parked;
-use super::{Server, Surface, extension, prompts};
+use super::{Server, Surface, prompts};
 use crate::hub::Snapshot;
 use crate::sources::mcp::published::extension::EXTENSION;
 use crate::surfaces::agentskills::Agentskills;
 use crate::surfaces::direct::{Direct, Scope, Table};
-use crate::surfaces::lazy;
 use crate::surfaces::lazy::shell::Shell;
-use crate::surfaces::lazy::{Lazy, failure};
-use crate::{Catalog, Error, ErrorKind, Hub, ToolCall, shorten};
+use crate::surfaces::lazy::{self, Lazy, failure};
+use crate::{Catalog, Error, ErrorKind, Hub, ItemRequest, ToolCall, shorten};
 
 pub(super) type Answer<T> = Result<T, ErrorData>;
 
@@ -54,7 +53,7 @@ pub(super) struct ServedHub {
 pub(super) fn protocol_error(error: Error) -> ErrorData {
     match error {
         Error::Protocol { error, .. } => *error,
-        Error::Unanswered { capability } => ErrorData::new(
+        Error::Unanswered { ref capability } => ErrorData::new(
             ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY,
             error.to_string(),
             Some(json!({"requiredCapabilities": {capability: {}}})),
@@ -227,14 +226,14 @@ impl ServedHub {
         Ok(result)
     }
 
-    pub async fn get_prompt(&self, request: ToolCall) -> Answer<GetPromptResult> {
+    pub async fn get_prompt(&self, request: ItemRequest) -> Answer<GetPromptResult> {
         if let Some(direct) = &self.direct
-            && let Some(route) = direct.prompt(&request.tool).await
+            && let Some(route) = direct.prompt(&request.address).await
         {
             return direct.get_prompt(route, request).await.map_err(protocol_error);
         }
         let unknown =
-            || ErrorData::invalid_params(format!("There is no prompt `{}`.", shorten(&request.tool, 200)), None);
+            || ErrorData::invalid_params(format!("There is no prompt `{}`.", shorten(&request.address, 200)), None);
         prompts::get(self.lazy.as_ref().ok_or_else(unknown)?, &request).await
     }
 
@@ -257,8 +256,8 @@ impl ServedHub {
         paged!(ListResourceTemplatesResult, templates, None)
     }
 
-    pub async fn read(&self, request: ToolCall) -> Answer<ReadResourceResult> {
-        let uri = request.tool.clone();
+    pub async fn read(&self, request: ItemRequest) -> Answer<ReadResourceResult> {
+        let uri = request.address.clone();
         let read = async {
             if let Some(direct) = &self.direct
                 && let Some(route) = direct.resource(&uri).await

@@ -16,10 +16,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use skillway_format::{FileEntry, Frontmatter, Manifest, SkillPath};
 
-pub use skill::BuiltSkill;
-
 use crate::skill::ALIASES_KEY;
-use crate::{BoxError, Error, ToolCall, ToolPolicy, render};
+use crate::{BoxError, Error, ItemRequest, ToolCall, ToolPolicy, render};
+
+pub use skill::BuiltSkill;
 
 type Handler<I, O> = Box<dyn Fn(I) -> BoxFuture<'static, Result<O, BoxError>> + Send + Sync>;
 
@@ -121,7 +121,7 @@ impl SkillBuilder {
             let arguments = A::deserialize(if is_unit { Value::Null } else { call.arguments.into() });
             let running = arguments.map(&handler).map_err(|fault| Error::Arguments {
                 tool: call.tool,
-                faults: vec![fault.to_string()],
+                faults: vec![fault.to_string().into()],
                 signature: render::signature(&definition),
             });
             async move { Ok(result_of(serde_json::to_value(running?.await?)?)) }
@@ -183,7 +183,7 @@ impl SkillBuilder {
     }
 
     /// An MCP prompt. The handler gets its arguments, with the required ones present.
-    pub fn prompt<F>(mut self, prompt: Prompt, handler: impl Fn(ToolCall) -> F + Send + Sync + 'static) -> Self
+    pub fn prompt<F>(mut self, prompt: Prompt, handler: impl Fn(ItemRequest) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<GetPromptResult, BoxError>> + Send + 'static,
     {
@@ -193,7 +193,7 @@ impl SkillBuilder {
     }
 
     /// An MCP resource, for content that changes. What does not is better as a [`file`](Self::file).
-    pub fn resource<F>(mut self, resource: Resource, handler: impl Fn(ToolCall) -> F + Send + Sync + 'static) -> Self
+    pub fn resource<F>(mut self, resource: Resource, handler: impl Fn(ItemRequest) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<ResourceContents, BoxError>> + Send + 'static,
     {
@@ -202,12 +202,12 @@ impl SkillBuilder {
         self
     }
 
-    /// Resources at URIs such as `db://{table}/rows`. The handler gets the URI as `tool`, and the
+    /// Resources at URIs such as `db://{table}/rows`. The handler gets the URI as `address`, and the
     /// variables' decoded values as arguments.
     pub fn template<F>(
         mut self,
         template: ResourceTemplate,
-        handler: impl Fn(ToolCall) -> F + Send + Sync + 'static,
+        handler: impl Fn(ItemRequest) -> F + Send + Sync + 'static,
     ) -> Self
     where
         F: Future<Output = Result<ResourceContents, BoxError>> + Send + 'static,

@@ -18,20 +18,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use rmcp::model::Tool;
 use rmcp::transport::auth::AuthError;
+use serde::{Deserialize, Serialize};
 use skillway_format::{Digest, Listed, Problem, is_valid_name, slug};
-
-use crate::Environment;
-pub use auth::login_migration::migrate_logins;
-pub use auth::oauth::Login;
-pub use launch::Launch;
-pub use overview::ServerOverview;
-pub use protocol::raw::RawClient;
-pub use remote::{Remote, Transport};
 
 use crate::limits::{DEFAULT_IDLE_TIMEOUT, DEFAULT_MAX_CALLERS, DEFAULT_MAX_CALLS, DEFAULT_START_TIMEOUT};
 use crate::schema::marks::is_for_apps_only;
 use crate::sys::blocking::{blocking_in_turn, lock};
-use crate::{Change, Error, Publication, Skill, Source, Supply, ToolPolicy};
+use crate::{Change, Environment, Error, Publication, Skill, Source, Supply, ToolPolicy};
 use auth::oauth::Tokens;
 use lifecycle::copies::Copies;
 use lifecycle::runner::Runner;
@@ -39,8 +32,15 @@ use listing::Listing;
 use published::skills::PublishedSkills;
 use server_skill::ServerSkill;
 
+pub use auth::login_migration::migrate_logins;
+pub use auth::oauth::Login;
+pub use launch::Launch;
+pub use overview::ServerOverview;
+pub use protocol::raw::RawClient;
+pub use remote::{Remote, Transport};
+
 /// Where an MCP server is.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Endpoint {
     /// A program that we start.
@@ -102,7 +102,7 @@ pub struct Running {
 }
 
 /// What the user said about one MCP server.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct UpstreamConfig {
     /// Its name. The skill's is the same, or a slug of it.
@@ -266,7 +266,7 @@ impl Upstream {
         let hint = "; if the server or its issuer is in a private network, set `oauth.private_network = true`";
         begun.map_err(|error| {
             let may_help = !remote.private_network && !matches!(error, AuthError::CredentialStoreError(_));
-            self.login_error(remote::chain(&error) + if may_help { hint } else { "" })
+            self.login_error(crate::sys::http::chain(&error) + if may_help { hint } else { "" })
         })
     }
 
@@ -329,7 +329,11 @@ impl Source for Upstream {
         }
         let own = lock(&self.latest).clone().map(|skill| skill as Arc<dyn Skill>);
         let published = lock(&self.published).supply();
-        Supply::new(own.into_iter().chain(published.skills).collect(), [problems, published.problems].concat())
+        let problems = problems
+            .into_iter()
+            .chain(published.problems)
+            .map(|problem| problem.about(&format!("servers.{}", config.name)));
+        Supply::new(own.into_iter().chain(published.skills).collect(), problems.collect())
     }
 
     async fn changed(&self) -> Change {

@@ -208,7 +208,8 @@ impl Source for MirrorSource {
                 "the source `{name}` is slow, and is served from the cache for now; `skillway refresh {name}` waits for it"
             )
         };
-        supply.problems.extend(outcome.unwrap_or_else(|| vec![Problem::warning("source-cached", late())]));
+        let problems = outcome.unwrap_or_else(|| vec![Problem::warning("source-cached", late())]);
+        supply.problems.extend(problems.into_iter().map(|problem| problem.about(&format!("skills.{name}"))));
         let mut known = lock(&self.known);
         let old = std::mem::take(&mut *known);
         for skill in &mut supply.skills {

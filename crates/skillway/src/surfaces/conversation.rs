@@ -13,7 +13,7 @@ use super::lazy::{Lazy, Settings, failure};
 use crate::limits::{CONVERSATION_CATALOG_TOKENS, DEFAULT_MOUNTED_TOKENS, MAX_MOUNTED_TOOLS};
 use crate::schema::Checker;
 use crate::text::suggest::did_you_mean;
-use crate::{Entry, Error, ErrorKind, Hub, ToolCall, nearest, render, shorten};
+use crate::{Entry, Error, Hub, ToolCall, nearest, render, shorten};
 use definitions::Own;
 use mounts::Mounts;
 
@@ -54,10 +54,6 @@ pub struct Conversation {
     mounts: Mounts,
     on_activate: Option<Hook>,
     on_deactivate: Option<Hook>,
-}
-
-fn usage(message: String) -> Error {
-    Error::Relayed { kind: ErrorKind::Usage, message }
 }
 
 impl Conversation {
@@ -143,7 +139,7 @@ impl Conversation {
                 let names = || offered.iter().map(|tool| &*tool.name);
                 let meant = names().find(|name| name.ends_with(&suffix)).or_else(|| nearest(&call.tool, names()));
                 let (name, hint) = (shorten(&call.tool, 200), did_you_mean(&meant.map(str::to_owned)));
-                Err(usage(format!(
+                Err(Error::usage(format!(
                     "No tool `{name}` is mounted, so nothing was run.{hint} activate_skill mounts a skill's tools."
                 )))
             }
@@ -171,7 +167,7 @@ impl Conversation {
             wanted = choices.into_iter().find(|tools: &Vec<&Tool>| self.mounts.fits(tools)).unwrap_or_default();
         } else if !self.mounts.fits(&wanted) {
             let budget = self.mounts.budget;
-            return Err(usage(format!(
+            return Err(Error::usage(format!(
                 "Those tools take more than the limit of {budget} tokens or {MAX_MOUNTED_TOOLS} tools, so none was mounted. Name fewer."
             )));
         }
@@ -230,7 +226,7 @@ impl Conversation {
             Own::Activate => {
                 let entry = self.hub.find(&name).await?;
                 if !entry.is_for_model() && !self.is_active(&entry) {
-                    return Err(usage(format!("The skill `{name}` is for the user to activate. Ask them to.")));
+                    return Err(Error::usage(format!("The skill `{name}` is for the user to activate. Ask them to.")));
                 }
                 let tools = call.arguments.get("tools").and_then(Value::as_array).into_iter().flatten();
                 self.activate(&name, &tools.filter_map(Value::as_str).collect::<Vec<_>>()).await?
@@ -241,7 +237,10 @@ impl Conversation {
             Own::Read => {
                 let entry = self.hub.find(&text(&call.arguments, "skill")).await?;
                 if !self.is_active(&entry) && !Lazy::is_result_path(&text(&call.arguments, "path")) {
-                    return Err(usage(format!("The skill `{}` is not active. Activate it first.", entry.name())));
+                    return Err(Error::usage(format!(
+                        "The skill `{}` is not active. Activate it first.",
+                        entry.name()
+                    )));
                 }
                 return Ok(self.lazy.call(call).await.unwrap_or_default());
             }

@@ -12,8 +12,9 @@ use rmcp::model::{
 
 use crate::limits::SEARCH_PATIENCE;
 use crate::sys::blocking::lock;
-use crate::{Catalog, Change, Error, Hub, ToolCall, Updates, shorten};
+use crate::{Catalog, Change, Error, Hub, ItemRequest, ToolCall, Updates, shorten};
 use table::Route;
+
 pub(crate) use table::Table;
 
 /// How long one slow server may hold up the tools of the others. Codex gives up after 10 seconds.
@@ -112,12 +113,16 @@ impl Direct {
         self.find(|table| table.reader_of(uri, linked.clone(), self.scope)).await
     }
 
-    fn request(&self, route: &Route, call: ToolCall) -> ToolCall {
-        ToolCall { tool: route.own.clone(), plain: self.scope == Scope::Gateway, ..call }
+    /// `request` as the skill that `route` leads to has to be asked it.
+    fn routed(&self, route: &Route, mut request: ItemRequest) -> ItemRequest {
+        request.address.clone_from(&route.own);
+        request.requester.plain = self.scope == Scope::Gateway;
+        request
     }
 
-    pub async fn call(&self, route: Route, call: ToolCall) -> Result<CallToolResult, Error> {
-        let call = ToolCall { plain: self.has_servers_tools(), ..self.request(&route, call) };
+    pub async fn call(&self, route: Route, mut call: ToolCall) -> Result<CallToolResult, Error> {
+        call.tool.clone_from(&route.own);
+        call.plain = self.has_servers_tools();
         let mut result = self.hub.call(&route.skill, call).await?;
         self.trace_links(&route, result.content.iter_mut()).await;
         Ok(result)
@@ -145,15 +150,15 @@ impl Direct {
         }
     }
 
-    pub async fn get_prompt(&self, route: Route, call: ToolCall) -> Result<GetPromptResult, Error> {
-        let mut prompt = self.hub.get_prompt(&route.skill, self.request(&route, call)).await?;
+    pub async fn get_prompt(&self, route: Route, request: ItemRequest) -> Result<GetPromptResult, Error> {
+        let mut prompt = self.hub.get_prompt(&route.skill, self.routed(&route, request)).await?;
         self.trace_links(&route, prompt.messages.iter_mut().map(|message| &mut message.content)).await;
         Ok(prompt)
     }
 
-    pub async fn read(&self, route: Route, call: ToolCall) -> Result<Vec<ResourceContents>, Error> {
-        let prefix = call.tool.strip_suffix(&route.own).unwrap_or_default().to_owned();
-        let mut all = self.hub.read_resource(&route.skill, self.request(&route, call)).await?;
+    pub async fn read(&self, route: Route, request: ItemRequest) -> Result<Vec<ResourceContents>, Error> {
+        let prefix = request.address.strip_suffix(&route.own).unwrap_or_default().to_owned();
+        let mut all = self.hub.read_resource(&route.skill, self.routed(&route, request)).await?;
         all.iter_mut().filter_map(uri_of).for_each(|uri| uri.insert_str(0, &prefix));
         Ok(all)
     }
@@ -186,10 +191,7 @@ impl Direct {
             }
             // Skills are prompts too, and have nothing to complete.
             None if self.scope != Scope::Gateway => Ok(CompletionInfo::default()),
-            None => Err(Error::Relayed {
-                kind: crate::ErrorKind::Usage,
-                message: format!("There is no prompt or template `{}`.", shorten(name, 200)),
-            }),
+            None => Err(Error::usage(format!("There is no prompt or template `{}`.", shorten(name, 200)))),
         }
     }
 }

@@ -176,7 +176,9 @@ impl Lazy {
             Fixed::Call | Fixed::CallReadOnly => {
                 let inner = if let Some(Value::Object(inner)) = inner { inner } else { JsonObject::new() };
                 let (name, read_only) = (text("tool").unwrap_or_default().to_owned(), tool == Fixed::CallReadOnly);
-                self.relay(skill, ToolCall { tool: name, arguments: inner, read_only, ..call }).await
+                let mut call = ToolCall { tool: name, arguments: inner, ..call };
+                call.read_only = read_only;
+                self.relay(skill, call).await
             }
         }
     }

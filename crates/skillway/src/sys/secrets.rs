@@ -1,7 +1,7 @@
 //! Telling a secret from a setting, by its name or its form.
 //!
 //! ```
-//! use skillway::secrets::{find_in, is_secret};
+//! use skillway::internal::secrets::{find_in, is_secret};
 //!
 //! assert!(is_secret("GITHUB_TOKEN", "abcd1234"));
 //! assert!(!is_secret("TZ", "Europe/Paris"));

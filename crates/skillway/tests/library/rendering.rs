@@ -2,7 +2,8 @@ use insta::assert_snapshot;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
-use skillway::{Content, signature};
+use skillway::Content;
+use skillway::internal::signature;
 
 use crate::{Recorder, hub_of};
 

@@ -33,7 +33,9 @@ async fn a_mounted_router_serves_both_transports_and_follows_the_registry() {
     let (changes, hub) = (tokio::sync::broadcast::Sender::new(4), Hub::new());
     let changed = changes.clone();
     let skill = doubler("math")
-        .resource(Resource::new("math://last", "last"), async |call| Ok(ResourceContents::text("4", call.tool)))
+        .resource(Resource::new("math://last", "last"), async |request| {
+            Ok(ResourceContents::text("4", request.address))
+        })
         .subscriptions(move |_| {
             futures::stream::unfold(changed.subscribe(), async |mut changes| {
                 Some((changes.recv().await.ok()?, changes))

@@ -7,10 +7,10 @@ use std::time::Duration;
 use base64::Engine;
 use serde_json::{Value, json};
 use skillway::ContentBlock;
-use skillway::limits::{MAX_REPLY_CHARS, PREVIEW_CHARS};
-
-use crate::context::Context;
-use crate::output;
+use skillway::internal::Preview;
+use skillway::limits::MAX_REPLY_CHARS;
+use skillway_app::report::harmless;
+use skillway_config::Invocation;
 
 /// How long a result's file is kept, and how many bytes all of them may have.
 const KEPT: Duration = Duration::from_secs(24 * 60 * 60);
@@ -19,7 +19,12 @@ const MAX_KEPT_BYTES: u64 = 512 * 1024 * 1024;
 /// Files of one result whose paths are printed.
 const MAX_FILES_NAMED: usize = 50;
 
-pub fn result(context: &Context, blocks: &[ContentBlock], structured: Option<&Value>, full: bool) -> io::Result<()> {
+pub fn result(
+    invocation: &Invocation,
+    blocks: &[ContentBlock],
+    structured: Option<&Value>,
+    full: bool,
+) -> io::Result<()> {
     let (mut texts, mut files) = (Vec::new(), Vec::new());
     for block in blocks {
         let mut block = json!(block);
@@ -27,7 +32,7 @@ pub fn result(context: &Context, blocks: &[ContentBlock], structured: Option<&Va
         match (part["text"].as_str(), part["data"].as_str().or(part["blob"].as_str())) {
             (Some(text), _) => texts.push(text.to_owned()),
             (None, Some(data)) => {
-                files.push(binary(context, data, part["mimeType"].as_str().unwrap_or("application/octet-stream")))
+                files.push(binary(invocation, data, part["mimeType"].as_str().unwrap_or("application/octet-stream")))
             }
             (None, None) => texts.push(format!(
                 "[link: {}] {}",
@@ -40,25 +45,24 @@ pub fn result(context: &Context, blocks: &[ContentBlock], structured: Option<&Va
         let all = files.join("\n");
         files.truncate(MAX_FILES_NAMED);
         files.extend(
-            keep(context, all.as_bytes(), "txt")
+            keep(invocation, all.as_bytes(), "txt")
                 .map(|path| format!("[There are more. All are named in {}]", path.display())),
         );
     }
     texts.extend(structured.filter(|structured| !repeats(structured, &texts, &json!(blocks))).map(Value::to_string));
 
     let mut text = texts.join("\n");
-    if let Some(total) = Some(text.chars().count()).filter(|total| *total > MAX_REPLY_CHARS && !full) {
-        let whole = match keep(context, text.as_bytes(), "txt") {
+    if let Some(Preview { head, shown, total }) =
+        (!full).then(|| Preview::of(&text)).filter(|preview| preview.total > MAX_REPLY_CHARS)
+    {
+        let whole = match keep(invocation, text.as_bytes(), "txt") {
             Ok(path) => format!("The whole is in {}", path.display()),
             Err(error) => format!("The whole cannot be saved ({error}); `--full` before the skill's name prints it"),
         };
-        text = format!(
-            "{}\n[The first {PREVIEW_CHARS} of {total} characters. {whole}]",
-            text.chars().take(PREVIEW_CHARS).collect::<String>()
-        );
+        text = format!("{head}\n[The first {shown} of {total} characters. {whole}]");
     }
     for line in Some(text).filter(|text| !text.is_empty()).into_iter().chain(files) {
-        let line = if io::stdout().is_terminal() { output::harmless(&line) } else { line };
+        let line = if io::stdout().is_terminal() { harmless(&line) } else { line };
         writeln!(io::stdout(), "{}", line.strip_suffix('\n').unwrap_or(&line))?;
     }
     Ok(())
@@ -78,18 +82,18 @@ fn repeats(structured: &Value, texts: &[String], blocks: &Value) -> bool {
 }
 
 /// The line that stands for some binary data.
-fn binary(context: &Context, data: &str, mime_type: &str) -> String {
+fn binary(invocation: &Invocation, data: &str, mime_type: &str) -> String {
     let extension = mime2ext::mime2ext(mime_type).unwrap_or("bin");
-    let kind = skillway::shorten(mime_type, 80);
+    let kind = skillway::internal::shorten(mime_type, 80);
     let decoded = base64::prelude::BASE64_STANDARD.decode(data).map_err(io::Error::other);
-    match decoded.and_then(|bytes| Ok((bytes.len(), keep(context, &bytes, extension)?))) {
+    match decoded.and_then(|bytes| Ok((bytes.len(), keep(invocation, &bytes, extension)?))) {
         Ok((size, path)) => format!("[{kind}, {size} bytes] {}", path.display()),
         Err(error) => format!("[{kind} cannot be saved ({error}); `--json` before the skill's name prints it]"),
     }
 }
 
 /// Writes a file that only its owner can read: in our cache or, in a sandbox, the temporary folder.
-fn keep(context: &Context, bytes: &[u8], extension: &str) -> io::Result<PathBuf> {
+fn keep(invocation: &Invocation, bytes: &[u8], extension: &str) -> io::Result<PathBuf> {
     let write_in = |folder: &Path| {
         let mut file =
             tempfile::Builder::new().prefix("skillway-").suffix(&format!(".{extension}")).tempfile_in(folder)?;
@@ -97,8 +101,8 @@ fn keep(context: &Context, bytes: &[u8], extension: &str) -> io::Result<PathBuf>
         Ok(file.keep()?.1)
     };
     let in_cache = || {
-        let folder = context.places().map_err(io::Error::other)?.cache.join("results");
-        crate::places::create_private(&folder)?;
+        let folder = invocation.places().map_err(io::Error::other)?.cache.join("results");
+        skillway_config::places::create_private(&folder)?;
         prune(&folder)?;
         write_in(&folder)
     };

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use skillway::format::{Problem, Severity, decode};
+use skillway_app::report::harmless;
 
-use crate::output::{self, harmless};
+use crate::output;
 
 /// Characters of a line that are shown.
 const SHOWN: usize = 400;

@@ -4,11 +4,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
+use skillway_app::cost::COUNTER;
+use skillway_app::setup::figures::AgentFigures;
+use skillway_app::setup::{EntryChange, Part, Placement, Plan, Way, explain};
 
 use crate::output;
-use crate::setup::figures::AgentFigures;
-use crate::setup::{EntryChange, Part, Placement, Plan, Way, explain};
-use crate::tokens::COUNTER;
 
 pub fn print(plan: &Plan, changed: &[PathBuf]) -> io::Result<()> {
     let row = |verb: &str, text: String| {

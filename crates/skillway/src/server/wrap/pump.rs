@@ -23,8 +23,9 @@ use super::calls::Calls;
 use super::gate::Gate;
 use super::session::Session;
 use crate::limits::MAX_WRAPPED_MESSAGE_BYTES;
-use crate::sources::mcp::lifecycle::process::{GRACE, Tree};
+use crate::sources::mcp::lifecycle::process::GRACE;
 use crate::sources::mcp::skill_name_of;
+use crate::sys::process_tree::ProcessTree;
 use signals::StopSignals;
 
 /// A source is not read while its buffer holds this much.
@@ -79,7 +80,7 @@ async fn maybe<T>(future: Option<impl Future<Output = T>>) -> T {
 
 /// The server's process.
 struct Running {
-    tree: Tree,
+    tree: ProcessTree,
     /// Absent once it is closed.
     input: Option<ChildStdin>,
     /// Absent once the server has closed it.
@@ -95,7 +96,8 @@ impl Running {
         signals::keep_name(&mut command, &wrap.name_as_given);
         command.args(&wrap.args).env_clear().envs(wrap.environment.iter());
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut tree = if in_own_group { Tree::spawn(command) } else { Tree::spawn_in_our_group(command) }?;
+        let mut tree =
+            if in_own_group { ProcessTree::spawn(command) } else { ProcessTree::spawn_in_our_group(command) }?;
         let (input, output, _) = tree.take_pipes();
         Ok(Self { tree, input, output: output.map(Lines::new), status: None, give_up_at: None })
     }
@@ -222,7 +224,7 @@ async fn relay(
             }
             line = maybe(server_output.map(Lines::next)), if reads_server => Event::FromServer(line?),
             line = maybe(input.as_mut().map(Lines::next)), if reads_client => Event::FromClient(line?),
-            status = maybe(tree.map(Tree::wait)) => Event::ServerExited(status?),
+            status = maybe(tree.map(ProcessTree::wait)) => Event::ServerExited(status?),
             signal = signals.next() => Event::StopSignal(signal),
             () = maybe(deadline.map(sleep_until)) => Event::Nothing,
         };

@@ -367,7 +367,7 @@ impl Session {
         if self.renewal.is_some() {
             return self.sleep();
         }
-        let error = Error::Start { server: self.name.clone(), reason: reason.to_owned() };
+        let error = Error::Start { server: self.name.clone(), cause: reason.into() };
         for raw_id in std::mem::take(&mut self.waiting).into_iter().filter_map(|(raw_id, _)| raw_id) {
             self.tell_client(&Answer::error(-32603, &error.to_string()).to_line(&raw_id));
         }

@@ -11,9 +11,9 @@ use rmcp::model::{
 use skillway_format::{Manifest, SkillPath};
 
 use super::{BoxError, Handler};
-use crate::skill::offer::match_template;
-use crate::sources::mcp::remote::chain;
-use crate::{Error, Offer, Skill, ToolCall, ToolPolicy, Updates};
+use crate::skill::items::match_template;
+use crate::sys::http::chain;
+use crate::{Error, ItemLists, ItemProvider, ItemRequest, Skill, ToolCall, ToolPolicy, Updates};
 
 type Subscriber = Box<dyn Fn(&str) -> Updates + Send + Sync>;
 
@@ -27,11 +27,11 @@ pub struct BuiltSkill {
     pub(super) policy: ToolPolicy,
     /// Each list of handlers is in the order of what it handles.
     pub(super) tools: Vec<Tool>,
-    pub(super) offer: Offer,
+    pub(super) offer: ItemLists,
     pub(super) calls: Vec<Handler<ToolCall, CallToolResult>>,
-    pub(super) prompts: Vec<Handler<ToolCall, GetPromptResult>>,
-    pub(super) resources: Vec<Handler<ToolCall, ResourceContents>>,
-    pub(super) templates: Vec<Handler<ToolCall, ResourceContents>>,
+    pub(super) prompts: Vec<Handler<ItemRequest, GetPromptResult>>,
+    pub(super) resources: Vec<Handler<ItemRequest, ResourceContents>>,
+    pub(super) templates: Vec<Handler<ItemRequest, ResourceContents>>,
     pub(super) complete: Option<Handler<CompleteRequestParams, Vec<String>>>,
     pub(super) subscribe: Option<Subscriber>,
     pub(super) init: Option<Handler<(), ()>>,
@@ -44,8 +44,8 @@ impl BuiltSkill {
         error.downcast().map_or_else(|other| Error::failed(&self.name, chain(&*other)), |ours| *ours)
     }
 
-    fn unknown(&self, request: ToolCall) -> Error {
-        Error::UnknownFile { skill: self.name.clone(), path: request.tool, suggestion: None }
+    fn unknown(&self, path: &str) -> Error {
+        Error::UnknownFile { skill: self.name.clone(), path: path.to_owned(), suggestion: None }
     }
 
     async fn run(&self, hook: Option<&Handler<(), ()>>) -> Result<(), Error> {
@@ -69,7 +69,7 @@ impl Skill for BuiltSkill {
     }
 
     async fn read(&self, path: &SkillPath) -> Result<Vec<u8>, Error> {
-        self.files.get(path).cloned().ok_or_else(|| self.unknown(ToolCall::new(path.as_str(), Default::default())))
+        self.files.get(path).cloned().ok_or_else(|| self.unknown(path.as_str()))
     }
 
     fn tools(&self) -> &[Tool] {
@@ -82,7 +82,7 @@ impl Skill for BuiltSkill {
 
     async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {
         let Some(at) = self.tools.iter().position(|tool| tool.name == call.tool) else {
-            return Err(self.unknown(call));
+            return Err(self.unknown(&call.tool));
         };
         self.calls[at](call).await.or_else(|error| match error.downcast::<Error>() {
             Ok(ours) => Err(*ours),
@@ -90,35 +90,50 @@ impl Skill for BuiltSkill {
         })
     }
 
-    fn offer(&self) -> &Offer {
+    async fn init(&self) -> Result<(), Error> {
+        self.run(self.init.as_ref()).await
+    }
+
+    async fn close(&self) -> Result<(), Error> {
+        self.run(self.close.as_ref()).await
+    }
+
+    fn items(&self) -> Option<&dyn ItemProvider> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl ItemProvider for BuiltSkill {
+    fn lists(&self) -> &ItemLists {
         &self.offer
     }
 
-    async fn get_prompt(&self, request: ToolCall) -> Result<GetPromptResult, Error> {
-        let Some(at) = self.offer.prompts.iter().position(|prompt| prompt.name == request.tool) else {
-            return Err(self.unknown(request));
+    async fn get_prompt(&self, request: ItemRequest) -> Result<GetPromptResult, Error> {
+        let Some(at) = self.offer.prompts.iter().position(|prompt| prompt.name == request.address) else {
+            return Err(self.unknown(&request.address));
         };
         let required =
             self.offer.prompts[at].arguments.iter().flatten().filter(|argument| argument.required == Some(true));
         let missing = required.filter(|argument| !request.arguments.contains_key(&argument.name));
-        let faults: Vec<String> = missing.map(|argument| format!("`{}` is required", argument.name)).collect();
+        let faults: Vec<_> = missing.map(|argument| format!("`{}` is required", argument.name).into()).collect();
         if !faults.is_empty() {
-            return Err(Error::Arguments { tool: request.tool, faults, signature: String::new() });
+            return Err(Error::Arguments { tool: request.address, faults, signature: String::new() });
         }
         self.prompts[at](request).await.map_err(|error| self.failure(error))
     }
 
-    async fn read_resource(&self, mut request: ToolCall) -> Result<Vec<ResourceContents>, Error> {
-        let listed = self.offer.resources.iter().position(|resource| resource.uri == request.tool);
+    async fn read_resource(&self, mut request: ItemRequest) -> Result<Vec<ResourceContents>, Error> {
+        let listed = self.offer.resources.iter().position(|resource| resource.uri == request.address);
         let handler = listed.map(|at| &self.resources[at]).or_else(|| {
             let mut templates = self.offer.templates.iter().zip(&self.templates);
             let (values, handler) = templates
-                .find_map(|(it, handler)| Some((match_template(&it.uri_template, &request.tool)?, handler)))?;
+                .find_map(|(it, handler)| Some((match_template(&it.uri_template, &request.address)?, handler)))?;
             let decode = |value| percent_decode_str(value).decode_utf8_lossy().into();
             request.arguments = values.into_iter().map(|(name, value)| (name.to_owned(), decode(value))).collect();
             Some(handler)
         });
-        let Some(handler) = handler else { return Err(self.unknown(request)) };
+        let Some(handler) = handler else { return Err(self.unknown(&request.address)) };
         Ok(vec![handler(request).await.map_err(|error| self.failure(error))?])
     }
 
@@ -134,14 +149,6 @@ impl Skill for BuiltSkill {
 
     async fn subscribe(&self, uri: &str) -> Result<Updates, Error> {
         Ok(self.subscribe.as_ref().map_or_else(|| futures::stream::pending().boxed(), |subscribe| subscribe(uri)))
-    }
-
-    async fn init(&self) -> Result<(), Error> {
-        self.run(self.init.as_ref()).await
-    }
-
-    async fn close(&self) -> Result<(), Error> {
-        self.run(self.close.as_ref()).await
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use skillway_format::Digest;
 use tokio::process::Command;
@@ -20,7 +21,7 @@ const DEPTH: &str = "SKILLWAY_DEPTH";
 ///
 /// Every text may hold `${VARIABLES}` and begin with `~/`. They are expanded at each start,
 /// and nowhere else.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Launch {
     /// The program: a path, or a name to look up in `PATH`. No shell reads it.

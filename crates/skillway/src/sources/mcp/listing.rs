@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use super::published::extension::Skills;
 use super::{Endpoint, UpstreamConfig};
 use crate::sys::blocking::{blocking_in_turn, lock};
-use crate::{Offer, write_atomically};
+use crate::{ItemLists, write_atomically};
 
 /// The version of the cache's format. It is part of the file's name, so that two versions of
 /// Skillway never read or replace each other's files.
@@ -33,7 +33,7 @@ pub(crate) struct Listing {
     pub instructions: Option<String>,
     pub tools: Vec<Tool>,
     #[serde(default)]
-    pub offer: Offer,
+    pub offer: ItemLists,
     #[serde(default)]
     pub skills: Skills,
     /// Present if its list of tools has more than one page.

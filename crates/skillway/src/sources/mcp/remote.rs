@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 use reqwest::{Client, NoProxy, Proxy, Url, redirect};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use skillway_format::Digest;
 
 use crate::Environment;
+use crate::sys::http::{body_within, chain};
 
 use crate::sys::masking::Secrets;
 
 /// How to reach a server over HTTP. Every text may hold `${VARIABLES}`.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Remote {
     /// Its MCP endpoint.
@@ -40,7 +42,7 @@ pub struct Remote {
 }
 
 /// The two ways in which MCP travels over HTTP.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Transport {
     /// Streamable HTTP.
@@ -188,24 +190,4 @@ impl Target {
         };
         Some(format!("{host} cannot be reached: {advice} ({cause})"))
     }
-}
-
-/// The body of `response`, unless it is longer than `limit`.
-pub(crate) async fn body_within(mut response: reqwest::Response, limit: u64) -> reqwest::Result<Option<Vec<u8>>> {
-    let (mut body, announced) = (Vec::new(), response.content_length().unwrap_or(0));
-    while announced.max(body.len() as u64) <= limit {
-        match response.chunk().await? {
-            Some(chunk) => body.extend_from_slice(&chunk),
-            None => return Ok(Some(body)),
-        }
-    }
-    Ok(None)
-}
-
-/// An error with all its causes, which is where reqwest says what happened.
-pub(crate) fn chain(error: &(dyn StdError + 'static)) -> String {
-    let mut messages: Vec<String> =
-        std::iter::successors(Some(error), |error| (*error).source()).map(ToString::to_string).collect();
-    messages.dedup_by(|inner, outer| outer.contains(inner.as_str()));
-    messages.join(": ")
 }

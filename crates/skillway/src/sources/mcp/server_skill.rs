@@ -13,7 +13,10 @@ use super::lifecycle::runner::{Lease, Runner};
 use super::listing::Listing;
 use super::protocol::connection::Connection;
 use crate::render::description::describe;
-use crate::{Error, Offer, Origin, Skill, ToolCall, ToolPolicy, Updates, shorten};
+use crate::{
+    Error, ItemLists, ItemProvider, ItemRequest, Origin, Requester, ServerBacking, Skill, ToolCall, ToolPolicy,
+    Updates, shorten,
+};
 
 /// The server as it was last listed.
 pub(super) struct ServerSkill {
@@ -39,8 +42,8 @@ pub(super) fn description(config: &UpstreamConfig, listing: Option<&Listing>, to
 }
 
 impl ServerSkill {
-    async fn lease(&self, call: &ToolCall) -> Result<(Lease, Arc<Connection>), Error> {
-        self.copies.lease(&self.runner, call)?.connected().await
+    async fn lease(&self, requester: &Requester) -> Result<(Lease, Arc<Connection>), Error> {
+        self.copies.lease(&self.runner, requester)?.connected().await
     }
 
     pub fn is_of(&self, listing: Option<&Arc<Listing>>) -> bool {
@@ -48,11 +51,13 @@ impl ServerSkill {
     }
 
     /// Keeps the files of published skills from being read around their checks.
-    fn refuse_skill_files(&self, request: &ToolCall, blocks: impl Iterator<Item = Value>) -> Result<(), Error> {
-        if request.plain || !self.runner.listings.current().is_some_and(|listing| listing.skills.is_among(blocks)) {
+    fn refuse_skill_files(&self, request: &ItemRequest, blocks: impl Iterator<Item = Value>) -> Result<(), Error> {
+        if request.requester.plain
+            || !self.runner.listings.current().is_some_and(|listing| listing.skills.is_among(blocks))
+        {
             return Ok(());
         }
-        let (skill, address) = (&self.name, shorten(&request.tool, 300));
+        let (skill, address) = (&self.name, shorten(&request.address, 300));
         Err(Error::Forbidden {
             reason: format!(
                 "{address} is part of a skill that the server publishes, and is read only through that skill. \
@@ -72,10 +77,6 @@ impl Skill for ServerSkill {
         &self.description
     }
 
-    fn description_of(&self, tools: &[Tool]) -> Option<String> {
-        Some(description(&self.runner.config, self.listing.as_deref(), &tools.iter().collect::<Vec<_>>()))
-    }
-
     fn origin(&self) -> Origin<'_> {
         Origin::Server(&self.runner.config.name)
     }
@@ -88,6 +89,37 @@ impl Skill for ServerSkill {
         self.listing.as_ref().map_or(&[], |listing| &listing.tools)
     }
 
+    fn policy(&self) -> &ToolPolicy {
+        &self.runner.config.policy
+    }
+
+    async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {
+        let (lease, connection) = self.lease(&call).await?;
+        connection.call(call).await.inspect(|_| lease.note_success())
+    }
+
+    fn items(&self) -> Option<&dyn ItemProvider> {
+        Some(self)
+    }
+
+    fn backing(&self) -> &dyn ServerBacking {
+        self
+    }
+}
+
+#[async_trait]
+impl ServerBacking for ServerSkill {
+    fn description_of(&self, tools: &[Tool]) -> Option<String> {
+        Some(description(&self.runner.config, self.listing.as_deref(), &tools.iter().collect::<Vec<_>>()))
+    }
+
+    async fn discover(&self, uri: &str) -> Result<(), Error> {
+        if self.listing.as_ref().is_some_and(|listing| listing.skills.is_declared) {
+            self.runner.get_skill(uri).await?;
+        }
+        Ok(())
+    }
+
     fn is_indexed(&self) -> bool {
         self.listing.is_some()
     }
@@ -96,42 +128,40 @@ impl Skill for ServerSkill {
         !self.is_of(self.runner.listings.current().as_ref())
     }
 
-    fn policy(&self) -> &ToolPolicy {
-        &self.runner.config.policy
-    }
-
     async fn index(&self) -> Result<(), Error> {
         self.runner.index().await
     }
 
-    async fn start(&self, call: &ToolCall) -> Result<(), Error> {
+    async fn start(&self, requester: &Requester) -> Result<(), Error> {
         if self.runner.config.per_caller && self.runner.listings.current().is_none() {
             self.runner.index().await?;
         }
-        let (lease, connection) = self.lease(call).await?;
+        let (lease, connection) = self.lease(requester).await?;
         connection.ready_for_calls().await;
-        lease.runner().catch_up(&connection, call).await
+        lease.runner().catch_up(&connection, requester).await
     }
 
-    async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {
-        let (lease, connection) = self.lease(&call).await?;
-        connection.call(call).await.inspect(|_| lease.note_success())
+    fn redact(&self, text: String) -> String {
+        self.copies.mask(self.runner.mask(&text))
+    }
+}
+
+#[async_trait]
+impl ItemProvider for ServerSkill {
+    fn lists(&self) -> &ItemLists {
+        self.listing.as_ref().map_or(ItemLists::none(), |listing| &listing.offer)
     }
 
-    fn offer(&self) -> &Offer {
-        self.listing.as_ref().map_or(Offer::none(), |listing| &listing.offer)
-    }
-
-    async fn get_prompt(&self, request: ToolCall) -> Result<GetPromptResult, Error> {
-        let (_lease, connection) = self.lease(&request).await?;
+    async fn get_prompt(&self, request: ItemRequest) -> Result<GetPromptResult, Error> {
+        let (_lease, connection) = self.lease(&request.requester).await?;
         let prompt = connection.get_prompt(&request).await?;
         self.refuse_skill_files(&request, prompt.messages.iter().map(|message| json!(message.content)))?;
         Ok(prompt)
     }
 
-    async fn read_resource(&self, request: ToolCall) -> Result<Vec<ResourceContents>, Error> {
-        let (_lease, connection) = self.lease(&request).await?;
-        self.refuse_skill_files(&request, [json!({"uri": request.tool})].into_iter())?;
+    async fn read_resource(&self, request: ItemRequest) -> Result<Vec<ResourceContents>, Error> {
+        let (_lease, connection) = self.lease(&request.requester).await?;
+        self.refuse_skill_files(&request, [json!({"uri": request.address})].into_iter())?;
         let contents = connection.read_resource(&request).await?;
         self.refuse_skill_files(&request, contents.iter().map(|contents| json!(contents)))?;
         Ok(contents)
@@ -149,16 +179,5 @@ impl Skill for ServerSkill {
             let _running = lease;
             connection.lost().await;
         })))
-    }
-
-    async fn discover(&self, uri: &str) -> Result<(), Error> {
-        if self.listing.as_ref().is_some_and(|listing| listing.skills.is_declared) {
-            self.runner.get_skill(uri).await?;
-        }
-        Ok(())
-    }
-
-    fn redact(&self, text: String) -> String {
-        self.copies.mask(self.runner.mask(&text))
     }
 }

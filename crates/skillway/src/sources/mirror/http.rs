@@ -5,13 +5,15 @@ use std::net::IpAddr;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use reqwest::header::{CACHE_CONTROL, ETAG, HeaderName, IF_MODIFIED_SINCE, IF_NONE_MATCH, LAST_MODIFIED, LOCATION};
 use reqwest::{Client, Response, Url, redirect};
 
 use super::SiteSource;
-use crate::sources::mcp::remote::{Target, body_within, chain};
+use crate::sources::mcp::remote::Target;
 use crate::sys::blocking::blocking;
-use crate::{Environment, Remote, retry_after, shorten};
+use crate::sys::http::{body_within, chain, retry_after};
+use crate::{Environment, Remote, shorten};
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_FRESHNESS: Duration = Duration::from_secs(24 * 60 * 60);
@@ -21,8 +23,7 @@ pub(super) struct Getter {
     target: Target,
     params: Vec<(String, String)>,
     max_bytes: u64,
-    retries: u32,
-    first_pause: Duration,
+    backoff: ExponentialBuilder,
     max_pause: Duration,
     /// Whether a request has found no connection, try as it might. The others are then not tried.
     lost: OnceLock<String>,
@@ -109,8 +110,10 @@ impl Getter {
             target,
             params,
             max_bytes: site.max_response_bytes,
-            retries: if may_retry { site.max_retries } else { 0 },
-            first_pause: site.retry_backoff,
+            backoff: ExponentialBuilder::new()
+                .with_min_delay(site.retry_backoff)
+                .with_max_delay(site.max_retry_delay)
+                .with_max_times(if may_retry { site.max_retries as usize } else { 0 }),
             max_pause: site.max_retry_delay,
             lost: OnceLock::new(),
         })
@@ -130,26 +133,22 @@ impl Getter {
     }
 
     pub async fn get(&self, url: &Url, validator: Option<&str>) -> Result<Answer, String> {
-        let mut tries = 0;
-        loop {
-            let is_own = url.origin() == self.base().origin();
-            if let Some(reason) = self.lost.get().filter(|_| is_own) {
-                return Err(reason.clone());
+        let is_own = url.origin() == self.base().origin();
+        let attempt = async || match self.lost.get().filter(|_| is_own) {
+            Some(reason) => Err(Failure::Lasting(reason.clone())),
+            None => self.follow(url.clone(), validator).await,
+        };
+        let pause = |failure: &Failure, planned: Option<Duration>| match failure {
+            Failure::Lasting(_) => None,
+            Failure::Busy(_, Some(asked)) => planned.and(Some(*asked)).filter(|asked| *asked <= self.max_pause),
+            Failure::Busy(_, None) | Failure::Lost(_) => {
+                planned.map(|longest| longest.min(self.max_pause).mul_f64(fastrand::f64()))
             }
-            match self.follow(url.clone(), validator).await {
-                Ok(answer) => return Ok(answer),
-                Err(Failure::Busy(_, Some(pause))) if tries < self.retries && pause <= self.max_pause => {
-                    tokio::time::sleep(pause).await
-                }
-                Err(Failure::Busy(_, None) | Failure::Lost(_)) if tries < self.retries => {
-                    let longest = self.first_pause.saturating_mul(1 << tries.min(10)).min(self.max_pause);
-                    tokio::time::sleep(longest.mul_f64(fastrand::f64())).await;
-                }
-                Err(Failure::Lost(reason)) if is_own => return Err(self.lost.get_or_init(|| reason).clone()),
-                Err(Failure::Lost(reason) | Failure::Busy(reason, _) | Failure::Lasting(reason)) => return Err(reason),
-            }
-            tries += 1;
-        }
+        };
+        attempt.retry(self.backoff).adjust(pause).await.map_err(|failure| match failure {
+            Failure::Lost(reason) if is_own => self.lost.get_or_init(|| reason).clone(),
+            Failure::Lost(reason) | Failure::Busy(reason, _) | Failure::Lasting(reason) => reason,
+        })
     }
 
     async fn follow(&self, mut url: Url, validator: Option<&str>) -> Result<Answer, Failure> {

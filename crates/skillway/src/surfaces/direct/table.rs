@@ -9,7 +9,7 @@ use skillway_format::{Digest, slug};
 use super::Scope;
 use crate::render::Naming;
 use crate::skill::aliases;
-use crate::skill::offer::match_template;
+use crate::skill::items::match_template;
 use crate::{Catalog, Entry};
 
 /// A skill, and an item's own name or URI there.
@@ -135,21 +135,23 @@ impl Table {
             .filter_map(|entry| Some((entry.provider_name(), entry.provider().skill.instructions()?)))
             .collect();
         let has_resources = |entry: &&&Arc<Entry>| {
-            entry.server().is_some() || !entry.offer().resources.is_empty() || !entry.offer().templates.is_empty()
+            entry.server().is_some()
+                || !entry.item_lists().resources.is_empty()
+                || !entry.item_lists().templates.is_empty()
         };
-        let mut resources = Listed::of(&entries, Naming::Own, |entry| &entry.offer().resources);
+        let mut resources = Listed::of(&entries, Naming::Own, |entry| &entry.item_lists().resources);
         if matches!(scope, Scope::BesideFixedTools { .. }) {
             // A published skill's files are read only through that skill, which checks its approval.
             let is_skill_file =
-                |route: &Route| entries.iter().any(|entry| entry.offer().of_skills.contains(&route.own));
+                |route: &Route| entries.iter().any(|entry| entry.item_lists().of_skills.contains(&route.own));
             resources.routes.retain(|_, route| !is_skill_file(route));
             resources.items.retain(|resource| resources.routes.contains_key(&resource.uri));
         }
         Self {
             tools,
-            prompts: Listed::of(&entries, Naming::Own, |entry| &entry.offer().prompts),
+            prompts: Listed::of(&entries, Naming::Own, |entry| &entry.item_lists().prompts),
             resources,
-            templates: Listed::of(&entries, Naming::Own, |entry| &entry.offer().templates),
+            templates: Listed::of(&entries, Naming::Own, |entry| &entry.item_lists().templates),
             instructions: match instructed[..] {
                 [] => None,
                 [(_, text)] => Some(text.to_owned()),
@@ -170,7 +172,7 @@ impl Table {
     pub(super) fn prefix_for(&self, skill: &str, uri: &str) -> Option<String> {
         let scheme = uri.split_inclusive(':').next().filter(|scheme| !scheme.starts_with("http"))?;
         let is_rival = |entry: &Arc<Entry>| {
-            let (offer, is_alike) = (entry.offer(), |address: &String| address.starts_with(scheme));
+            let (offer, is_alike) = (entry.item_lists(), |address: &String| address.starts_with(scheme));
             let mut addresses =
                 offer.resources.iter().map(|it| &it.uri).chain(offer.templates.iter().map(|it| &it.uri_template));
             entry.provider_name() != skill && addresses.any(is_alike)
@@ -197,7 +199,8 @@ impl Table {
             Some(Route { own: uri.to_owned(), ..self.templates.routes[&fitting.uri_template].clone() })
         };
         let scheme = &uri[..uri.find(':').map_or(0, |at| at + 1)];
-        let uses_scheme = |entry: &Entry| entry.offer().references().any(|(address, _)| address.starts_with(scheme));
+        let uses_scheme =
+            |entry: &Entry| entry.item_lists().references().any(|(address, _)| address.starts_with(scheme));
         let by_guess = || (scope == Scope::Gateway).then(|| only(&uses_scheme).or_else(|| only(&|_| true))).flatten();
         self.resources.routes.get(uri).cloned().or_else(by_prefix).or_else(by_template).or(linked).or_else(by_guess)
     }

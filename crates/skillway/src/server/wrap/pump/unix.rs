@@ -5,11 +5,12 @@ use std::io;
 use std::os::unix::process::{ExitStatusExt, parent_id};
 use std::process::ExitStatus;
 
-pub(super) use rustix::process::Signal;
 use tokio::process::Command;
 use tokio::signal::unix::{self, SignalKind};
 
-use crate::sources::mcp::lifecycle::process::Tree;
+use crate::sys::process_tree::ProcessTree;
+
+pub(super) use rustix::process::Signal;
 
 /// The signals with which an agent or a terminal ends a server.
 pub(super) struct StopSignals {
@@ -43,7 +44,7 @@ impl StopSignals {
     }
 }
 
-pub(super) fn pass_on(signal: Signal, server: &Tree) {
+pub(super) fn pass_on(signal: Signal, server: &ProcessTree) {
     server.signal(signal);
 }
 

@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 
 use tokio::process::Command;
 
-use crate::sources::mcp::lifecycle::process::Tree;
+use crate::sys::process_tree::ProcessTree;
 
 #[derive(Clone, Copy)]
 pub(super) struct Signal;
@@ -28,7 +28,7 @@ impl StopSignals {
     }
 }
 
-pub(super) fn pass_on(_: Signal, _: &Tree) {}
+pub(super) fn pass_on(_: Signal, _: &ProcessTree) {}
 
 pub(super) fn status_of(_: Signal) -> ExitStatus {
     killed()

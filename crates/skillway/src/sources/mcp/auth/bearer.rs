@@ -32,7 +32,7 @@ impl Bearer {
     {
         let Some(token) = self.token(None).await? else { return send(None).await };
         match send(Some(token.clone())).await {
-            Err(refusal) if is_unauthorised(&refusal) => match self.token(Some(token.clone())).await? {
+            Err(refusal) if status_of(&refusal) == Some(401) => match self.token(Some(token.clone())).await? {
                 Some(newer) if newer != token => send(Some(newer)).await,
                 _ => Err(refusal),
             },
@@ -62,12 +62,15 @@ impl Bearer {
     }
 }
 
-/// Whether the answer was 401, with a challenge or without.
-pub(crate) fn is_unauthorised(error: &HttpError) -> bool {
+/// The HTTP status with which a server refused a request.
+pub(crate) fn status_of(error: &HttpError) -> Option<u16> {
     match error {
-        HttpError::AuthRequired(_) => true,
-        HttpError::HttpStatus(error) => error.status == 401,
-        HttpError::UnexpectedServerResponse(said) => said.starts_with("HTTP 401"),
-        _ => false,
+        HttpError::AuthRequired(_) => Some(401),
+        HttpError::InsufficientScope(_) => Some(403),
+        HttpError::SessionExpired => Some(404),
+        HttpError::HttpStatus(error) => Some(error.status.into()),
+        // For some statuses rmcp has only this text.
+        HttpError::UnexpectedServerResponse(said) => said.strip_prefix("HTTP ")?.get(..3)?.parse().ok(),
+        _ => None,
     }
 }

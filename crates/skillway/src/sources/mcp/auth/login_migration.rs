@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use super::oauth::{FORMAT, Tokens};
 use crate::Environment;
-use crate::refuse_if_later;
 use crate::sources::mcp::skill_name_of;
+use crate::sys::stored::refuse_if_later;
 
 /// The extension of a login that several entries could own. It is never used, and `logout` deletes it.
 pub(crate) const UNCLAIMED: &str = "unclaimed";

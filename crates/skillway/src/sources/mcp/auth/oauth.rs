@@ -15,11 +15,11 @@ use serde::{Deserialize, Serialize};
 use skillway_format::Digest;
 
 use super::login_migration::UNCLAIMED;
-use crate::Environment;
 use crate::sources::mcp::Remote;
-use crate::sources::mcp::remote::chain;
 use crate::sys::blocking::blocking;
-use crate::{Error, refuse_if_later, write_atomically};
+use crate::sys::http::chain;
+use crate::sys::stored::refuse_if_later;
+use crate::{Environment, Error, write_atomically};
 
 /// The version of a token file's format.
 pub(crate) const FORMAT: u32 = 1;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use super::runner::{Lease, Runner};
 use crate::sources::mcp::UpstreamConfig;
 use crate::sys::blocking::lock;
-use crate::{Error, ToolCall};
+use crate::{Error, Requester};
 
 /// By the caller's identity.
 #[derive(Default)]
@@ -14,18 +14,19 @@ pub(crate) struct Copies(Mutex<HashMap<String, Arc<Runner>>>);
 
 impl Copies {
     /// A lease on the copy that is to serve `call`: its caller's own, or else `common`.
-    pub fn lease(&self, common: &Arc<Runner>, call: &ToolCall) -> Result<Lease, Error> {
+    pub fn lease(&self, common: &Arc<Runner>, requester: &Requester) -> Result<Lease, Error> {
         let config = &common.config;
-        let Some(identity) = call.caller.as_ref().and_then(|caller| caller.identity()).filter(|_| config.per_caller)
+        let Some(identity) =
+            requester.caller.as_ref().and_then(|caller| caller.identity()).filter(|_| config.per_caller)
         else {
-            return common.join_for(call);
+            return common.join_for(requester);
         };
         let mut copies = lock(&self.0);
         copies.retain(|own, copy| own == identity || copy.running().is_some());
         if !copies.contains_key(identity) && copies.len() >= config.max_callers {
             let reason =
                 format!("{} callers have a copy of it running, which is its `max_callers`; try later", copies.len());
-            return Err(Error::Start { server: config.name.clone(), reason });
+            return Err(Error::Start { server: config.name.clone(), cause: reason.into() });
         }
         let copy = copies.entry(identity.to_owned()).or_insert_with(|| {
             // What a copy lists may tell of its caller's work, so the catalog never hears of it.
@@ -36,7 +37,7 @@ impl Copies {
             copy.listings.assume(common.listings.current());
             copy
         });
-        copy.join_for(call)
+        copy.join_for(requester)
     }
 
     /// `text` without the secrets of any copy's latest run.

@@ -14,21 +14,21 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::process::Process;
-use crate::Environment;
-use crate::sources::mcp::auth::bearer::{Bearer, is_unauthorised};
+use crate::sources::mcp::auth::bearer::{Bearer, status_of};
 use crate::sources::mcp::auth::oauth::Tokens;
 use crate::sources::mcp::listing::Listing;
 use crate::sources::mcp::protocol::connection::Connection;
 use crate::sources::mcp::protocol::raw::Verbatim;
 use crate::sources::mcp::protocol::relay::{LatestCaller, Relay, Routed};
-use crate::sources::mcp::remote::{Target, chain};
+use crate::sources::mcp::remote::Target;
 use crate::sources::mcp::transport::pipe::Pipe;
 use crate::sources::mcp::transport::sse::{HttpError, LegacySse, Requests};
 use crate::sources::mcp::transport::streamable::Matched;
 use crate::sources::mcp::{Endpoint, Launch, Remote, Transport, UpstreamConfig};
 use crate::sys::blocking::blocking;
+use crate::sys::http::chain;
 use crate::sys::masking::Secrets;
-use crate::{Error, shorten};
+use crate::{Cause, Environment, Error, shorten};
 
 /// How long a server may leave the probe unanswered before it is taken for a legacy one.
 const PROBE_PATIENCE: Duration = Duration::from_secs(5);
@@ -118,20 +118,20 @@ impl Opening<'_> {
     /// Connects and lists, with the `unlisted` skills too.
     pub async fn open(&self, known: Option<&Listing>, unlisted: &[String]) -> Result<(Connection, Listing), Error> {
         let (connection, sse) = self.connect(known).await?;
-        let reason = match self.in_time(connection.list(unlisted)).await {
+        let cause = match self.in_time(connection.list(unlisted)).await {
             Ok(Ok(listing)) => return Ok((connection, Listing { sse, ..listing })),
-            Ok(Err(Error::Died { reason, .. })) => reason,
+            Ok(Err(Error::Died { cause, .. })) => cause,
             Ok(Err(Error::Failed { reason, .. } | Error::Protocol { reason, .. })) => {
                 connection.explain_failure(&format!("it did not list its tools: {reason}")).await
             }
             Ok(Err(other)) => return Err(other),
             Err(reason) => connection.explain_failure(&reason).await,
         };
-        Err(self.failed(reason))
+        Err(self.failed(cause))
     }
 
-    fn failed(&self, reason: impl Into<String>) -> Error {
-        Error::Start { server: self.config.name.clone(), reason: reason.into() }
+    fn failed(&self, cause: impl Into<Cause>) -> Error {
+        Error::Start { server: self.config.name.clone(), cause: cause.into() }
     }
 
     /// `error`, which may name local files, as our callers may read it.
@@ -237,18 +237,21 @@ impl Opening<'_> {
         let mut resuming = ExponentialBackoff::default();
         (resuming.max_times, resuming.base_duration) = (Some(RESUMPTIONS), FIRST_RESUMPTION);
         config.retry_config = Arc::new(resuming);
-        let refused = |cause: String| {
-            let cause = shorten(&site.target.secrets.mask(&cause), 500);
-            self.failed(format!("it does not answer as an MCP server would ({cause}); check its `url`"))
+        let refused = |said: String, http_status| {
+            let reason = format!(
+                "it does not answer as an MCP server would ({})",
+                shorten(&site.target.secrets.mask(&said), 500)
+            );
+            self.failed(Cause { advice: Some("check its `url`".into()), http_status, ..reason.into() })
         };
         let greeted = match (sse, self.verbatim) {
             (true, _) => match LegacySse::open(requests.clone(), &site.target.url).await {
                 Ok(transport) => self.shake_hands(era, |_| transport).await,
                 Err(error) => {
-                    return Err(site
-                        .explain(name, &error)
-                        .await
-                        .map_or_else(|| (refused(chain(&error)), Some(era)), |error| (error, None)));
+                    return Err(site.explain(name, &error).await.map_or_else(
+                        || (refused(chain(&error), status_of(&error)), Some(era)),
+                        |error| (error, None),
+                    ));
                 }
             },
             (_, true) => self.shake_hands(era, |_| Http::with_client(Verbatim(requests.clone()), config)).await,
@@ -261,11 +264,13 @@ impl Opening<'_> {
         let last =
             if let ClientInitializeError::LegacyFallbackFailed { fallback, .. } = &error { fallback } else { &error };
         let ClientInitializeError::TransportError { error: cause, .. } = last else {
-            return Err((refused(last.to_string()), Some(era.after(&error))));
+            return Err((refused(last.to_string(), None), Some(era.after(&error))));
         };
         Err(match site.explain_dynamic(name, cause).await {
             Some(explained) => (explained, None),
-            None => (refused(chain(&*cause.error)), Some(era.after(&error))),
+            None => {
+                (refused(chain(&*cause.error), cause.error.downcast_ref().and_then(status_of)), Some(era.after(&error)))
+            }
         })
     }
 }
@@ -282,29 +287,26 @@ impl Site {
     /// The error for a request that was refused or never arrived, and so did not run.
     async fn explain(&self, server: &str, error: &HttpError) -> Option<Error> {
         let server = server.to_owned();
-        let challenge = match error {
-            HttpError::Client(error) => return Some(Error::Start { server, reason: self.target.unreachable(error)? }),
-            HttpError::Auth(error) => {
+        let refused = |reason: &str, advice: &str| {
+            let cause = Cause { advice: Some(advice.into()), http_status: status_of(error), ..reason.into() };
+            Some(Error::Start { server: server.clone(), cause })
+        };
+        let challenge = match (error, status_of(error)) {
+            (HttpError::Client(error), _) => {
+                return Some(Error::Start { server, cause: self.target.unreachable(error)?.into() });
+            }
+            (HttpError::Auth(error), _) => {
                 return Some(Error::Login { server, reason: self.target.secrets.mask(&chain(error)) });
             }
-            error if is_unauthorised(error) => error.auth_challenge(),
-            HttpError::HttpStatus(error) if error.status == 429 => {
-                return Some(Error::Start {
-                    server,
-                    reason: "it gets too many requests (HTTP 429); try again later".to_owned(),
-                });
+            (HttpError::SessionExpired, _) => {
+                return refused("it refused its session, and then a new one (HTTP 404)", "check its `url`");
             }
-            HttpError::SessionExpired => {
-                let reason = "it refused its session, and then a new one (HTTP 404); check its `url`".to_owned();
-                return Some(Error::Start { server, reason });
-            }
-            error => Some(error.auth_challenge()?),
+            (_, Some(429)) => return refused("it gets too many requests (HTTP 429)", "try again later"),
+            (_, Some(401)) => error.auth_challenge(),
+            _ => Some(error.auth_challenge()?),
         };
         let Some(tokens) = &self.tokens else {
-            return Some(Error::Start {
-                server,
-                reason: "it refuses the credentials; check its `headers` in the config".to_owned(),
-            });
+            return refused("it refuses the credentials", "check its `headers` in the config");
         };
         if let Some(challenge) = challenge {
             // Without this a login still works, by discovery, though with the default scopes.

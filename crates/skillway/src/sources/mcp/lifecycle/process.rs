@@ -1,9 +1,5 @@
 //! A server's process: fed, drained, watched, and ended together with all that it started.
 
-#[cfg_attr(unix, path = "process/unix.rs")]
-#[cfg_attr(windows, path = "process/windows.rs")]
-mod tree;
-
 use std::collections::VecDeque;
 use std::io;
 use std::path::PathBuf;
@@ -22,7 +18,8 @@ use crate::limits::MAX_MESSAGE_BYTES;
 use crate::sources::mcp::transport::pace::Pace;
 use crate::sys::blocking::{blocking, lock};
 use crate::sys::masking::Secrets;
-pub(crate) use tree::Tree;
+use crate::sys::process_tree::ProcessTree;
+use crate::{Cause, ServerLog};
 
 /// How long a server has to leave once its input is closed, and again once it is asked to.
 pub(crate) const GRACE: Duration = Duration::from_millis(1500);
@@ -69,7 +66,7 @@ impl Process {
         hides_log: bool,
     ) -> io::Result<(Self, ChildStdout)> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut tree = Tree::spawn(command)?;
+        let mut tree = ProcessTree::spawn(command)?;
         let (Some(stdin), Some(stdout), Some(stderr)) = tree.take_pipes() else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
@@ -131,17 +128,17 @@ impl Process {
 
     /// Ends the process, and says why it failed and what it last logged. `symptom` is what
     /// we saw, and stands in for the cause where the process gave none.
-    pub async fn explain_failure(&self, symptom: &str, secrets: &Secrets) -> String {
+    pub async fn explain_failure(&self, symptom: &str, secrets: &Secrets) -> Cause {
         self.stop().await;
-        let cause = self.shared.cause.get().map_or(symptom, String::as_str);
+        let reason = self.shared.cause.get().map_or(symptom, String::as_str);
         let log = secrets.mask(&String::from_utf8_lossy(lock(&self.shared.log).make_contiguous()));
         let log = log.trim();
-        match log.char_indices().rev().nth(SHOWN_LOG_CHARS) {
-            _ if self.shared.hides_log => format!("{cause}. Whoever runs Skillway can read its log."),
-            _ if log.is_empty() => format!("{cause}. It logged nothing."),
-            None => format!("{cause}. Its log:\n{log}"),
-            Some((at, _)) => format!("{cause}. The end of its log:\n…{}", &log[at..]),
-        }
+        let log = match log.char_indices().rev().nth(SHOWN_LOG_CHARS) {
+            _ if self.shared.hides_log => ServerLog::Hidden,
+            None => ServerLog::Text(log.to_owned()),
+            Some((at, _)) => ServerLog::Text(format!("…{}", &log[at..])),
+        };
+        Cause { log, ..reason.into() }
     }
 }
 
@@ -173,7 +170,7 @@ impl Shared {
 
     async fn supervise(
         self: Arc<Self>,
-        mut tree: Tree,
+        mut tree: ProcessTree,
         stdin: ChildStdin,
         queue: mpsc::UnboundedReceiver<Vec<u8>>,
         stderr: ChildStderr,

@@ -12,13 +12,12 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::opening::Opening;
-use crate::Environment;
 use crate::sources::mcp::listing::{Listing, Listings};
 use crate::sources::mcp::protocol::connection::Connection;
 use crate::sources::mcp::protocol::relay::LatestCaller;
 use crate::sources::mcp::{Running, UpstreamConfig};
 use crate::sys::blocking::{blocking, lock};
-use crate::{Error, ToolCall};
+use crate::{Environment, Error, Requester};
 
 /// The pause before a restart doubles from this with each failure after the first.
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
@@ -172,24 +171,24 @@ impl Runner {
         Ok(())
     }
 
-    /// A lease for `call`, which starts the server if need be.
-    pub fn join_for(self: &Arc<Self>, call: &ToolCall) -> Result<Lease, Error> {
+    /// A lease for one call of `requester`, which starts the server if need be.
+    pub fn join_for(self: &Arc<Self>, requester: &Requester) -> Result<Lease, Error> {
         let full = |reason: String| Error::Start {
             server: self.config.name.clone(),
-            reason: format!("{reason}; nothing was run, so try later"),
+            cause: format!("{reason}; nothing was run, so try later").into(),
         };
         let (in_all, each) = (self.config.max_calls, self.config.max_calls_per_caller);
         let place = self.places.clone().try_acquire_owned();
         let mut held =
             vec![place.map_err(|_| full(format!("it has {in_all} calls in flight, which is its `max_calls`")))?];
-        if let Some(identity) = call.caller.as_ref().and_then(|caller| caller.identity()) {
+        if let Some(identity) = requester.caller.as_ref().and_then(|caller| caller.identity()) {
             let mut shares = lock(&self.shares);
             shares.retain(|_, share| Arc::strong_count(share) > 1);
             let place = shares.entry(identity.to_owned()).or_insert_with(|| places(each)).clone().try_acquire_owned();
             held.push(place.map_err(|_| full(format!("you have {each} calls in flight there, which is the limit")))?);
         }
-        if call.caller.is_some() {
-            lock(&self.latest_caller).clone_from(&call.caller);
+        if requester.caller.is_some() {
+            lock(&self.latest_caller).clone_from(&requester.caller);
         }
         let mut lease = self.join_or_start(Purpose::Call);
         lease.places = held;
@@ -271,17 +270,19 @@ impl Runner {
     }
 
     /// Brings the list of tools up to date before `call` is judged by it.
-    pub async fn catch_up(&self, connection: &Connection, call: &ToolCall) -> Result<(), Error> {
+    pub async fn catch_up(&self, connection: &Connection, requester: &Requester) -> Result<(), Error> {
         let caught_up = async {
             let _turn = connection.listing_turn.lock().await;
-            if connection.has_announced_a_change() || (call.read_only && connection.has_changed_in_silence().await?) {
+            if connection.has_announced_a_change()
+                || (requester.read_only && connection.has_changed_in_silence().await?)
+            {
                 self.list_in_turn(connection, false).await?;
             }
             Ok(())
         };
         let outcome = timeout(self.config.start_timeout, caught_up).await.unwrap_or_else(|_| Err(self.too_slow()));
         // If the server gives no list, it can still judge the arguments. It would not refuse a write, though.
-        outcome.or_else(|error| if call.read_only { Err(error) } else { Ok(()) })
+        outcome.or_else(|error| if requester.read_only { Err(error) } else { Ok(()) })
     }
 
     fn too_slow(&self) -> Error {

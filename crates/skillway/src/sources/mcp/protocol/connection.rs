@@ -19,10 +19,10 @@ use super::survey::LastListing;
 use super::tolerance;
 use crate::limits::{FIRST_RENEWAL, LAST_RENEWAL, MAX_INPUT_ROUNDS};
 use crate::sources::mcp::lifecycle::opening::{Link, Service};
-use crate::sources::mcp::remote::chain;
 use crate::sys::blocking::lock;
+use crate::sys::http::chain;
 use crate::sys::masking::Secrets;
-use crate::{Error, Question, ToolCall, shorten};
+use crate::{Cause, Error, Question, Requester, ToolCall, shorten};
 
 pub(crate) struct Connection {
     server: String,
@@ -87,15 +87,15 @@ impl Connection {
             (params.input_responses, params.request_state) = (input_responses, request_state);
             ClientRequest::CallToolRequest(CallToolRequest::new(params))
         };
-        let result = match self.converse(&call, request).await {
+        let result = match self.converse(&call.tool, &call, request).await {
             // The headers follow the tool's schema as it was last listed, and are checked before anything runs.
             Err(Error::Protocol { error, .. }) if error.code == ErrorCode::HEADER_MISMATCH && self.sends_headers() => {
                 Box::pin(self.tools()).await?;
-                Box::pin(self.converse(&call, request)).await
+                Box::pin(self.converse(&call.tool, &call, request)).await
             }
             result => result,
         }?;
-        tolerance::call_result(result).map_err(|reason| Error::failed(self.subject(&call), reason))
+        tolerance::call_result(result).map_err(|reason| Error::failed(self.subject(&call.tool), reason))
     }
 
     fn is_modern(&self) -> bool {
@@ -114,28 +114,31 @@ impl Connection {
         matches!(self.link, Link::Http(_)) && self.is_modern()
     }
 
-    fn subject(&self, call: &ToolCall) -> String {
-        format!("{}.{}", self.server, shorten(&call.tool, 200))
+    fn subject(&self, name: &str) -> String {
+        format!("{}.{}", self.server, shorten(name, 200))
     }
 
     /// Sends a request, and again with the caller's answers for as long as the server says
     /// that it cannot run without them (2026-07-28, "Multi Round-Trip Requests").
     pub async fn converse(
         &self,
-        call: &ToolCall,
+        name: &str,
+        requester: &Requester,
         request: impl Fn(Resumption) -> ClientRequest,
     ) -> Result<Value, Error> {
         let has_levels =
             |info: Arc<ServerPeerInfo>| info.protocol_version.has_initialize() && info.capabilities.logging.is_some();
         // Each caller drops what it does not want.
-        if call.plain && self.info().is_ok_and(has_levels) && !self.is_verbose.swap(true, Ordering::Relaxed) {
+        if requester.plain && self.info().is_ok_and(has_levels) && !self.is_verbose.swap(true, Ordering::Relaxed) {
             let request = CustomRequest::new("logging/setLevel", Some(json!({"level": "debug"})));
-            _ = tokio::time::timeout(Duration::from_secs(1), self.request(ClientRequest::CustomRequest(request), None))
-                .await;
+            _ = tokio::time::timeout(Duration::from_secs(1), self.request(ClientRequest::CustomRequest(request))).await;
         }
         let mut resumption = (None, None);
         for _ in 0..MAX_INPUT_ROUNDS {
-            let mut result = self.request(request(resumption), Some(call)).await?;
+            let mut result = self
+                .exchange(request(resumption), Some(requester))
+                .await?
+                .map_err(|error| self.protocol_error(self.subject(name), error))?;
             if result["resultType"] != "input_required" {
                 return Ok(result);
             }
@@ -148,16 +151,16 @@ impl Connection {
                     other => {
                         let method = shorten(other.unwrap_or_default(), 60);
                         let reason = format!("it asks for {method:?}, which Skillway does not relay");
-                        return Err(Error::failed(self.subject(call), reason));
+                        return Err(Error::failed(self.subject(name), reason));
                     }
                 };
-                let (key, caller) = (key.clone(), call.caller.as_ref());
+                let (key, caller) = (key.clone(), requester.caller.as_ref());
                 // Only a plain gateway's client knows the server's keys.
-                let name = call.plain.then(|| key.clone());
+                let name = requester.plain.then(|| key.clone());
                 questions.push(async move { Ok::<_, Error>((key, answer(caller, name.as_deref(), question).await?)) });
             }
             let mut answers = InputResponses::new();
-            if call.plain {
+            if requester.plain {
                 answers.extend(futures::future::try_join_all(questions).await?);
             } else {
                 for question in questions {
@@ -170,33 +173,36 @@ impl Connection {
             );
         }
         Err(Error::failed(
-            self.subject(call),
+            self.subject(name),
             format!("it still asks for input after the limit of {MAX_INPUT_ROUNDS} rounds"),
         ))
     }
 
     /// Sends a request once, and returns its result as JSON.
-    pub async fn request(&self, request: ClientRequest, call: Option<&ToolCall>) -> Result<Value, Error> {
-        self.exchange(request, call).await?.map_err(|error| {
-            let subject = call.map_or_else(|| self.server.clone(), |call| self.subject(call));
-            let mask = |text: &str| self.secrets().mask(text);
-            let data = error.data.map(|data| mask(&data.to_string()));
-            let (message, shown) = (mask(&error.message), data.as_ref().map(|data| format!(" {data}")));
-            let reason = format!("{message}{} (error {})", shown.unwrap_or_default(), error.code.0);
-            let error = ErrorData::new(error.code, message, data.and_then(|data| serde_json::from_str(&data).ok()));
-            Error::Protocol { subject, reason, error: Box::new(error) }
-        })
+    pub async fn request(&self, request: ClientRequest) -> Result<Value, Error> {
+        self.exchange(request, None).await?.map_err(|error| self.protocol_error(self.server.clone(), error))
     }
 
-    /// The same, with the server's own error as it came.
+    /// The server's own `error`, without the secrets that it was given.
+    fn protocol_error(&self, subject: String, error: ErrorData) -> Error {
+        let mask = |text: &str| self.secrets().mask(text);
+        let data = error.data.map(|data| mask(&data.to_string()));
+        let (message, shown) = (mask(&error.message), data.as_ref().map(|data| format!(" {data}")));
+        let reason = format!("{message}{} (error {})", shown.unwrap_or_default(), error.code.0);
+        let error = ErrorData::new(error.code, message, data.and_then(|data| serde_json::from_str(&data).ok()));
+        Error::Protocol { subject, reason, error: Box::new(error) }
+    }
+
+    /// Sends a request once, and returns its result or the server's own error as it came.
     pub async fn exchange(
         &self,
         mut request: ClientRequest,
-        call: Option<&ToolCall>,
+        requester: Option<&Requester>,
     ) -> Result<Result<Value, ErrorData>, Error> {
         let mut options = PeerRequestOptions::no_options();
-        options.meta = call.map(|call| request_meta(call, self.is_modern())).filter(|meta| !meta.is_empty());
-        let caller = call.and_then(|call| call.caller.clone()).map(Arc::new);
+        options.meta =
+            requester.map(|requester| request_meta(requester, self.is_modern())).filter(|meta| !meta.is_empty());
+        let caller = requester.and_then(|requester| requester.caller.clone()).map(Arc::new);
         if let Some(caller) = &caller {
             request.extensions_mut().insert::<Waiter>(Arc::downgrade(caller));
         }
@@ -215,27 +221,27 @@ impl Connection {
         };
         // One failed HTTP request says nothing of the others in flight.
         if matches!((&self.link, &error), (Link::Http(_), ServiceError::TransportClosed)) && self.is_alive() {
-            return Err(Error::Died { server: self.server.clone(), reason: "its answer broke off".to_owned() });
+            return Err(Error::Died { server: self.server.clone(), cause: "its answer broke off".into() });
         }
         let (Link::Http(site), ServiceError::TransportSend(cause)) = (&self.link, &error) else {
             return Err(Error::Died {
                 server: self.server.clone(),
-                reason: self.explain_failure(&error.to_string()).await,
+                cause: self.explain_failure(&error.to_string()).await,
             });
         };
         let explained = site.explain_dynamic(&self.server, cause).await.inspect(|_| self.spent.cancel());
         Err(explained.unwrap_or_else(|| Error::Died {
             server: self.server.clone(),
-            reason: shorten(&self.secrets().mask(&chain(&*cause.error)), 500),
+            cause: shorten(&self.secrets().mask(&chain(&*cause.error)), 500).into(),
         }))
     }
 
     /// Ends the connection, and says why it failed. `symptom` is what we saw.
-    pub async fn explain_failure(&self, symptom: &str) -> String {
+    pub async fn explain_failure(&self, symptom: &str) -> Cause {
         self.spent.cancel();
         match &self.link {
             Link::Process(process, secrets) => process.explain_failure(symptom, secrets).await,
-            Link::Http(site) => site.secrets().mask(symptom),
+            Link::Http(site) => site.secrets().mask(symptom).into(),
         }
     }
 

@@ -21,7 +21,7 @@ use tokio::time::timeout;
 use super::connection::Connection;
 use super::tolerance;
 use crate::sys::blocking::lock;
-use crate::{Error, ToolCall, Updates, shorten};
+use crate::{Error, ItemRequest, Updates, shorten};
 
 /// How long a new session has to take the subscriptions of the last.
 const FOLLOWING_AGAIN: Duration = Duration::from_secs(30);
@@ -37,7 +37,7 @@ impl Drop for Follower {
         followed.iter().position(|other| *other == uri).map(|at| followed.swap_remove(at));
         if !followed.contains(&uri) {
             let request = UnsubscribeRequest::new(UnsubscribeRequestParams::new(uri));
-            runtime.spawn(async move { connection.request(ClientRequest::UnsubscribeRequest(request), None).await });
+            runtime.spawn(async move { connection.request(ClientRequest::UnsubscribeRequest(request)).await });
         }
     }
 }
@@ -47,13 +47,13 @@ fn items(result: &mut Value, key: &str) -> Vec<Value> {
 }
 
 impl Connection {
-    pub async fn get_prompt(&self, call: &ToolCall) -> Result<GetPromptResult, Error> {
+    pub async fn get_prompt(&self, asked: &ItemRequest) -> Result<GetPromptResult, Error> {
         let request = |(input_responses, request_state)| {
-            let mut params = GetPromptRequestParams::new(&call.tool).with_arguments(call.arguments.clone());
+            let mut params = GetPromptRequestParams::new(&asked.address).with_arguments(asked.arguments.clone());
             (params.input_responses, params.request_state) = (input_responses, request_state);
             ClientRequest::GetPromptRequest(GetPromptRequest::new(params))
         };
-        let mut result = self.converse(call, request).await?;
+        let mut result = self.converse(&asked.address, &asked.requester, request).await?;
         let messages = items(&mut result, "messages").into_iter().map(|message| {
             let role = if message["role"] == "assistant" { Role::Assistant } else { Role::User };
             PromptMessage::new(role, tolerance::block(message["content"].clone()))
@@ -63,20 +63,20 @@ impl Connection {
         Ok(prompt)
     }
 
-    pub(crate) async fn read_raw(&self, call: &ToolCall) -> Result<Value, Error> {
+    pub(crate) async fn read_raw(&self, asked: &ItemRequest) -> Result<Value, Error> {
         let request = |(input_responses, request_state)| {
-            let mut params = ReadResourceRequestParams::new(&call.tool);
+            let mut params = ReadResourceRequestParams::new(&asked.address);
             (params.input_responses, params.request_state) = (input_responses, request_state);
             ClientRequest::ReadResourceRequest(ReadResourceRequest::new(params))
         };
-        self.converse(call, request).await
+        self.converse(&asked.address, &asked.requester, request).await
     }
 
-    pub async fn read_resource(&self, call: &ToolCall) -> Result<Vec<ResourceContents>, Error> {
-        let contents = items(&mut self.read_raw(call).await?, "contents").into_iter().map(|raw| {
+    pub async fn read_resource(&self, asked: &ItemRequest) -> Result<Vec<ResourceContents>, Error> {
+        let contents = items(&mut self.read_raw(asked).await?, "contents").into_iter().map(|raw| {
             let as_text = |_| raw["text"].as_str().map_or_else(|| raw.to_string(), str::to_owned);
             ResourceContents::deserialize(&raw)
-                .unwrap_or_else(|error| ResourceContents::text(as_text(error), &call.tool))
+                .unwrap_or_else(|error| ResourceContents::text(as_text(error), &asked.address))
         });
         Ok(contents.collect())
     }
@@ -87,7 +87,7 @@ impl Connection {
             return Ok(CompletionInfo::default());
         }
         params.meta = None;
-        let result = self.request(ClientRequest::CompleteRequest(CompleteRequest::new(params)), None).await?;
+        let result = self.request(ClientRequest::CompleteRequest(CompleteRequest::new(params))).await?;
         Ok(CompletionInfo::deserialize(&result["completion"]).unwrap_or_default())
     }
 
@@ -130,8 +130,7 @@ impl Connection {
     }
 
     async fn follow(&self, uri: &str) -> Result<Value, Error> {
-        self.request(ClientRequest::SubscribeRequest(SubscribeRequest::new(SubscribeRequestParams::new(uri))), None)
-            .await
+        self.request(ClientRequest::SubscribeRequest(SubscribeRequest::new(SubscribeRequestParams::new(uri)))).await
     }
 
     /// Makes the subscriptions of a lost session again. Each counts as a change, since one may have been missed.

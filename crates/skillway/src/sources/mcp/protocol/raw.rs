@@ -15,14 +15,13 @@ use tokio_util::task::TaskTracker;
 use super::connection::Connection;
 use super::relay::LatestCaller;
 use super::tolerance::Decoder;
-use crate::Environment;
-use crate::Error;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::sources::mcp::UpstreamConfig;
 use crate::sources::mcp::lifecycle::opening::Opening;
-use crate::sources::mcp::remote::body_within;
 use crate::sources::mcp::transport::sse::{HttpError, Requests, events};
 use crate::sources::mcp::transport::streamable::{Events, Headers};
+use crate::sys::http::body_within;
+use crate::{Environment, Error};
 
 const SESSION: &str = "Mcp-Session-Id";
 

@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use crate::limits::{ROOTS_PATIENCE, ROOTS_SETTLING};
 use crate::sources::mcp::published::extension::EXTENSION;
 use crate::sys::blocking::lock;
-use crate::{Caller, Error, Progress, Question, ToolCall};
+use crate::{Caller, Error, Progress, Question, Requester};
 
 /// The caller of a server's latest call, who is asked for roots between calls.
 pub(crate) type LatestCaller = Arc<Mutex<Option<Arc<dyn Caller>>>>;
@@ -141,7 +141,7 @@ pub(crate) async fn answer(
     let nobody = match question {
         Question::Form(_) => Ok(json!({"action": "cancel"})),
         Question::Roots => Ok(json!({"roots": []})),
-        Question::Sample(_) => Err(Error::Unanswered { capability: question.capability() }),
+        Question::Sample(_) => Err(Error::Unanswered { capability: question.capability().to_owned() }),
     };
     let answer = match (caller, key) {
         (Some(caller), Some(key)) => caller.ask_as(key, question).await,
@@ -152,9 +152,9 @@ pub(crate) async fn answer(
 }
 
 /// The `_meta` of a request for `call`. A modern server is told with each request what its client can do.
-pub(crate) fn request_meta(call: &ToolCall, is_modern: bool) -> RequestMetaObject {
-    let mut meta = RequestMetaObject::from(call.trace.clone());
-    if let Some(caller) = call.caller.as_ref().filter(|_| call.plain && is_modern) {
+pub(crate) fn request_meta(requester: &Requester, is_modern: bool) -> RequestMetaObject {
+    let mut meta = RequestMetaObject::from(requester.trace.clone());
+    if let Some(caller) = requester.caller.as_ref().filter(|_| requester.plain && is_modern) {
         let questions = [Question::Form(Value::Null), Question::Roots, Question::Sample(Value::Null)];
         let declared = questions.iter().filter(|question| caller.can_answer(question));
         let declared: JsonObject = declared.map(|question| (question.capability().to_owned(), json!({}))).collect();

@@ -169,7 +169,7 @@ impl Connection {
         loop {
             // An empty cursor is a cursor like any other, but some servers end their last page with one.
             let may_be_over = cursor.as_deref() == Some("");
-            let page = self.request(request(PaginatedRequestParams::default().with_cursor(cursor)), None).await;
+            let page = self.request(request(PaginatedRequestParams::default().with_cursor(cursor))).await;
             let is_new = |page: &Value| page[key].is_array() && items.first() != page[key].get(0);
             if may_be_over && !page.as_ref().is_ok_and(is_new) {
                 return Ok(Pages { items, is_cut: false, first_page_length });

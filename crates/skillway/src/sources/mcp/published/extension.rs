@@ -13,9 +13,10 @@ use skillway_format::Digest;
 
 use crate::limits::{MAX_LIST_PAGES, MAX_PUBLISHED_SKILLS, MAX_UNLISTED_SKILLS};
 use crate::sources::mcp::protocol::connection::Connection;
-use crate::{Error, Offer, ToolCall, shorten};
+use crate::{Error, ItemLists, ItemRequest, shorten};
 
-pub(crate) const EXTENSION: &str = "io.modelcontextprotocol/skills";
+/// The id of the Skills extension.
+pub const EXTENSION: &str = "io.modelcontextprotocol/skills";
 /// How long a server's skills may hold up its tools.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -90,7 +91,7 @@ fn bytes_of(contents: &Value) -> Option<Vec<u8>> {
 }
 
 /// What the resources of a server that does not declare the extension show of an earlier draft.
-fn draft(offer: &Offer) -> Option<String> {
+fn draft(offer: &ItemLists) -> Option<String> {
     let find = |suffix: &str| {
         let mut addresses = offer.references().map(|(address, _)| address);
         addresses.find(|address| address.starts_with("skill://") && address.ends_with(suffix))
@@ -110,7 +111,7 @@ fn draft(offer: &Offer) -> Option<String> {
 
 impl Connection {
     /// Its listing, and the `unlisted` skills that it still has. A failure costs only the skills.
-    pub(crate) async fn skills(&self, unlisted: &[String], offer: &Offer) -> Skills {
+    pub(crate) async fn skills(&self, unlisted: &[String], offer: &ItemLists) -> Skills {
         let declares = |info: std::sync::Arc<rmcp::model::ServerPeerInfo>| {
             info.capabilities.extensions.as_ref().is_some_and(|extensions| extensions.contains_key(EXTENSION))
         };
@@ -147,14 +148,14 @@ impl Connection {
 
     pub(crate) async fn get_skill(&self, uri: &str) -> Result<Value, Error> {
         let request = ClientRequest::GetSkillRequest(GetSkillRequest::new(GetSkillRequestParams::new(uri)));
-        let entry = self.request(request, None).await?.get_mut("skill").map(Value::take);
+        let entry = self.request(request).await?.get_mut("skill").map(Value::take);
         let wrong = || Error::failed(shorten(uri, 200), "the server's answer holds no entry for it");
         entry.filter(|entry| entry["uri"] == uri).ok_or_else(wrong)
     }
 
     /// What the server sends for `uri`. Nothing has verified it.
     pub(crate) async fn read_file(&self, uri: &str) -> Result<Vec<u8>, Error> {
-        let result = self.read_raw(&ToolCall::new(uri, JsonObject::new())).await?;
+        let result = self.read_raw(&ItemRequest::new(uri, JsonObject::new())).await?;
         let all = result["contents"].as_array().map_or(&[][..], Vec::as_slice);
         let contents = all.iter().find(|contents| contents["uri"] == uri).or(all.first());
         contents

@@ -11,7 +11,7 @@ use skillway_format::{Listed, Manifest, Problem, SkillPath, VerifyError};
 use super::extension::Skills;
 use crate::sources::mcp::lifecycle::runner::Runner;
 use crate::sys::blocking::blocking;
-use crate::{Error, Origin, Publication, Skill, Supply, shorten, write_atomically};
+use crate::{Error, Origin, Publication, ServerBacking, Skill, Supply, shorten, write_atomically};
 
 /// One server's published skills, as they were last listed.
 #[derive(Default)]
@@ -134,14 +134,6 @@ impl Skill for Published {
         Some(self.listed().manifest())
     }
 
-    fn publication(&self) -> Option<&Publication> {
-        Some(&self.publication)
-    }
-
-    async fn index(&self) -> Result<(), Error> {
-        self.runner.recheck_skill(self.listed().uri()).await
-    }
-
     async fn read(&self, path: &SkillPath) -> Result<Vec<u8>, Error> {
         let (manifest, skill) =
             (self.listed().manifest(), format!("{}:{}", self.runner.config.skill_name(), self.name()));
@@ -177,5 +169,20 @@ impl Skill for Published {
         let bytes = verified?.map_err(|fault| Error::Unverified { skill, fault: Box::new(fault) })?.into_bytes();
         self.keep(file.digest.hex(), bytes.clone()).await;
         Ok(bytes)
+    }
+
+    fn backing(&self) -> &dyn ServerBacking {
+        self
+    }
+}
+
+#[async_trait]
+impl ServerBacking for Published {
+    fn publication(&self) -> Option<&Publication> {
+        Some(&self.publication)
+    }
+
+    async fn index(&self) -> Result<(), Error> {
+        self.runner.recheck_skill(self.listed().uri()).await
     }
 }

@@ -1,0 +1,78 @@
+//! The user's decisions on skills that MCP servers publish.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use similar::TextDiff;
+use skillway::format::Verified;
+use skillway::{Approval, Entry, Hub, Publication};
+use skillway_config::Usage;
+
+use crate::report::as_text;
+
+const MAX_DIFF_BYTES: usize = 256 * 1024;
+
+pub fn word(approval: &Approval) -> &'static str {
+    match approval {
+        Approval::Given => "approved",
+        Approval::Trusted => "trusted",
+        Approval::Withdrawn(_) => "changed",
+        _ => "not approved",
+    }
+}
+
+/// The published skills that `names` mean; as their servers list them now, if that is `to_approve` them.
+pub async fn chosen(hub: &Hub, names: &[String], to_approve: bool) -> Result<Vec<Arc<Entry>>> {
+    let mut chosen: Vec<Arc<Entry>> = Vec::new();
+    for name in names {
+        let entry = if to_approve { hub.refresh(name).await? } else { hub.find(name).await? };
+        let is_meant = |other: &&Arc<Entry>| {
+            other.publication().is_some_and(|own| other.name() == entry.name() || Some(own.server()) == entry.server())
+        };
+        let meant: Vec<Arc<Entry>> = hub.catalog().await.entries().iter().filter(is_meant).cloned().collect();
+        match entry.server() {
+            _ if !meant.is_empty() => {}
+            Some(_) if !to_approve => {}
+            Some(_) => bail!(Usage(format!(
+                "the server `{name}` lists no skills; name one as {name}:URI, or see `skillway list`"
+            ))),
+            None => bail!(Usage(format!("`{name}` does not come from an MCP server, and needs no approval"))),
+        }
+        let is_new = |entry: &Arc<Entry>| chosen.iter().all(|other| other.name() != entry.name());
+        chosen.extend(meant.into_iter().filter(is_new).collect::<Vec<_>>());
+    }
+    Ok(chosen)
+}
+
+/// Every file, as the manifest that is being approved lists it.
+pub async fn files<'a>(hub: &Hub, entry: &'a Entry) -> Result<Vec<(&'a str, Verified)>> {
+    let mut files = Vec::new();
+    for file in entry.manifest().files() {
+        let verified = entry.manifest().verify(&file.path, hub.inspect(entry.name(), &file.path).await?.into_bytes());
+        let verified = verified.map_err(|fault| skillway::Error::Changed { skill: entry.name().to_owned(), fault })?;
+        files.push((file.path.as_str(), verified));
+    }
+    Ok(files)
+}
+
+/// The lines in which two versions of a file differ, if both are text and not too long.
+pub fn difference<'a>(old: &'a [u8], new: &'a [u8]) -> Option<TextDiff<'a, 'a, 'a, str>> {
+    let (old, new) = as_text(old).zip(as_text(new)).filter(|(old, new)| old.len().max(new.len()) <= MAX_DIFF_BYTES)?;
+    Some(TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new))
+}
+
+pub fn approve(name: &str, publication: &Publication) -> Result<()> {
+    publication.approve().with_context(|| format!("cannot store the approval of `{name}`"))
+}
+
+/// Returns whether it was approved.
+pub fn revoke(name: &str, publication: &Publication) -> Result<bool> {
+    let was_approved = publication.revoke().with_context(|| format!("cannot delete the approval of `{name}`"))?;
+    if publication.approval() == Approval::Trusted {
+        bail!(Usage(format!(
+            "`{name}` needs no approval while its server has `trust_skills`; remove that from the config"
+        )));
+    }
+    Ok(was_approved)
+}

@@ -1,0 +1,76 @@
+//! The daemon's socket and its process on Unix.
+
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tokio::net::UnixListener;
+
+pub use tokio::net::UnixStream as Stream;
+
+/// The shortest limit on a socket's path, that of macOS.
+const MAX_PATH: usize = 100;
+
+pub struct Listener {
+    inner: UnixListener,
+    path: PathBuf,
+    /// Where the socket is if the daemon's own folder has too long a path.
+    _folder: Option<tempfile::TempDir>,
+}
+
+impl Listener {
+    pub fn bind(folder: &Path) -> io::Result<Self> {
+        let elsewhere = || {
+            tempfile::Builder::new().prefix("skillway").permissions(PermissionsExt::from_mode(0o700)).tempdir_in("/tmp")
+        };
+        let spare = (folder.join("socket").as_os_str().len() > MAX_PATH).then(elsewhere).transpose()?;
+        let path = spare.as_ref().map_or(folder, |spare| spare.path()).join("socket");
+        _ = std::fs::remove_file(&path);
+        let inner = UnixListener::bind(&path)?;
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o600))?;
+        Ok(Self { inner, path, _folder: spare })
+    }
+
+    pub fn address(&self) -> String {
+        self.path.to_string_lossy().into_owned()
+    }
+
+    /// False once the socket's file is gone, as after a cleaner of temporary files has run.
+    pub fn is_reachable(&self) -> bool {
+        self.path.exists()
+    }
+
+    pub async fn accept(&mut self) -> io::Result<Stream> {
+        ours(self.inner.accept().await?.0)
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        _ = std::fs::remove_file(&self.path);
+    }
+}
+
+pub async fn connect(address: &str) -> io::Result<Stream> {
+    ours(Stream::connect(address).await?)
+}
+
+/// Both ends check, for a job carries the caller's variables and runs the owner's servers.
+fn ours(stream: Stream) -> io::Result<Stream> {
+    if stream.peer_cred()?.uid() == rustix::process::geteuid().as_raw() {
+        Ok(stream)
+    } else {
+        Err(io::Error::other("the socket is another user's"))
+    }
+}
+
+/// What the starter does to set the daemon free of its terminal. A pipe or a lock that our own
+/// caller left open would otherwise be held for as long as the daemon lives.
+pub fn detach_child(_: &mut std::process::Command) {
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+}
+
+/// What the daemon does to that end.
+pub fn detach_self() {
+    _ = rustix::process::setsid();
+}

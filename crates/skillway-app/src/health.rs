@@ -1,0 +1,178 @@
+//! Finding what is wrong with the user's setup. `doctor` runs every check, and the dashboard those that start nothing.
+
+pub mod refresh;
+
+use std::path::Path;
+
+use anyhow::Result;
+use futures::future::join_all;
+use skillway::format::Severity;
+use skillway::{Catalog, Hub};
+use skillway_config::clients::Client;
+use skillway_config::tokens::{self, Tokens};
+use skillway_config::{Config, Invocation};
+use skillway_embeddings::Model;
+
+use crate::assembly::{HubOptions, search_model};
+use crate::install::{self, Origins, State};
+use crate::report::{Reporter, count};
+use crate::setup::drift;
+use crate::{daemon, history};
+
+pub struct Finding {
+    pub subject: String,
+    /// `None` where all is well.
+    pub severity: Option<Severity>,
+    pub message: String,
+}
+
+fn finding(subject: impl Into<String>, outcome: Result<String, String>) -> Finding {
+    let severity = outcome.is_err().then_some(Severity::Error);
+    Finding { subject: subject.into(), severity, message: outcome.unwrap_or_else(|fault| fault) }
+}
+
+/// Runs every check. It starts each server.
+pub async fn diagnose(invocation: &Invocation, reporter: &dyn Reporter) -> Result<Vec<Finding>> {
+    let (file, places) = (invocation.config_file()?, invocation.places()?);
+    let mut findings = match invocation.config() {
+        Err(error) => vec![finding("config", Err(format!("{error:#}")))],
+        Ok(config) => {
+            let found = if file.exists() || config.has_entries {
+                let files = config.files.iter().filter(|(file, _)| file.exists());
+                files.map(|(file, _)| file.display().to_string()).collect::<Vec<_>>().join(", ")
+            } else {
+                format!("there is none at {}, so the agents' own skill folders are used", file.display())
+            };
+            reporter.progress("Starting each server…");
+            let all =
+                async |hub: &Hub| Ok(examine(hub).await.into_iter().chain(installs(invocation, hub, reporter).await));
+            let examined = HubOptions { refreshing: Some(Vec::new()), ..HubOptions::default() }
+                .run(invocation, reporter, all)
+                .await?;
+            std::iter::once(finding("config", Ok(found))).chain(examined).collect()
+        }
+    };
+    // A config that cannot be read has been reported.
+    if invocation.config().is_ok() {
+        findings.extend(of_agents(invocation).await);
+    }
+    let model = Model::in_cache(&places.cache);
+    let search = model.verify().map(|is_present| search_model::describe(&model, is_present));
+    findings.push(finding("search", search.map_err(|error| error.to_string())));
+    findings.push(finding("cache", writable(&places.cache)));
+    let history = history::verify(&places.history()).map(|()| places.history().display().to_string());
+    findings.push(finding("history", history.map_err(|error| format!("{error:#}"))));
+    findings.extend(invocation.config().ok().into_iter().flat_map(|config| of_tokens(invocation, &config)));
+    let daemon = daemon::status(&places.state).await;
+    let daemon = daemon.map(|status| {
+        status.map_or_else(
+            || "not running; `skillway call` starts it".to_owned(),
+            |status| format!("process {}", status.pid),
+        )
+    });
+    findings.push(finding(
+        "daemon",
+        daemon.map_err(|error| {
+            format!("cannot be reached ({error}), so `skillway call` keeps no state; is this a sandbox?")
+        }),
+    ));
+    Ok(findings)
+}
+
+/// Starting a server is the one test of its variables, its command, its address and its login.
+async fn examine(hub: &Hub) -> Vec<Finding> {
+    let catalog = hub.catalog().await;
+    let servers = catalog.entries().iter().filter_map(|entry| Some((entry.name(), entry.server()?)));
+    let started = servers.map(|(skill, server)| async move {
+        finding(
+            format!("server {server}"),
+            hub.refresh(skill).await.map(|entry| count(entry.tools().len(), "tool")).map_err(|error| error.to_string()),
+        )
+    });
+    let mut findings = join_all(started).await;
+    findings.extend(of_catalog(&*hub.catalog().await));
+    findings
+}
+
+/// A file of tokens that cannot be read, and tokens for workspaces that are gone.
+pub fn of_tokens(invocation: &Invocation, config: &Config) -> Vec<Finding> {
+    let all = match tokens::file(invocation, config).and_then(|file| Tokens::read(&file)) {
+        Ok(all) => all.tokens,
+        Err(error) => return vec![finding("tokens", Err(format!("{error:#}")))],
+    };
+    let named = all.iter().flat_map(|token| token.workspaces.iter().map(move |workspace| (&token.name, workspace)));
+    let stray = named.filter(|(_, workspace)| *workspace != "*" && config.workspace(workspace).is_err());
+    let warning = |(token, workspace)| Finding {
+        subject: "tokens".to_owned(),
+        severity: Some(Severity::Warning),
+        message: format!(
+            "`{token}` names the workspace `{workspace}`, which the config does not have; `skillway token revoke {token}` ends it"
+        ),
+    };
+    stray.map(warning).collect()
+}
+
+/// What has changed in the agents' files since `setup`. A named config has nothing to do with those.
+pub async fn of_agents(invocation: &Invocation) -> Vec<Finding> {
+    if invocation.named_config.is_some() {
+        return Vec::new();
+    }
+    let warning = |(client, message): (Option<Client>, String)| Finding {
+        subject: client.map_or_else(|| "agents".to_owned(), |client| format!("agent {}", client.id())),
+        severity: Some(Severity::Warning),
+        message,
+    };
+    match drift::findings(invocation).await {
+        Ok(drifted) => drifted.into_iter().map(warning).collect(),
+        Err(error) => vec![finding("agents", Err(format!("{error:#}")))],
+    }
+}
+
+/// The installed skills that have fallen behind their sources. An edit is the user's business.
+async fn installs(invocation: &Invocation, hub: &Hub, reporter: &dyn Reporter) -> Vec<Finding> {
+    // A workspace's hub lacks the sources of the others.
+    let mut origins =
+        if invocation.workspace.is_none() { Origins::beside(invocation, hub) } else { Origins::default() };
+    let mut findings = Vec::new();
+    for installed in install::inventory(invocation, reporter).unwrap_or_default() {
+        let state = origins.state(&installed).await;
+        findings.extend(matches!(state, State::Outdated(_) | State::SourceGone(_)).then(|| Finding {
+            subject: format!("installed {}", installed.name),
+            severity: Some(Severity::Warning),
+            message: format!("{} in {}: {}", state.word(), installed.folder.display(), state.detail()),
+        }));
+    }
+    origins.close().await;
+    findings
+}
+
+/// The number of skills, and then each problem. A large collection has hundreds of repairs, so those are only counted.
+pub fn of_catalog(catalog: &Catalog) -> Vec<Finding> {
+    let is_repair = |code: &str| {
+        !["config-", "cache-", "tool-", "pin-", "guide-", "source-", "skills-"]
+            .iter()
+            .any(|kind| code.starts_with(kind))
+    };
+    let (repairs, faults): (Vec<_>, Vec<_>) =
+        catalog.problems().iter().partition(|problem| problem.severity != Severity::Error && is_repair(problem.code));
+    let repaired = if repairs.is_empty() {
+        String::new()
+    } else {
+        format!(", with {} that `skillway list` shows", count(repairs.len(), "warning"))
+    };
+    let faults = faults.into_iter().map(|problem| Finding {
+        subject: problem.code.to_owned(),
+        severity: Some(problem.severity),
+        message: problem.to_string(),
+    });
+    std::iter::once(finding("skills", Ok(format!("{} loaded{repaired}", catalog.entries().len()))))
+        .chain(faults)
+        .collect()
+}
+
+fn writable(folder: &Path) -> Result<String, String> {
+    let written = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+    written.map(|_| folder.display().to_string()).map_err(|error| {
+        format!("{} cannot be written ({error}); make it writable, or set SKILLWAY_HOME", folder.display())
+    })
+}

@@ -1,0 +1,334 @@
+//! Writing skills out, and knowing afterwards which folders are ours and whether they were edited.
+
+mod batch;
+mod folder;
+mod inventory;
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+use skillway::format::{Digest, SKILL_MD};
+use skillway::internal::INSTALL_RECORD;
+use skillway::{ExportOptions, Exported, Hub};
+use skillway_config::agents::{Agent, Agents};
+use skillway_config::places::real;
+use skillway_config::{Invocation, Refusal, Usage, stored};
+
+use crate::assembly;
+use crate::report::Reporter;
+
+pub use batch::{Batch, Report, update};
+pub use inventory::{Installed, Origins, State, inventory, known_to_agent, select};
+
+// How a skill is generated.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
+pub struct Style {
+    /// Document every tool whole, however long that makes the skill
+    #[arg(long)]
+    pub full_docs: bool,
+    /// Have the script call the Skillway that serves at this URL, in place of the local config
+    #[arg(long, value_name = "URL")]
+    pub endpoint: Option<String>,
+    /// Give the one skill another name
+    #[arg(long = "as", value_name = "NAME")]
+    pub rename: Option<String>,
+}
+
+/// What a folder was made from, and what it held then. It may be committed, so it has no local path.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub skill: String,
+    /// For a skill that an MCP server publishes, `SERVER:URI`. Its name is only a label.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published: Option<String>,
+    pub workspace: Option<String>,
+    #[serde(flatten)]
+    pub style: Style,
+    pub files: BTreeMap<String, String>,
+}
+
+impl Record {
+    /// What to ask a hub for.
+    pub fn source(&self) -> &String {
+        self.published.as_ref().unwrap_or(&self.skill)
+    }
+}
+
+/// What our state holds about a folder that we wrote.
+#[derive(Clone, Serialize, Deserialize)]
+struct Receipt {
+    folder: PathBuf,
+    /// The file that `--config` named.
+    config: Option<PathBuf>,
+    /// The working folder, which decides on a project's config.
+    here: PathBuf,
+    /// That of an export, which leaves none in the folder.
+    export: Option<Record>,
+}
+
+#[derive(Clone)]
+pub struct Generated {
+    pub record: Record,
+    pub exported: Exported,
+    /// For an aggregate, the members that it lacks because their servers cannot be had now.
+    pub missing_members: Vec<String>,
+}
+
+impl Generated {
+    /// A member that this aggregate lacks, and that the `installed` one has.
+    fn lost_member(&self, installed: &Record) -> Option<&String> {
+        self.missing_members.iter().find(|member| installed.files.contains_key(&format!("references/{member}.md")))
+    }
+}
+
+/// What writing a skill to a folder comes to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Change {
+    Added,
+    Updated,
+    Unchanged,
+}
+
+impl Change {
+    fn word(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Updated => "updated",
+            Self::Unchanged => "unchanged",
+        }
+    }
+}
+
+/// `skill` as a folder. It starts no server but one that publishes it.
+pub async fn generate(
+    invocation: &Invocation,
+    hub: &Hub,
+    skill: &str,
+    style: &Style,
+) -> Result<Generated, skillway::Error> {
+    let mut options = ExportOptions::default();
+    (options.full_docs, options.endpoint, options.rename) =
+        (style.full_docs, style.endpoint.clone(), style.rename.clone());
+    options.home = invocation.roots().ok().map(|roots| roots.home);
+    let exported = hub.export(skill, &options).await?;
+    let files =
+        exported.files.iter().map(|(path, file)| (path.to_string(), Digest::of(&file.bytes).to_string())).collect();
+    let workspace = hub.workspace().map(|workspace| workspace.name);
+    let entry = hub.find(skill).await.ok().filter(|entry| entry.publication().is_some());
+    let published = entry
+        .as_ref()
+        .and_then(|entry| entry.publication())
+        .map(|own| format!("{}:{}", own.server(), own.listed().uri()));
+    let missing_members = missing_members(hub, skill).await;
+    let skill = entry.as_ref().map_or(skill, |entry| entry.name()).to_owned();
+    Ok(Generated {
+        record: Record { skill, published, workspace, style: style.clone(), files },
+        exported,
+        missing_members,
+    })
+}
+
+async fn missing_members(hub: &Hub, skill: &str) -> Vec<String> {
+    if !hub.workspace().is_some_and(|workspace| workspace.aggregate && workspace.name == skill) {
+        return Vec::new();
+    }
+    let catalog = hub.catalog().await;
+    let unlisted = catalog
+        .entries()
+        .iter()
+        .filter(|entry| !entry.is_indexed())
+        .filter_map(|entry| entry.names().last().map(str::to_owned));
+    let misconfigured = catalog.problems().iter().filter(|problem| problem.code.starts_with("config-"));
+    unlisted.chain(misconfigured.filter_map(|problem| problem.skipped.as_deref().map(str::to_owned))).collect()
+}
+
+/// The skills `named`, or all in scope, with their servers indexed first; and why some cannot be had.
+pub async fn generate_all(
+    invocation: &Invocation,
+    hub: &Hub,
+    named: &[String],
+    style: &Style,
+    reporter: &dyn Reporter,
+) -> Result<(Vec<Generated>, Vec<anyhow::Error>)> {
+    let aggregate = hub.workspace().filter(|workspace| workspace.aggregate).map(|workspace| workspace.name);
+    let aggregate = aggregate.as_ref();
+    let mut names = if named.is_empty() { hub.exportable().await } else { Vec::new() };
+    for name in named {
+        names.push(if Some(name) == aggregate { name.clone() } else { hub.find(name).await?.name().to_owned() });
+    }
+    let mut seen = std::collections::HashSet::new();
+    names.retain(|name| seen.insert(name.clone()));
+    if style.rename.is_some() && names.len() != 1 {
+        bail!(Usage(format!("--as renames one skill, and here are {}; name one", names.len())));
+    }
+
+    let needs_all = aggregate.is_some_and(|name| names.contains(name));
+    let mut errors: Vec<anyhow::Error> = Vec::new();
+    for (name, error) in assembly::index(hub, |name| needs_all || seen.contains(name), reporter).await {
+        names.retain(|wanted| *wanted != name || Some(wanted) == aggregate);
+        errors.push(error.into());
+    }
+    if named.is_empty() && style.rename.is_none() {
+        // Indexing may have shown more of these.
+        for entry in hub.catalog().await.entries() {
+            let Some(publication) = entry.publication() else { continue };
+            names.retain(|name| name != entry.name());
+            match publication.approval().allows() {
+                true => names.push(entry.name().to_owned()),
+                false => reporter.note(&format!("`{0}` is left out; it needs `skillway approve {0}`.", entry.name())),
+            }
+        }
+    }
+    // The bare name comes first, and so keeps the folder.
+    names.sort_by_key(|name| name.contains(':'));
+    let (mut skills, mut owners) = (Vec::new(), HashMap::new());
+    for name in &names {
+        match generate(invocation, hub, name, style).await {
+            Ok(skill) => match *owners.entry(skill.exported.name.clone()).or_insert(name) {
+                owner if owner == name => skills.push(skill),
+                owner => errors.push(clash(name, owner, Path::new(&skill.exported.name)).into()),
+            },
+            Err(error) => errors.push(error.into()),
+        }
+    }
+    Ok((skills, errors))
+}
+
+fn clash(skill: &str, owner: &str, folder: &Path) -> Refusal {
+    Refusal(format!(
+        "`{skill}` and `{owner}` both come to the folder {}; give `{skill}` alone, with --as NAME",
+        folder.display()
+    ))
+}
+
+/// The folders that we write, and our receipts for them.
+pub struct SkillFolders<'a> {
+    invocation: &'a Invocation,
+    receipts: PathBuf,
+}
+
+impl<'a> SkillFolders<'a> {
+    pub fn new(invocation: &'a Invocation) -> Result<Self> {
+        Ok(Self { invocation, receipts: invocation.places()?.state.join("installs") })
+    }
+
+    /// A link is somebody else's, wherever it leads.
+    fn record(&self, folder: &Path) -> Result<Option<Record>> {
+        if !folder.symlink_metadata().is_ok_and(|folder| folder.is_dir()) {
+            return Ok(None);
+        }
+        let of_export =
+            || Ok(stored::read::<Receipt>(&stored::about(&self.receipts, folder))?.and_then(|receipt| receipt.export));
+        stored::read(&folder.join(INSTALL_RECORD))?.map_or_else(of_export, |record| Ok(Some(record)))
+    }
+
+    /// What [`put`](Self::put) would do, or its refusal.
+    pub fn check(&self, skill: &Generated, folder: &Path) -> Result<Change> {
+        let is_empty = !folder.is_symlink() && folder.read_dir().is_ok_and(|mut children| children.next().is_none());
+        if folder.symlink_metadata().is_err() || is_empty {
+            return Ok(Change::Added);
+        }
+        let is_as_wanted = folder::edits(folder, &skill.record.files).is_empty();
+        let (name, place) = (&skill.record.skill, folder.display());
+        match self.record(folder)? {
+            None if is_as_wanted => Ok(Change::Unchanged),
+            None => bail!(Refusal(format!(
+                "`{name}` was not written, for {place} is there and is not Skillway's; move that, or install it with --as NAME"
+            ))),
+            Some(record) if record.source() != skill.record.source() && !is_as_wanted => {
+                bail!(clash(name, &record.skill, folder))
+            }
+            Some(Record { workspace: Some(workspace), .. })
+                if skill.record.workspace.as_ref() != Some(&workspace) && !is_as_wanted =>
+            {
+                bail!(Refusal(format!(
+                    "{place} keeps to the workspace `{workspace}`, and would not any more; remove it first, or use --as NAME"
+                )))
+            }
+            Some(record) if is_as_wanted => {
+                Ok(if record == skill.record { Change::Unchanged } else { Change::Updated })
+            }
+            Some(record) if let Some(member) = skill.lost_member(&record) => bail!(Refusal(format!(
+                "{place} is kept as it is, since `{member}` is not available and would be lost from it; `skillway doctor` says why"
+            ))),
+            Some(record) => refuse_if_edited(folder, &record).map(|()| Change::Updated),
+        }
+    }
+
+    /// Writes `skill` as `folder`, unless that would destroy something. An export leaves no record in it.
+    pub fn put(&self, skill: &Generated, folder: &Path, is_export: bool, reporter: &dyn Reporter) -> Result<Change> {
+        stored::refuse_if_later(&stored::about(&self.receipts, folder))?;
+        let change = self.check(skill, folder)?;
+        if change != Change::Unchanged {
+            let record = (!is_export).then(|| stored::bytes(&skill.record)).transpose()?;
+            folder::replace(folder, &skill.exported, record)?;
+            let (config, here) = (self.invocation.named_config.clone(), self.invocation.here.clone());
+            let receipt =
+                Receipt { folder: real(folder), config, here, export: is_export.then(|| skill.record.clone()) };
+            // A sandbox may let us write the skill and not our state.
+            if let Err(error) = stored::write(&stored::about(&self.receipts, folder), &receipt) {
+                reporter.warn(&format!("{error:#}; Skillway may not know {} as its own later", folder.display()));
+            }
+        }
+        Ok(change)
+    }
+
+    /// Deletes a folder that we wrote and that nobody has edited.
+    pub fn remove(&self, folder: &Path, dry_run: bool) -> Result<()> {
+        let receipt = stored::about(&self.receipts, folder);
+        stored::refuse_if_later(&receipt)?;
+        match self.record(folder)? {
+            Some(record) => refuse_if_edited(folder, &record)?,
+            None if folder.symlink_metadata().is_ok() => {
+                bail!(Refusal(format!("{} is not Skillway's, and was left alone", folder.display())))
+            }
+            None => return Ok(()),
+        }
+        if !dry_run {
+            folder::remove(folder)?;
+            _ = std::fs::remove_file(receipt);
+        }
+        Ok(())
+    }
+}
+
+fn refuse_if_edited(folder: &Path, record: &Record) -> Result<()> {
+    match &folder::edits(folder, &record.files)[..] {
+        [] => Ok(()),
+        edits => bail!(Refusal(format!(
+            "{} has edits ({}), and was left as it is; move or delete it yourself if you do not need them",
+            folder.display(),
+            skillway::internal::shorten(&edits.join(", "), 200)
+        ))),
+    }
+}
+
+/// Where `skill` goes so that each of `chosen` sees it once: each folder, with the agents that it serves.
+pub fn places_for<'a>(
+    skill: &Generated,
+    chosen: &[&'a Agent],
+    agents: &Agents,
+    project: Option<&Path>,
+) -> Result<Vec<(PathBuf, Vec<&'a str>)>> {
+    let name = &skill.exported.name;
+    let mut reads: Vec<(&Agent, Vec<PathBuf>)> =
+        chosen.iter().map(|agent| (*agent, agents.folders(agent, project))).collect();
+    // Those that read others' folders choose last.
+    reads.sort_by_key(|(_, folders)| folders.len());
+    let mut places: Vec<(PathBuf, Vec<&str>)> = Vec::new();
+    for (agent, folders) in reads {
+        let folders: Vec<PathBuf> = folders.iter().map(|folder| folder.join(name)).collect();
+        let Some(folder) = folders.iter().find(|folder| folder.join(SKILL_MD).exists()).or(folders.first()) else {
+            let key = if project.is_some() { "project" } else { "path" };
+            bail!(Usage(format!("[agents.{}] in the config has no `{key}`; give it one", agent.id)));
+        };
+        match places.iter_mut().find(|(place, _)| folders.iter().any(|folder| real(folder) == real(place))) {
+            Some((_, served)) => served.push(&agent.id),
+            None => places.push((folder.clone(), vec![&agent.id])),
+        }
+    }
+    Ok(places)
+}

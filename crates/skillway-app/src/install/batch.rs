@@ -1,0 +1,172 @@
+//! Generating several skills, and exporting, installing or updating them. One failure stops no other.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Serialize;
+use skillway::Hub;
+use skillway_config::Invocation;
+use skillway_config::agents::Agent;
+
+use super::{Change, Generated, Installed, Origins, SkillFolders, State, Style, generate_all, places_for};
+use crate::report::{self, Reporter};
+
+/// Skills that are ready to be written, and why some cannot be had.
+pub struct Batch {
+    pub skills: Vec<Generated>,
+    pub errors: Vec<anyhow::Error>,
+}
+
+/// What became of one folder.
+#[derive(Serialize)]
+pub struct Placed {
+    pub name: String,
+    pub path: String,
+    pub agents: Vec<String>,
+    pub outcome: &'static str,
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub skills: Vec<Placed>,
+    pub errors: Vec<anyhow::Error>,
+}
+
+impl Report {
+    pub fn add(&mut self, name: &str, folder: &Path, agents: &[&str], outcome: Result<&'static str>) {
+        let Ok(outcome) = outcome.map_err(|error| self.errors.push(error)) else { return };
+        let agents = agents.iter().map(|id| (*id).to_owned()).collect();
+        self.skills.push(Placed {
+            name: name.to_owned(),
+            path: folder.to_string_lossy().into_owned(),
+            agents,
+            outcome,
+        });
+    }
+}
+
+/// Whether one has a script that needs this machine's Skillway and its config.
+fn runs_locally(skills: &[Generated]) -> bool {
+    skills.iter().any(|skill| skill.record.style.endpoint.is_none() && skill.record.files.contains_key("scripts/call"))
+}
+
+impl Batch {
+    /// The skills `named`, or all of `hub`.
+    pub async fn generate(
+        invocation: &Invocation,
+        hub: &Hub,
+        named: &[String],
+        style: &Style,
+        reporter: &dyn Reporter,
+    ) -> Result<Self> {
+        let generated = generate_all(invocation, hub, named, style, reporter).await;
+        report::problems(
+            reporter,
+            hub.catalog().await.problems().iter().filter(|problem| {
+                named.is_empty() && (problem.skipped.is_some() || problem.code.starts_with("config-"))
+            }),
+        );
+        let (skills, errors) = generated?;
+        if let Some(file) = invocation.named_config.as_ref().filter(|_| runs_locally(&skills)) {
+            reporter
+                .note(&format!("a script holds no local path; set SKILLWAY_CONFIG={} where it runs.", file.display()));
+        }
+        Ok(Self { skills, errors })
+    }
+
+    /// Writes each as a folder in `to`.
+    pub fn export(self, invocation: &Invocation, to: &Path, reporter: &dyn Reporter) -> Result<Report> {
+        let (skill_folders, mut report) =
+            (SkillFolders::new(invocation)?, Report { errors: self.errors, ..Report::default() });
+        if runs_locally(&self.skills) {
+            reporter
+                .progress("The scripts use this machine's servers. For another machine, export with --endpoint URL.");
+        }
+        for skill in &self.skills {
+            let folder = to.join(&skill.exported.name);
+            report.add(
+                &skill.exported.name,
+                &folder,
+                &[],
+                skill_folders.put(skill, &invocation.here.join(&folder), true, reporter).map(Change::word),
+            );
+        }
+        Ok(report)
+    }
+
+    /// Writes each where the `chosen` agents find it.
+    pub fn install(
+        self,
+        invocation: &Invocation,
+        chosen: &[&Agent],
+        in_project: bool,
+        dry_run: bool,
+        reporter: &dyn Reporter,
+    ) -> Result<Report> {
+        let (config, skills) = (invocation.config()?, &self.skills);
+        let (agents, mut report) = (invocation.agents(&config)?, Report { errors: self.errors, ..Report::default() });
+        let (skill_folders, project) = (SkillFolders::new(invocation)?, in_project.then_some(&*invocation.here));
+        for skill in skills {
+            for (folder, served) in places_for(skill, chosen, &agents, project)? {
+                let outcome = if dry_run {
+                    skill_folders.check(skill, &folder)
+                } else {
+                    skill_folders.put(skill, &folder, false, reporter)
+                };
+                report.add(&skill.exported.name, &folder, &served, outcome.map(Change::word));
+            }
+            if project.is_none()
+                && config.server(&skill.record.skill).is_some_and(|server| server.file != config.files[0].0)
+            {
+                reporter.note(&format!(
+                    "`{}` is this project's server, so its script works only here; --project installs it here.",
+                    skill.record.skill
+                ));
+            }
+        }
+        if let Some(workspace) = invocation
+            .chosen_workspace(&config)?
+            .filter(|own| own.read_only || own.allow.is_some() || !own.deny.is_empty())
+        {
+            reporter.note(&format!(
+                "the workspace's filter binds only these scripts. If the agent has Skillway as an MCP server too, give that `--workspace {}`.",
+                workspace.name
+            ));
+        }
+        if runs_locally(skills) && !invocation.is_on_path() {
+            reporter.note("the scripts run `skillway`, which is not on PATH; put it there, or set SKILLWAY_BIN.");
+        }
+        Ok(report)
+    }
+}
+
+/// Writes `installed` anew if it is outdated, and says what became of it.
+pub async fn update(
+    origins: &mut Origins,
+    installed: &Installed,
+    dry_run: bool,
+    reporter: &dyn Reporter,
+) -> Result<&'static str> {
+    let Installed { folder, record, origin, .. } = installed;
+    if !dry_run && let Some(parent) = folder.parent() {
+        super::folder::remove_abandoned_scratch(parent);
+    }
+    match origins.state(installed).await {
+        State::Outdated(_) => {}
+        State::Current => return Ok("unchanged"),
+        kept => {
+            reporter.warn(&format!("{} is kept as it is: {}", folder.display(), kept.detail()));
+            return Ok("kept");
+        }
+    }
+    let (mut skills, mut errors) =
+        generate_all(origin, &origins.hub(origin)?, std::slice::from_ref(record.source()), &record.style, reporter)
+            .await?;
+    // An aggregate that lacks a server for now is not to lose it.
+    let (None, Some(skill)) = (errors.pop().map(Err::<(), _>).transpose()?, skills.pop()) else {
+        return Ok("unchanged");
+    };
+    let skill_folders = SkillFolders::new(origin)?;
+    if dry_run { skill_folders.check(&skill, folder) } else { skill_folders.put(&skill, folder, false, reporter) }
+        .map(Change::word)
+}

@@ -1,0 +1,236 @@
+//! Which skills are installed, and how each stands to its source.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use skillway::format::{SKILL_MD, SkillPath};
+use skillway::internal::INSTALL_RECORD;
+use skillway::{Error, ErrorKind, Hub};
+use skillway_config::places::real;
+use skillway_config::{Config, Invocation, Usage, stored};
+
+use super::{Receipt, Record, SkillFolders, folder, generate};
+use crate::assembly::HubOptions;
+use crate::report::Reporter;
+
+pub struct Installed {
+    pub name: String,
+    pub folder: PathBuf,
+    /// The agents that read it, those on this machine first.
+    pub agents: Vec<String>,
+    /// The project that it is for, unless it is the user's.
+    pub project: Option<PathBuf>,
+    pub record: Record,
+    /// What it was installed with.
+    pub origin: Invocation,
+}
+
+impl Installed {
+    /// Those of its recorded files that are there, as they are now.
+    pub fn files(&self) -> Vec<(&String, Vec<u8>)> {
+        // A record may have come with a project, and is not to lead out of its folder.
+        let read = |path: &String| {
+            let file = real(&self.folder.join(SkillPath::new(path).ok()?.as_str()));
+            std::fs::read(Some(file).filter(|file| file.starts_with(&self.folder) && file.is_file())?).ok()
+        };
+        self.record.files.keys().filter_map(|path| Some((path, read(path)?))).collect()
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub enum State {
+    Current,
+    /// With what stands in the way of an update, if anything does.
+    Outdated(Option<String>),
+    /// In these files.
+    Edited(Vec<String>),
+    /// For this reason.
+    SourceGone(String),
+    /// Its source cannot be reached, for this reason.
+    Unknown(String),
+}
+
+impl State {
+    /// What it means for the user.
+    pub fn detail(&self) -> String {
+        match self {
+            Self::Edited(files) => format!("it has edits ({})", skillway::internal::shorten(&files.join(", "), 200)),
+            Self::SourceGone(reason) => {
+                format!("its source is gone, so it gets no updates; `skillway uninstall` removes it. {reason}")
+            }
+            Self::Unknown(reason) => format!("its source was not reached. {reason}"),
+            Self::Outdated(Some(obstacle)) => obstacle.clone(),
+            Self::Outdated(None) => "`skillway install --update` refreshes it".to_owned(),
+            Self::Current => String::new(),
+        }
+    }
+
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Current => "current",
+            Self::Outdated(_) => "outdated",
+            Self::Edited(_) => "edited",
+            Self::SourceGone(_) => "source gone",
+            Self::Unknown(_) => "unknown",
+        }
+    }
+}
+
+fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|child| child.path())
+}
+
+/// All that we have receipts for, and any other in the user's and this project's folders.
+pub fn inventory(invocation: &Invocation, reporter: &dyn Reporter) -> Result<Vec<Installed>> {
+    let (skill_folders, agents) = (SkillFolders::new(invocation)?, invocation.agents(&invocation.config()?)?);
+    let warn = |error: anyhow::Error| reporter.warn(&format!("{error:#}"));
+    let scopes = |here: &Path| [None, Some(here.to_owned())];
+    let shelved = scopes(&invocation.here).into_iter().flat_map(|project| {
+        agents.all.iter().flat_map(|agent| agents.folders(agent, project.as_deref())).collect::<Vec<_>>()
+    });
+    let found = shelved.flat_map(|shelf| children(&real(&shelf))).map(|folder| (folder, invocation.clone()));
+    let receipts =
+        children(&skill_folders.receipts).filter_map(|file| stored::read::<Receipt>(&file).map_err(warn).ok()?);
+    let receipted = receipts.map(|receipt| {
+        (receipt.folder, Invocation { named_config: receipt.config, here: receipt.here, ..invocation.clone() })
+    });
+
+    let mut all = Vec::new();
+    let candidates: BTreeMap<PathBuf, Invocation> =
+        found.chain(receipted).filter(|(folder, _)| folder.join(INSTALL_RECORD).is_file()).collect();
+    for (folder, origin) in candidates {
+        let Ok(Some(record)) = skill_folders.record(&folder).map_err(warn) else { continue };
+        let readers = scopes(&origin.here).into_iter().map(|project| {
+            let reads = |agent: &&_| {
+                agents.folders(agent, project.as_deref()).iter().any(|shelf| folder.parent() == Some(&real(shelf)))
+            };
+            (agents.all.iter().filter(reads).collect::<Vec<_>>(), project)
+        });
+        let (mut readers, project) = readers.into_iter().find(|(readers, _)| !readers.is_empty()).unwrap_or_default();
+        readers.sort_by_key(|agent| !agent.is_detected);
+        let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let origin = Invocation { workspace: record.workspace.clone(), ..origin };
+        all.push(Installed {
+            name,
+            folder,
+            agents: readers.iter().map(|agent| agent.id.clone()).collect(),
+            project,
+            record,
+            origin,
+        });
+    }
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(all)
+}
+
+/// A hub for each config, project and workspace that something was installed from.
+#[derive(Default)]
+pub struct Origins {
+    hubs: HashMap<(Option<PathBuf>, PathBuf, Option<String>), Hub>,
+    /// The hub of one config and project, which is somebody else's to close.
+    lent: Option<(Invocation, Hub)>,
+}
+
+impl Origins {
+    /// Spares what was installed from `context` a second load.
+    pub fn beside(invocation: &Invocation, hub: &Hub) -> Self {
+        Self { lent: Some((invocation.clone(), hub.clone())), ..Self::default() }
+    }
+
+    fn lent_for(&self, config: &Option<PathBuf>, here: &Path) -> Option<&Hub> {
+        self.lent.as_ref().filter(|(own, _)| own.named_config == *config && own.here == here).map(|(_, hub)| hub)
+    }
+
+    pub fn hub(&mut self, origin: &Invocation) -> Result<Hub> {
+        let key = (origin.named_config.clone(), origin.here.clone(), origin.workspace.clone());
+        if !self.hubs.contains_key(&key) {
+            let lent = self.lent_for(&key.0, &key.1);
+            let lent =
+                lent.and_then(|hub| key.2.as_ref().map_or_else(|| Some(hub.clone()), |name| hub.within_named(name)));
+            self.hubs.insert(key.clone(), lent.map_or_else(|| HubOptions::default().start(origin), Ok)?);
+        }
+        Ok(self.hubs[&key].clone())
+    }
+
+    /// It starts only the server of a published skill. Another whose tools are no longer known counts as outdated.
+    pub async fn state(&mut self, installed: &Installed) -> State {
+        let Installed { folder, record, origin, .. } = installed;
+        let edits = folder::edits(folder, &record.files);
+        let hub = match self.hub(origin) {
+            _ if !edits.is_empty() => return State::Edited(edits),
+            Ok(hub) => hub,
+            Err(error) => return State::SourceGone(format!("{error:#}")),
+        };
+        if record.published.is_some()
+            && let Err(error) = hub.refresh(&record.skill).await
+            && error.kind() == ErrorKind::Unavailable
+        {
+            return State::Unknown(error.to_string());
+        }
+        let catalog = hub.catalog().await;
+        let unreached = catalog.problems().iter().find(|problem| problem.code == "source-unavailable");
+        match generate(origin, &hub, record.source(), &record.style).await {
+            Err(Error::UnknownSkill { .. } | Error::Skipped { .. }) if let Some(problem) = unreached => {
+                State::Unknown(problem.message.clone())
+            }
+            Ok(ref now) if let Some(member) = now.missing_members.first() => {
+                State::Outdated(Some(format!("the tools of its member `{member}` are not known")))
+            }
+            Ok(now) if now.record.files == record.files => State::Current,
+            Err(error @ (Error::UnknownSkill { .. } | Error::Skipped { .. })) => State::SourceGone(error.to_string()),
+            Err(error) if record.published.is_some() => State::Outdated(Some(error.to_string())),
+            _ => State::Outdated(None),
+        }
+    }
+
+    pub async fn close(self) {
+        let own = self.hubs.iter().filter(|((config, here, _), _)| self.lent_for(config, here).is_none());
+        futures::future::join_all(own.map(|(_, hub)| hub.close())).await;
+    }
+}
+
+/// The names of the skills that the agent of `context` loads from its own folders.
+pub fn known_to_agent(invocation: &Invocation, config: &Config) -> Vec<String> {
+    let Some((id, agents)) = invocation.agent.as_ref().zip(invocation.agents(config).ok()) else { return Vec::new() };
+    let Some(agent) = agents.get(id) else { return Vec::new() };
+    let shelves = [None, Some(&*invocation.here)].into_iter().flat_map(|project| agents.folders(agent, project));
+    let known = shelves.flat_map(|shelf| children(&shelf)).filter_map(|folder| {
+        let name = folder.file_name()?.to_str()?.to_owned();
+        if let Ok(Some(Record { published: Some(_), skill, .. })) = stored::read(&folder.join(INSTALL_RECORD)) {
+            return Some(skill);
+        }
+        // Somebody's own skill may share a server's name without having its tools.
+        let mark = if config.server(&name).is_some() { INSTALL_RECORD } else { SKILL_MD };
+        folder.join(mark).is_file().then_some(name)
+    });
+    known.collect()
+}
+
+/// The installs of the skills `names` for the agents `ids`. An empty list means all.
+pub fn select(
+    invocation: &Invocation,
+    names: &[String],
+    ids: &[String],
+    in_project: bool,
+    reporter: &dyn Reporter,
+) -> Result<Vec<Installed>> {
+    let agents = invocation.agents(&invocation.config()?)?;
+    let chosen = agents.chosen(ids)?;
+    let is_named = |installed: &Installed, name: &String| installed.name == *name || installed.record.skill == *name;
+    let mut all = inventory(invocation, reporter)?;
+    all.retain(|installed| {
+        (ids.is_empty() || chosen.iter().any(|agent| installed.agents.contains(&agent.id)))
+            && (!in_project || installed.project.as_ref() == Some(&invocation.here))
+    });
+    if let Some(name) = names.iter().find(|name| !all.iter().any(|installed| is_named(installed, name))) {
+        let meant = skillway::internal::nearest(name, all.iter().map(|installed| installed.name.as_str()));
+        let hint = meant.map_or_else(
+            || "`skillway installed` lists what it has".to_owned(),
+            |meant| format!("did you mean `{meant}`?"),
+        );
+        bail!(Usage(format!("Skillway has installed no `{name}` there; {hint}")));
+    }
+    all.retain(|installed| names.is_empty() || names.iter().any(|name| is_named(installed, name)));
+    Ok(all)
+}

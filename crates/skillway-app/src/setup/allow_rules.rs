@@ -1,0 +1,72 @@
+//! Rules that let an agent look things up in the gateway without asking each time.
+//!
+//! Claude Code and Gemini CLI ask before every MCP tool, so a search would cost the user a yes that
+//! they never had to give. `call_read_only_tool` is not among these: it runs servers' tools, which the agent asked about before.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use skillway_config::Invocation;
+use skillway_config::clients::rules::Effect;
+use skillway_config::clients::{Client, extend_list};
+use skillway_config::document::{Document, object_at};
+
+use super::{EntryChange, Part};
+
+const LOOKUP_TOOLS: [&str; 3] = ["activate_skill", "search_skills", "read_skill_file"];
+const CALL_TOOLS: [&str; 2] = ["call_tool", "call_read_only_tool"];
+
+/// Adds the rules to the plan, for each agent that gets a new entry.
+pub(super) fn offer(parts: &mut [Part], documents: &mut Vec<Document>, invocation: &Invocation) -> Result<()> {
+    let Ok(roots) = invocation.roots() else { return Ok(()) };
+    for part in parts {
+        let client = part.section.client;
+        let EntryChange::Added { name, gains } = &part.entry else { continue };
+        let path = match client {
+            Client::ClaudeCode => roots.claude().join("settings.json"),
+            Client::Gemini => roots.gemini().join("policies/skillway.toml"),
+            _ => continue,
+        };
+        let is_writable =
+            !path.metadata().is_ok_and(|file| file.permissions().readonly()) && !super::tracked::is_tracked(&path);
+        // A file that is in no place where the agent looks may not be this agent's at all.
+        if !is_writable || part.section.location.client.is_none() {
+            continue;
+        }
+        let position = documents.iter().position(|document| document.path == path).unwrap_or(documents.len());
+        if position == documents.len() {
+            let Ok(document) = Document::open(&path) else { continue };
+            documents.push(document);
+        }
+
+        let mut tools = LOOKUP_TOOLS.to_vec();
+        if gains.is_empty() && !part.is_projects() && allows_all_that_move(part) {
+            tools.extend(CALL_TOOLS);
+        }
+        let mut wanted = documents[position].value().clone();
+        if client == Client::ClaudeCode {
+            let rules = tools.iter().map(|tool| format!("mcp__{name}__{tool}"));
+            extend_list(object_at(&mut wanted, &["permissions"]), "allow", rules);
+        } else if wanted.get("rule").is_none() {
+            let rule = |tool: &&str| json!({"mcpName": name, "toolName": tool, "decision": "allow", "priority": 100});
+            wanted["rule"] = tools.iter().map(rule).collect::<Value>();
+        }
+        if wanted != *documents[position].value() {
+            documents[position].update(wanted)?;
+            part.remarks.push(format!("{} will let the agent use {} without asking", path.display(), tools.join(", ")));
+        }
+    }
+    Ok(())
+}
+
+/// Whether the user's own rules let every tool of every server behind the gateway run unasked.
+fn allows_all_that_move(part: &Part) -> bool {
+    let rules = &part.section.rules;
+    part.behind_gateway().next().is_some()
+        && part.behind_gateway().all(|server| {
+            server.found.rules.iter().any(|rule| {
+                rule.effect == Effect::Allow
+                    && rule.scope == skillway_config::clients::rules::Scope::User
+                    && rules.covers_all_tools(rule, &server.found.name)
+            })
+        })
+}

@@ -1,0 +1,95 @@
+//! Adding, changing and removing the config's entries.
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::Editor;
+use crate::document::{Object, object_at, spelling};
+use crate::error::{BadValue, Refusal, Usage};
+use crate::secrets::literal_secret;
+
+/// The sections whose entries supply skills, and so share their names.
+const SECTIONS: [&str; 2] = ["servers", "skills"];
+
+impl Editor {
+    pub fn has_entries(&self) -> bool {
+        SECTIONS.iter().any(|section| self.entries(section).next().is_some())
+    }
+
+    /// The key of the entry `name`, which has to be there.
+    pub fn existing(&self, section: &str, name: &str) -> Result<String, Usage> {
+        self.key(section, name).ok_or_else(|| self.missing(&[section], name))
+    }
+
+    fn find(&self, name: &str) -> Option<(&'static str, String)> {
+        SECTIONS.iter().find_map(|section| Some((*section, self.key(section, name)?)))
+    }
+
+    fn refuse_secrets(&self, fields: &Object) -> Result<(), Refusal> {
+        literal_secret(fields).filter(|_| self.is_project).map_or(Ok(()), |key| {
+            Err(Refusal(format!(
+                "`{key}` has a secret written out, and a project's config is shared; write '${{VARIABLE}}' in its place, in single quotes"
+            )))
+        })
+    }
+
+    /// Adds a server or a source of skills. Returns false if that very entry is there.
+    pub fn add(&mut self, section: &str, name: &str, fields: Object) -> Result<bool> {
+        if skillway::format::slug(name).is_none() {
+            bail!(BadValue::new(
+                "name",
+                format!("`{name}` makes no name for a skill; use letters, digits and hyphens")
+            ));
+        }
+        self.refuse_secrets(&fields)?;
+        match self.find(name) {
+            Some((section, key)) if self.section(section)[&key].as_object() != Some(&fields) => {
+                let reason = format!("{} has another `{key}` already; choose a new name", self.path().display());
+                bail!(BadValue::new("name", reason).in_a_terminal("`skillway remove` it first"))
+            }
+            Some(_) => Ok(false),
+            None => Ok(self.section(section).insert(name.to_owned(), fields.into()).is_none()),
+        }
+    }
+
+    /// Adds a workspace of the skills that `include` matches.
+    pub fn add_workspace(&mut self, name: &str, include: &[String]) -> Result<()> {
+        if let Some(key) = self.key("workspaces", name) {
+            let reason = format!("there is a workspace `{key}` already; choose another name");
+            bail!(BadValue::new("name", reason).in_a_terminal("change that one with `skillway workspace set`"));
+        } else if skillway::format::slug(name).is_none() {
+            bail!(BadValue::new(
+                "name",
+                format!("`{name}` makes no name for a workspace; use letters, digits and hyphens")
+            ));
+        }
+        self.set("workspaces", name, [("include", include.into())])
+    }
+
+    /// Gives the entry `key` these values, in its own spelling of each field. A null removes one.
+    pub fn set<'a>(
+        &mut self,
+        section: &str,
+        key: &str,
+        values: impl IntoIterator<Item = (&'a str, Value)>,
+    ) -> Result<()> {
+        let values: Object = values.into_iter().map(|(field, value)| (field.to_owned(), value)).collect();
+        self.refuse_secrets(&values)?;
+        let entry = self.section(section).entry(key).or_insert(Value::Null);
+        for (field, value) in values {
+            let (written, fields) = (spelling(entry, &field), object_at(entry, &[""; 0]));
+            _ = if value.is_null() { fields.shift_remove(&written) } else { fields.insert(written, value) };
+        }
+        Ok(())
+    }
+
+    /// Removes servers and sources of skills, and returns their keys.
+    pub fn remove(&mut self, names: &[String]) -> Result<Vec<String>> {
+        let found = names.iter().map(|name| self.find(name).ok_or_else(|| self.missing(&SECTIONS, name)));
+        let found = found.collect::<Result<Vec<_>, _>>()?;
+        for (section, key) in &found {
+            self.section(section).shift_remove(key);
+        }
+        Ok(found.into_iter().map(|(_, key)| key).collect())
+    }
+}

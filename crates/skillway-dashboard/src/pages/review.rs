@@ -1,0 +1,141 @@
+//! Skills that MCP servers publish: reading them, seeing what changed, approving and revoking.
+
+use anyhow::{Result, bail};
+use maud::{Markup, html};
+use skillway::internal::shorten;
+use skillway::{Approval, Changes, Entry, Publication};
+use skillway_app::consent::approval;
+use skillway_config::{Refusal, Usage};
+
+use super::skills;
+use crate::answer::{Acted, Shown};
+use crate::files;
+use crate::request::PageRequest;
+use crate::widgets::{self, Button, Tone, badge, card, named, url};
+
+pub(super) fn standing(approval: &Approval) -> Markup {
+    let tone = match approval {
+        Approval::Missing => Tone::Plain,
+        approval if approval.allows() => Tone::Good,
+        _ => Tone::Warn,
+    };
+    badge(tone, approval::word(approval))
+}
+
+pub fn list(request: &PageRequest<'_>) -> Shown {
+    let mut remote: Vec<_> = request.catalog.entries().iter().filter(|entry| entry.publication().is_some()).collect();
+    remote.sort_by_cached_key(|entry| {
+        !entry.publication().is_some_and(|own| matches!(own.approval(), Approval::Withdrawn(_)))
+    });
+    let text = "When one of your MCP servers publishes skills, they appear here. An agent can load one only after you approve it.";
+    let body = if remote.is_empty() {
+        widgets::empty("No server publishes skills", text, &html! {})
+    } else {
+        skills::list(request, &remote)
+    };
+    skills::frame(request, &body)
+}
+
+fn changes(publication: &Publication) -> Changes {
+    if let Approval::Withdrawn(changes) = publication.approval() { changes } else { Changes::default() }
+}
+
+fn mark(changes: &Changes, path: &str) -> Markup {
+    let has = |paths: &[String]| paths.iter().any(|own| own == path);
+    html! { @if has(&changes.added) { (badge(Tone::Warn, "added")) } @else if has(&changes.changed) { (badge(Tone::Warn, "changed")) } }
+}
+
+/// How the skill stands, and what its server declares for it.
+fn declared(entry: &Entry, publication: &Publication) -> Markup {
+    let (tone, said) = match publication.approval() {
+        Approval::Given => (Tone::Good, "You approved it as it is. Any change withdraws that.".to_owned()),
+        Approval::Trusted => (Tone::Good, "Its server has `trust_skills`, so it needs no approval.".to_owned()),
+        Approval::Withdrawn(changes) => {
+            (Tone::Warn, format!("It has changed since you approved it, and no agent can load it now: {changes}."))
+        }
+        _ => (
+            Tone::Plain,
+            "No agent can load it until you approve it. Its text would then instruct your agent.".to_owned(),
+        ),
+    };
+    html! {
+        (widgets::callout(tone, &said))
+        dl.facts {
+            dt { "Address" } dd { (publication.listed().uri()) }
+            @for (key, value) in entry.manifest().frontmatter().fields() {
+                dt { (shorten(key, 100)) @if ["allowed-tools", "hooks"].contains(&key.as_str()) { " (grants nothing)" } }
+                dd { (shorten(&value.as_str().map_or_else(|| value.to_string(), str::to_owned), 2000)) }
+            }
+        }
+    }
+}
+
+/// What is known without asking its server.
+pub(super) fn summary(entry: &Entry, publication: &Publication) -> Markup {
+    let (changes, approval) = (changes(publication), publication.approval());
+    let fetch = Button {
+        class: if approval.allows() { "" } else { "primary" },
+        busy: Some("Fetching…"),
+        into: Some("review"),
+        ..Button::default()
+    };
+    let body = html! {
+        (declared(entry, publication))
+        ul.rows {
+            @for file in entry.manifest().files() { li { span { code { (file.path) } " " (mark(&changes, file.path.as_str())) } span.muted { (files::size(file.size)) } } }
+        }
+        div.actions {
+            (fetch.to(&named("/skill/review", entry.name()), if approval.allows() { "Read its files" } else { "Review its files" }))
+            @if approval == Approval::Given { (Button { class: "danger", ..Button::default() }.to(&named("/skill/revoke", entry.name()), "Revoke")) }
+        }
+    };
+    html! { div #review { (card("From an MCP server", &body)) } }
+}
+
+fn published(entry: &Entry) -> Result<&Publication, Usage> {
+    entry
+        .publication()
+        .ok_or_else(|| Usage(format!("`{}` does not come from an MCP server, and needs no approval", entry.name())))
+}
+
+/// Asks the server anew, and shows every file, verified. The button approves just this content.
+pub async fn review(request: &PageRequest<'_>) -> Result<Acted> {
+    let entry = request.hub.refresh(request.get("name")).await?;
+    let (publication, all) = (published(&entry)?, approval::files(request.hub, &entry).await?);
+    let (changes, needs_a_yes) = (changes(publication), !publication.approval().allows());
+    let approve =
+        url("/skill/approve", &[("name", entry.name()), ("revision", &entry.manifest().revision().to_string())]);
+    let body = html! {
+        (declared(&entry, publication))
+        @for (path, bytes) in &all {
+            @let is_changed = changes.changed.iter().any(|own| own == path);
+            @let difference = publication.approved_copy(path).filter(|_| is_changed).and_then(|old| files::difference(&old, bytes));
+            // What is to be approved is shown as the model gets it: rendering would hide a link's address.
+            @let rendered = files::rendered(path, bytes, |_| None).filter(|_| !needs_a_yes);
+            @let is_open = is_changed || changes.added.iter().any(|own| own == path) || changes == Changes::default();
+            @let content = html! {
+                @if let Some(difference) = difference { (difference) details { summary { "The whole file" } (files::source(path, bytes)) } }
+                @else { (rendered.unwrap_or_else(|| files::source(path, bytes))) }
+            };
+            (files::folded(path, bytes.len(), &mark(&changes, path), is_open, &content))
+        }
+        @for path in &changes.removed { p { code { (path) } " " (badge(Tone::Warn, "removed")) } }
+        @if needs_a_yes { (Button { class: "primary", ..Button::default() }.to(&approve, "Approve as it is now")) }
+    };
+    Ok(Acted::Part(card("From an MCP server", &body)))
+}
+
+pub fn approve(request: &PageRequest<'_>) -> Result<Acted> {
+    let entry = request.catalog.resolve(request.get("name"))?;
+    if entry.manifest().revision().to_string() != request.get("revision") {
+        bail!(Refusal("It has changed again since you read it, so it was not approved. Review it anew.".to_owned()));
+    }
+    approval::approve(entry.name(), published(entry)?)?;
+    Ok(Acted::reload(format!("Approved `{}`.", entry.name())))
+}
+
+pub fn revoke(request: &PageRequest<'_>) -> Result<Acted> {
+    let entry = request.catalog.resolve(request.get("name"))?;
+    approval::revoke(entry.name(), published(entry)?)?;
+    Ok(Acted::reload("It is no longer approved. An installed copy stays until you remove it."))
+}

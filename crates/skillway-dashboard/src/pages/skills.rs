@@ -1,0 +1,196 @@
+//! Skills: searching them, reading one, and what went wrong in loading them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+use maud::{Markup, html};
+use skillway::format::{SKILL_MD, SkillPath};
+use skillway::internal::shorten;
+use skillway::{Entry, Origin};
+use skillway_app::editing::advise;
+use skillway_app::editing::typed::Typed;
+use skillway_app::report::{count, grouped};
+use skillway_config::edit::Editor;
+
+use super::review;
+use crate::answer::{Acted, Shown, invalid};
+use crate::files;
+use crate::layout::Section;
+use crate::request::PageRequest;
+use crate::widgets::{self, Tone, badge, card, field, input, named, url};
+
+/// Hits of one search.
+const MAX_HITS: usize = 500;
+
+/// The page of one of this section's tabs.
+pub(super) fn frame(request: &PageRequest, body: &Markup) -> Shown {
+    let (entries, problems) = (request.catalog.entries(), request.catalog.problems());
+    let remote = entries.iter().filter(|entry| entry.publication().is_some()).count();
+    let tab = |name: &str, number: Option<usize>, path: &str| {
+        (
+            number.map_or_else(|| name.to_owned(), |number| format!("{name} · {}", grouped(number))),
+            path.to_owned(),
+            request.path == path,
+        )
+    };
+    let tabs = [
+        tab("All", Some(entries.len()), "/skills"),
+        tab("From servers", Some(remote), "/skills/remote"),
+        tab("Installed", None, "/skills/installed"),
+        tab("Problems", Some(problems.len()), "/skills/problems"),
+    ];
+    let lead = html! { "All that an agent can load through Skillway, and the copies in agents' own folders." };
+    Section::Skills
+        .page("Skills", html! { (widgets::heading(None, "Skills", &lead, &html! {})) (widgets::tabs(tabs)) (body) })
+}
+
+/// The skills whose name has `query`, then those that a search finds. Without a query, all.
+pub(super) async fn matching<'a>(request: &'a PageRequest<'_>, query: &str) -> Vec<&'a Arc<Entry>> {
+    let (catalog, part) = (&request.catalog, query.to_lowercase());
+    let mut by_name: Vec<_> = catalog.entries().iter().filter(|entry| entry.name().contains(&part)).collect();
+    by_name.sort_by_key(|entry| entry.name() != part);
+    let hits = if query.is_empty() { Vec::new() } else { request.hub.search_known(query, MAX_HITS).await.hits };
+    let (found, mut seen) = (hits.iter().filter_map(|hit| catalog.get(hit.entry.name())), HashSet::new());
+    by_name.into_iter().chain(found).filter(|entry| seen.insert(entry.name())).collect()
+}
+
+fn kind(entry: &Entry) -> Markup {
+    match (entry.publication(), entry.origin()) {
+        (Some(publication), _) => review::standing(&publication.approval()),
+        _ if entry.server().is_some() => badge(Tone::Plain, "MCP server"),
+        (_, Origin::Git(..)) => badge(Tone::Plain, "git"),
+        (_, Origin::Site(..)) => badge(Tone::Plain, "site"),
+        _ => badge(Tone::Plain, "folder"),
+    }
+}
+
+/// What a list says of `entry`.
+pub(super) fn line(entry: &Entry) -> String {
+    if entry.is_indexed() { shorten(entry.description(), 240) } else { "Its tools are not known yet.".to_owned() }
+}
+
+/// One page of `entries`.
+pub(super) fn list(request: &PageRequest, entries: &[&Arc<Entry>]) -> Markup {
+    let (entries, pager) = request.paged(entries);
+    html! {
+        ul.card.rows {
+            @for entry in entries {
+                li { div { a.name href=(named("/skill", entry.name())) { (entry.name()) } small.line { (line(entry)) } } (kind(entry)) }
+            }
+        }
+        (pager)
+    }
+}
+
+pub async fn page(request: &PageRequest<'_>) -> Shown {
+    let (found, is_empty) = (matching(request, request.get("q")).await, request.catalog.entries().is_empty());
+    let body = html! {
+        @if is_empty {
+            (widgets::empty("No skills yet", "A skill is a folder with a `SKILL.md`, or an MCP server. Add a folder of them below.", &html! { a.button href="/servers/new" { "Add a server" } }))
+        } @else {
+            form data-search role="search" { input type="search" name="q" value=(request.get("q")) aria-label="Search the skills" placeholder="Search by name, or by what you want to do"; }
+            div #found data-live {
+                @if found.is_empty() { (widgets::empty("Nothing matches", "Try other words.", &html! {})) } @else { (list(request, &found)) }
+            }
+        }
+        details.card open[is_empty] {
+            summary { "Add a folder of skills" }
+            form.row method="post" action="/skills/add" {
+                (field("Name", "", &input("name", "", "team"))) (field("Folder", "", &input("path", "", "~/work/skills"))) button data-busy="Reading…" { "Add the folder" }
+            }
+        }
+    };
+    frame(request, &body)
+}
+
+pub async fn add_folder(request: &PageRequest<'_>) -> Result<Acted> {
+    let typed = request.given("path").ok_or_else(|| invalid("path", "Give a folder."))?;
+    let values = Typed { invocation: request.invocation, project: None }.values("path", &[typed.to_owned()])?;
+    let (name, mut editor) = (
+        request.given("name").ok_or_else(|| invalid("name", "Give it a name."))?,
+        Editor::open(request.invocation, false)?,
+    );
+    editor.add("skills", name, values.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())?;
+    request.save(&editor).await?;
+    advise(request.invocation, &editor, request.config.has_entries, request);
+    Ok(Acted::go("/skills", format!("Added `{name}`.")))
+}
+
+pub fn problems(request: &PageRequest<'_>) -> Shown {
+    let mut all: Vec<_> = request.catalog.problems().iter().collect();
+    all.sort_by_key(|problem| (problem.severity, problem.code));
+    let (problems, pager) = request.paged(&all);
+    let body = html! {
+        @if all.is_empty() { (widgets::empty("No problems", "Everything loaded as it was written.", &html! {})) } @else {
+            ul.card.rows {
+                @for problem in problems {
+                    li {
+                        div {
+                            (widgets::prose(&problem.message))
+                            @if let Some(path) = &problem.path { small { (request.short(path)) @if let Some(line) = problem.line { ", line " (line) } } }
+                        }
+                        (badge(widgets::tone_of(problem), problem.code))
+                    }
+                }
+            }
+            (pager)
+        }
+    };
+    frame(request, &body)
+}
+
+pub async fn one(request: &PageRequest<'_>) -> Result<Shown> {
+    let entry = request.catalog.resolve(request.get("name"))?;
+    let (name, folder) = (entry.name(), entry.origin().folder());
+    let lead = html! { (kind(entry)) " " @if let Some(folder) = folder { code { (request.short(folder)) } } p { (entry.description()) } };
+    let actions = html! {
+        @if let Some(server) = entry.server().or(entry.publication().map(|own| own.server())) { a.button href=(named("/server", server)) { "Its server" } }
+        @if entry.publication().is_none_or(|own| own.approval().allows()) { a.button.primary href=(url("/generate", &[("skill", name)])) { "Install or export" } }
+    };
+    let is_its = |problem: &&skillway::format::Problem| {
+        problem.path.as_ref().zip(folder).is_some_and(|(path, folder)| path.starts_with(folder))
+    };
+    let content = match entry.publication() {
+        Some(publication) => review::summary(entry, publication),
+        None => reader(request, entry).await?,
+    };
+    let body = html! {
+        (widgets::heading(Some(("Skills", "/skills")), name, &lead, &actions))
+        (widgets::problems(request.catalog.problems().iter().filter(is_its)))
+        @if !entry.is_indexed() { (widgets::callout(Tone::Warn, "Its server's tools are not known yet, so they are missing here.")) }
+        (content)
+    };
+    Ok(Section::Skills.page(name, body))
+}
+
+/// The list of a skill's files, beside the one that is open.
+async fn reader(request: &PageRequest<'_>, entry: &Entry) -> Result<Markup> {
+    let (manifest, path) =
+        (entry.manifest(), SkillPath::new(request.raw("file").unwrap_or(SKILL_MD)).map_err(skillway::Error::from)?);
+    let (bytes, path) = (request.hub.inspect(entry.name(), &path).await?, path.as_str());
+    let address = |file: &str| url("/skill", &[("name", entry.name()), ("file", file)]);
+    let local = |link: &str| {
+        let base = reqwest::Url::parse("file:///").ok()?.join(path).ok()?;
+        let target = base.join(link).ok().filter(|target| target.scheme() == "file")?;
+        manifest.file(target.path().trim_start_matches('/')).map(|file| address(file.path.as_str()))
+    };
+    let rendered = files::rendered(path, &bytes, local);
+    let list = html! {
+        nav.files aria-label="Files" {
+            @for file in manifest.files() { a href=(address(file.path.as_str())) aria-current=[(file.path.as_str() == path).then_some("page")] { (file.path) } }
+        }
+    };
+    Ok(html! {
+        div.split.reader {
+            section.card {
+                div.toolbar {
+                    h2 { (path) }
+                    @if rendered.is_some() { @if request.has("raw") { a href=(request.with("raw", "")) { "Rendered" } } @else { a href=(request.with("raw", "on")) { "Source" } } }
+                }
+                (rendered.filter(|_| !request.has("raw")).unwrap_or_else(|| files::source(path, &bytes)))
+            }
+            (card(&count(manifest.files().len(), "file"), &list))
+        }
+    })
+}

@@ -1,0 +1,143 @@
+//! What a page or an action is given.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use axum::http::Uri;
+use maud::{Markup, html};
+use skillway::{Catalog, Hub};
+use skillway_app::assembly::live::Loaded;
+use skillway_app::daemon::{self, Status};
+use skillway_app::report::{Level, Reporter, grouped, harmless};
+use skillway_config::{BadValue, Config, Invocation};
+
+use crate::answer::invalid;
+use crate::state::DashboardState;
+use crate::widgets;
+
+pub(crate) struct PageRequest<'a> {
+    pub dashboard: &'a DashboardState,
+    pub invocation: &'a Invocation,
+    pub hub: &'a Hub,
+    pub config: Arc<Config>,
+    /// Why that is not what the file says now.
+    pub config_fault: Option<String>,
+    pub catalog: Arc<Catalog>,
+    pub path: &'a str,
+    /// Those of the query, then those of the form.
+    fields: Vec<(String, String)>,
+    /// What the operations of this request have reported so far.
+    notes: Mutex<Vec<(Level, String)>>,
+}
+
+impl<'a> PageRequest<'a> {
+    pub fn new(
+        dashboard: &'a DashboardState,
+        loaded: Loaded,
+        catalog: Arc<Catalog>,
+        uri: &'a Uri,
+        form: &[u8],
+    ) -> Self {
+        let pairs =
+            form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).chain(form_urlencoded::parse(form));
+        Self {
+            dashboard,
+            invocation: &dashboard.live.invocation,
+            hub: &dashboard.live.hub,
+            config: loaded.config,
+            config_fault: loaded.fault,
+            catalog,
+            notes: Mutex::default(),
+            path: uri.path(),
+            fields: pairs.map(|(name, value)| (name.into_owned(), value.replace("\r\n", "\n"))).collect(),
+        }
+    }
+
+    /// A field as it was sent, if it was.
+    pub fn raw(&self, name: &str) -> Option<&str> {
+        self.fields.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+
+    /// A field without the blanks around it; empty if it is missing.
+    pub fn get(&self, name: &str) -> &str {
+        self.raw(name).unwrap_or_default().trim()
+    }
+
+    pub fn given(&self, name: &str) -> Option<&str> {
+        Some(self.get(name)).filter(|value| !value.is_empty())
+    }
+
+    /// Whether a box is ticked.
+    pub fn has(&self, name: &str) -> bool {
+        self.given(name).is_some()
+    }
+
+    pub fn all(&self, name: &str) -> Vec<String> {
+        self.fields.iter().filter(|(own, _)| own == name).map(|(_, value)| value.clone()).collect()
+    }
+
+    /// This page's address with one field changed.
+    pub fn with(&self, name: &str, value: &str) -> String {
+        let others = self.fields.iter().filter(|(own, _)| own != name).map(|(name, value)| (&**name, &**value));
+        widgets::url(self.path, &others.chain([(name, value)]).collect::<Vec<_>>())
+    }
+
+    /// What the daemon runs, which is nothing if there is none.
+    pub async fn status(&self) -> Result<Status> {
+        Ok(daemon::status(&self.invocation.places()?.state).await?.unwrap_or_default())
+    }
+
+    /// The part of `items` that the request's `page` asks for, and the links to the others.
+    pub fn paged<'t, T>(&self, items: &'t [T]) -> (&'t [T], Markup) {
+        let pages = items.len().div_ceil(widgets::PAGE_ROWS).max(1);
+        let page = self.get("page").parse().unwrap_or(1_usize).clamp(1, pages);
+        let (start, end) = ((page - 1) * widgets::PAGE_ROWS, (page * widgets::PAGE_ROWS).min(items.len()));
+        let links = html! {
+            @if pages > 1 {
+                nav.pager aria-label="Pages" {
+                    span { (grouped(start + 1)) "–" (grouped(end)) " of " (grouped(items.len())) }
+                    @if page > 1 { a.button href=(self.with("page", &(page - 1).to_string())) { "Previous" } }
+                    @if page < pages { a.button href=(self.with("page", &(page + 1).to_string())) { "Next" } }
+                }
+            }
+        };
+        (&items[start..end], links)
+    }
+
+    pub fn take_notes(&self) -> Vec<(Level, String)> {
+        std::mem::take(&mut self.notes.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Turns an error about a value into one that is shown beside that value's field, if the form has the field.
+    pub fn beside_its_field(&self, error: anyhow::Error) -> anyhow::Error {
+        let Some(bad) = error.downcast_ref::<BadValue>().filter(|bad| self.raw(&bad.field).is_some()) else {
+            return error;
+        };
+        let mut letters = bad.reason.chars();
+        invalid(
+            &bad.field,
+            format!(
+                "{}{}.",
+                letters.next().unwrap_or_default().to_uppercase(),
+                letters.as_str().trim_end_matches(['.', '?'])
+            ),
+        )
+    }
+
+    /// A path as a person would write it.
+    pub fn short(&self, path: impl AsRef<Path>) -> String {
+        let inner = self
+            .invocation
+            .roots()
+            .ok()
+            .and_then(|roots| Some(Path::new("~").join(path.as_ref().strip_prefix(roots.home).ok()?)));
+        inner.as_deref().unwrap_or(path.as_ref()).to_string_lossy().into_owned()
+    }
+}
+
+impl Reporter for PageRequest<'_> {
+    fn say(&self, level: Level, text: &str) {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner).push((level, harmless(text)));
+    }
+}

@@ -1,0 +1,71 @@
+//! What the dashboard keeps between requests.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Mutex, PoisonError, Weak};
+use std::time::Instant;
+
+use serde_json::Value;
+use skillway::{CallToolResult, Entry, Error};
+use skillway_app::assembly::live::Live;
+use skillway_app::daemon::NoDaemon;
+use skillway_app::setup::Plan;
+use skillway_config::Usage;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::access::Access;
+
+/// Pieces of one kind; the oldest go.
+const MAX_PARKED: usize = 16;
+
+pub(crate) struct DashboardState {
+    pub live: Live,
+    pub access: Access,
+    /// Why a server did not start when it was last tried here, by its key. That holds until its entry is another.
+    pub failures: Mutex<BTreeMap<String, (Weak<Entry>, String)>>,
+    pub calls: Parked<RunningCall>,
+    pub logins: Parked<skillway_app::consent::login::Pending>,
+    pub plans: Parked<Plan>,
+}
+
+/// A form for the person, and where the answer goes.
+pub(crate) type Asked = (Value, oneshot::Sender<Value>);
+
+/// A call that is under way. Dropping it cancels the call.
+pub(crate) struct RunningCall {
+    pub began: Instant,
+    pub outcome: AbortOnDropHandle<Result<Result<CallToolResult, Error>, NoDaemon>>,
+    pub questions: mpsc::Receiver<Asked>,
+    pub asked: Option<Asked>,
+}
+
+/// Work that waits for a person's next request, such as a plan that has been shown.
+pub(crate) struct Parked<T>(Mutex<VecDeque<(String, T)>>);
+
+impl<T> Default for Parked<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> Parked<T> {
+    /// Returns the id by which it is taken.
+    pub fn put(&self, work: T) -> String {
+        let id = uuid::Uuid::new_v4().simple().to_string();
+        self.put_back(&id, work);
+        id
+    }
+
+    pub fn put_back(&self, id: &str, work: T) {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        all.push_front((id.to_owned(), work));
+        all.truncate(MAX_PARKED);
+    }
+
+    /// Each is had once, so that a second click repeats nothing.
+    pub fn take(&self, id: &str) -> Result<T, Usage> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let taken = all.iter().position(|(own, _)| own == id).and_then(|at| all.remove(at));
+        taken.map(|(_, work)| work).ok_or_else(|| Usage("that is done already, or too old; start it again".to_owned()))
+    }
+}
