@@ -36,7 +36,7 @@ jobs:
         with:
           rust-toolchain: "1.95"
           manylinux: "2_28"
-          args: --release --out dist
+          args: --profile dist --out dist
       - name: Run the wheel's binary, and pack it
         run: |
           mkdir assets unpacked

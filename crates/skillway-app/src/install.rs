@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
+use skillway::Hub;
 use skillway::format::{Digest, SKILL_MD};
-use skillway::internal::INSTALL_RECORD;
-use skillway::{ExportOptions, Exported, Hub};
+use skillway::internal::{ExportOptions, Exported, INSTALL_RECORD};
 use skillway_config::agents::{Agent, Agents};
 use skillway_config::places::real;
 use skillway_config::{Invocation, Refusal, Usage, stored};

@@ -1,6 +1,6 @@
 //! Putting Skillway before the agents' servers: a plan, carrying it out, and taking it back.
 //!
-//! A plan is made in steps, and writes nothing but the cache:
+//! A plan is made in steps, and writes nothing but the cache. Each step reads the plan so far, and returns its `decision`s:
 //!
 //! 1. `recall` puts back, in memory, the servers that an earlier run moved and should not have.
 //! 2. `trial` starts each server once, to learn its tools and its memory.
@@ -11,6 +11,7 @@
 mod allow_rules;
 mod backups;
 mod choice;
+mod decision;
 pub mod drift;
 pub mod explain;
 pub mod figures;
@@ -41,6 +42,7 @@ use skillway_config::{BadValue, Invocation};
 use crate::editing::import;
 use crate::install::Generated;
 use crate::report::Reporter;
+use decision::{Decision, Decisions};
 use figures::{AgentFigures, Footprint};
 use recall::Recalled;
 
@@ -149,12 +151,6 @@ pub struct Plan {
 }
 
 impl Placement {
-    fn settle(&mut self, way: Way, reason: impl Into<String>) {
-        self.way = way;
-        self.reason = Some(reason.into());
-        self.is_settled = true;
-    }
-
     /// The way of the entry that is in the agent's file now, or that `recall` has put back.
     fn as_written(&self) -> Way {
         if self.found.wrapped_as.is_some() { Way::Wrapped } else { Way::Direct }
@@ -199,21 +195,40 @@ impl Plan {
         let scratch = options.dry_run.then(tempfile::tempdir).transpose()?;
         let invocation =
             &Invocation { places: Some(places_for_trial(invocation, scratch.as_ref())?), ..invocation.clone() };
-        parts.iter_mut().for_each(|part| choice::settle_those_that_stay(part, invocation, options, reporter));
-        trial::run(&mut parts, &editors, invocation, options, reporter).await?;
-        choice::choose(&mut parts, &documents, &editors, invocation, options)?;
+        let staying = choice::those_that_stay(&parts, invocation, options, reporter);
+        decision::apply(&mut parts, staying);
+        let trials = trial::run(&parts, &editors, invocation, options, reporter).await;
+        decision::apply(&mut parts, trials);
+        choose_ways(&mut parts, &documents, &editors, invocation, options)?;
 
-        // A server whose skill cannot be installed stays, and takes its name and its filters back out of our config.
+        // A server whose skill cannot be installed stays. Our config is then edited again, without that server.
         let (mut editors, installs) = loop {
-            let mut edited = editors.clone();
-            moving::add_servers(&mut parts, &mut edited);
-            if let Some(installs) = skills::generate(&mut parts, &edited, invocation).await? {
+            let (edited, keys) = moving::with_servers(&parts, &editors);
+            decision::apply(&mut parts, keys);
+            let (installs, failures) = skills::generate(&parts, &edited, invocation).await?;
+            if failures.is_empty() {
                 break (edited, installs);
             }
+            decision::apply(&mut parts, failures);
         };
         moving::drop_copies_of_wrapped(&parts, &recalled, &mut editors);
-        rewrite::clients(&mut parts, &mut documents, &editors, &recalled, invocation, options.via)?;
-        allow_rules::offer(&mut parts, &mut documents, invocation)?;
+        for position in 0..parts.len() {
+            let document = &mut documents[parts[position].document];
+            let rewritten =
+                rewrite::file_of(&parts[position], &parts, document, &editors, &recalled, invocation, options.via)?;
+            document.update(rewritten.file)?;
+            parts[position].entry = rewritten.entry;
+            parts[position].remarks.extend(rewritten.remarks);
+        }
+        for part in &mut parts {
+            let Some((document, remark)) = allow_rules::file_for(part, &documents, invocation)? else { continue };
+            part.remarks.push(remark);
+            match documents.iter_mut().find(|known| known.path == document.path) {
+                Some(known) => *known = document,
+                None => documents.push(document),
+            }
+        }
+
         let uninstalls = recalled.into_iter().filter_map(|recalled| recalled.installed_skill);
         let uninstalls = uninstalls.filter(|folder| installs.iter().all(|(_, new)| new != folder)).collect();
 
@@ -241,6 +256,29 @@ impl Plan {
         let changed = ours.iter().chain(&self.documents).filter(|document| document.is_changed());
         Ok(changed.map(|document| document.path.clone()).collect())
     }
+}
+
+/// Gives each server that is not settled yet its way.
+fn choose_ways(
+    parts: &mut [Part],
+    documents: &[Document],
+    editors: &[Editor; 2],
+    invocation: &Invocation,
+    options: &Options,
+) -> Result<()> {
+    decision::apply(parts, choice::by_obstacles(parts, documents, editors, invocation, options)?);
+    for client in [Client::Gemini, Client::OpenCode].into_iter().filter(|_| options.via == Via::Auto) {
+        decision::apply(parts, choice::by_approval(parts, documents, editors, client));
+        let Some(remark) = choice::why_gateway_does_not_pay(parts, editors, client) else { continue };
+        let wrapped: Decisions =
+            choice::behind_gateway(parts, client).map(|(at, ..)| (at, Decision::FallBack(Via::Auto, None))).collect();
+        for same_part in wrapped.chunk_by(|((first, _), _), ((second, _), _)| first == second) {
+            let ((part, _), _) = same_part[0];
+            parts[part].remarks.push(remark.clone());
+        }
+        decision::apply(parts, wrapped);
+    }
+    Ok(())
 }
 
 /// Paths in a project's file are written from the project's folder, where its servers would move to.

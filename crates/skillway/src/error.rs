@@ -284,6 +284,7 @@ impl Error {
     }
 
     /// What a remote caller is told of a fault in the entry or the login of `server`, whose real message names local files.
+    #[doc(hidden)]
     pub fn misconfigured(server: impl Into<String>) -> Self {
         let reason = "it cannot be started as it is set up. Whoever runs Skillway sees why with `skillway doctor`.";
         Self::Start { server: server.into(), cause: reason.into() }
@@ -296,6 +297,7 @@ impl Error {
 
     /// The same error without the server's log, for a caller who is not the user.
     #[must_use]
+    #[doc(hidden)]
     pub fn without_log(mut self) -> Self {
         if let Self::Start { cause, .. } | Self::Died { cause, .. } = &mut self
             && matches!(cause.log, ServerLog::Text(_))

@@ -90,6 +90,7 @@ impl HubBuilder {
     /// The same under a `key` that stands for all its settings. [`Hub::reconfigure`] keeps a source
     /// of that key as it is, running or not, and drops this one unused.
     #[must_use]
+    #[doc(hidden)]
     pub fn keyed_source(mut self, key: impl Into<String>, source: impl Source) -> Self {
         self.sources.push((Some(key.into()), Arc::new(source)));
         self
@@ -104,6 +105,7 @@ impl HubBuilder {
 
     /// Adds problems that were met before any source, as in a config file, to every catalog.
     #[must_use]
+    #[doc(hidden)]
     pub fn problems(mut self, problems: impl IntoIterator<Item = Problem>) -> Self {
         self.problems.extend(problems);
         self
@@ -152,6 +154,7 @@ impl Hub {
 
     /// Replaces the sources, workspaces and problems with those of `parts`, for every clone and view
     /// at once. Registered skills stay. A source that goes is closed when its calls have ended.
+    #[doc(hidden)]
     pub async fn reconfigure(&self, parts: HubBuilder) {
         self.state.reconfigure(parts).await;
     }
@@ -162,6 +165,7 @@ impl Hub {
     }
 
     /// Waits for a catalog other than `seen`, and returns it.
+    #[doc(hidden)]
     pub async fn catalog_after(&self, seen: &Arc<Catalog>) -> Arc<Catalog> {
         let is_new = |snapshot: &Option<Snapshot>| {
             snapshot.as_ref().is_some_and(|snapshot| !Arc::ptr_eq(&snapshot.current, seen))
@@ -234,6 +238,7 @@ impl Hub {
 
     /// The one skill that has `tool`, which is a full name or a bare one. For a bare one,
     /// servers that were never indexed are indexed first.
+    #[doc(hidden)]
     pub async fn owner_of(&self, tool: &str) -> Result<Arc<Entry>, Error> {
         let is_full = self.catalog().await.entries().iter().any(|entry| entry.unqualified(tool).is_some());
         let missed = if is_full { Vec::new() } else { self.index_all(tool, SEARCH_PATIENCE).await };
@@ -246,6 +251,7 @@ impl Hub {
     }
 
     /// How many calls, and requests for prompts and resources, are under way.
+    #[doc(hidden)]
     pub fn calls_in_flight(&self) -> usize {
         self.state.calls.len()
     }

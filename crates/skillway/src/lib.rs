@@ -152,7 +152,6 @@ pub use rmcp::schemars;
 pub use server::{Server, Surface};
 pub use skill::call::{Requester, ToolCall};
 pub use skill::caller::{Caller, Progress, Question};
-pub use skill::files::ExportedFile;
 pub use skill::items::{ItemLists, ItemProvider, ItemRequest, Updates};
 pub use skill::source::{Change, Source, Supply};
 pub use skill::{Origin, Skill};
@@ -162,7 +161,6 @@ pub use sources::folder::FolderSource;
 pub use sources::mcp::{Endpoint, Launch, Remote, Transport, Upstream, UpstreamConfig, migrate_logins};
 pub use sources::mirror::{GitSource, MirrorSource, Mirrored, SiteSource};
 pub use surfaces::conversation::Conversation;
-pub use surfaces::export::{ExportOptions, Exported};
 
 pub use sys::variables::{Environment, VariableError};
 
@@ -176,10 +174,11 @@ pub mod internal {
     pub use crate::schema::parameters::{Parameter, parameters};
     pub use crate::server::wrap::{Wrap, WrapRules};
     pub use crate::skill::backing::ServerBacking;
-    pub use crate::skill::files::INSTALL_RECORD;
+    pub use crate::skill::files::{ExportedFile, INSTALL_RECORD};
     pub use crate::sources::folder::CheckedSkill;
     pub use crate::sources::mcp::published::extension::EXTENSION as SKILLS_EXTENSION;
     pub use crate::sources::mcp::{Login, RawClient, Running, ServerOverview};
+    pub use crate::surfaces::export::{ExportOptions, Exported};
     pub use crate::sys::atomic::{write_atomically, write_if_unchanged};
     pub use crate::sys::http::{body_within, chain, retry_after};
     pub use crate::sys::peer::{can_tell_users_apart, is_from_this_user};

@@ -153,18 +153,21 @@ impl Server {
 
     /// Has the extension list `skill`, which is its name or its folder's, at `skill://PATH/SKILL.md`.
     /// The skill's name is added to a path that does not end in it.
+    #[doc(hidden)]
     pub fn skill_path(mut self, skill: impl Into<String>, path: &str) -> Self {
         self.layout.paths.insert(skill.into(), path.trim_matches('/').to_owned());
         self
     }
 
     /// Has `skills/list` show only these, by name or folder. The others can still be got by URI.
+    #[doc(hidden)]
     pub fn listed_skills(mut self, skills: impl IntoIterator<Item: Into<String>>) -> Self {
         self.layout.listed = Some(skills.into_iter().map(Into::into).collect());
         self
     }
 
     /// The most entries on a page of `skills/list`; 250 by default.
+    #[doc(hidden)]
     pub fn page_size(mut self, entries: usize) -> Self {
         self.layout.page_size = Some(entries.max(1));
         self
@@ -201,6 +204,7 @@ impl Server {
 
     /// Leaves skills out of the catalog that a model always sees, because its agent lists them
     /// already. They can still be found, activated and called.
+    #[doc(hidden)]
     pub fn known_to_client(mut self, skills: impl IntoIterator<Item: Into<String>>) -> Self {
         self.settings.known.extend(skills.into_iter().map(Into::into));
         self
@@ -208,6 +212,7 @@ impl Server {
 
     /// For an agent whose own servers are now behind [`Surface::Lazy`]: their prompts and resources are
     /// listed as before. If the agent `calls_tools_from_code`, so are their tools, and no result is shortened.
+    #[doc(hidden)]
     pub fn in_place_of_servers(mut self, calls_tools_from_code: bool) -> Self {
         self.replaces_servers = true;
         self.settings.for_code = calls_tools_from_code;
@@ -215,6 +220,7 @@ impl Server {
     }
 
     /// What a model is given on every turn: the instructions, and the tools.
+    #[doc(hidden)]
     pub async fn idle_prompt(&self) -> (String, Vec<Tool>) {
         let served = ServedHub::new(self, self.hub.clone(), self.hub.closing());
         served.table().await;
@@ -225,6 +231,7 @@ impl Server {
     }
 
     /// What a model is given when it activates `skill`.
+    #[doc(hidden)]
     pub async fn activation(&self, skill: &str) -> Result<String, Error> {
         Lazy::new(self.hub.clone(), self.settings.clone()).activate(skill).await
     }
@@ -268,6 +275,7 @@ impl Server {
     ///
     /// # Panics
     /// Outside a Tokio runtime.
+    #[doc(hidden)]
     pub fn site(
         self,
         closing: impl Future<Output = ()> + Send + 'static,

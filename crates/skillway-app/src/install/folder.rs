@@ -5,9 +5,8 @@ use std::path::Path;
 use std::{fs, io};
 
 use anyhow::{Context, Result};
-use skillway::Exported;
 use skillway::format::Digest;
-use skillway::internal::INSTALL_RECORD;
+use skillway::internal::{Exported, INSTALL_RECORD};
 
 /// What systems and interpreters leave behind, and which is nobody's work.
 const LITTER: [&str; 3] = [".DS_Store", "Thumbs.db", "__pycache__"];

@@ -10,6 +10,8 @@ use skillway_config::places::real;
 use skillway_config::secrets::literal_secret;
 use skillway_config::{Config, Invocation};
 
+use super::decision::ServerAt;
+use super::decision::{Decision, Decisions, servers};
 use super::gateway_obstacles::{lost_freedom, lost_guards, rule_against_entry, rules_for};
 use super::{Options, Part, Placement, Via, Way, figures, moving, rewrite, tracked, trial};
 use crate::editing::import::has_consent;
@@ -20,24 +22,26 @@ use crate::report::{Reporter, grouped};
 pub(super) const BREAK_EVEN: usize = 16_500;
 
 /// Settles the servers that have to stay as they are whatever they would list, so that they are not started.
-pub(super) fn settle_those_that_stay(
-    part: &mut Part,
+pub(super) fn those_that_stay(
+    parts: &[Part],
     invocation: &Invocation,
     options: &Options,
     reporter: &dyn Reporter,
-) {
-    if part.servers.is_empty() {
-        return;
-    }
-    let for_all = part.file_obstacle.clone().or_else(|| obstacle_of_section(part, invocation, options, reporter));
-    let section = &part.section;
-    for server in &mut part.servers {
+) -> Decisions {
+    // This may ask the user, so it is done once for each part.
+    let obstacle = |part: &Part| {
+        part.servers.first()?;
+        part.file_obstacle.clone().or_else(|| obstacle_of_section(part, invocation, options, reporter))
+    };
+    let obstacles: Vec<Option<String>> = parts.iter().map(obstacle).collect();
+    let mut decisions = Decisions::new();
+    for (at, Part { section, .. }, server) in servers(parts) {
         let found = &server.found;
         let is_switch = |scope| matches!(scope, Scope::Admin | Scope::User) || section.location.project.is_some();
         let is_off = found.is_off_in_entry()
             || found.rules.iter().any(|rule| rule.effect == Effect::Off && is_switch(rule.scope));
         let by_command = found.rules.iter().find(|rule| rule.effect == Effect::ByCommand);
-        let (way, reason) = match (&for_all, by_command) {
+        let (way, reason) = match (&obstacles[at.0], by_command) {
             _ if options.keep.contains(&found.name) => (server.way, "--keep names it".to_owned()),
             (Some(obstacle), _) => (server.way, obstacle.clone()),
             (None, Some(rule)) => {
@@ -47,8 +51,9 @@ pub(super) fn settle_those_that_stay(
             _ if found.is_confined => (server.way, format!("it {}", found.loss.as_deref().unwrap_or_default())),
             _ => continue,
         };
-        server.settle(way, reason);
+        decisions.push((at, Decision::Settle(way, reason)));
     }
+    decisions
 }
 
 fn obstacle_of_section(
@@ -68,16 +73,17 @@ fn obstacle_of_section(
         .then(|| "it came with this project and needs a yes; name its file, or give --yes".to_owned())
 }
 
-/// Gives each server that is not settled yet its way.
-pub(super) fn choose(
-    parts: &mut [Part],
+/// Gives each server that is not settled yet the way that its agent should have, unless something stands against that.
+pub(super) fn by_obstacles(
+    parts: &[Part],
     documents: &[Document],
     editors: &[Editor; 2],
     invocation: &Invocation,
     options: &Options,
-) -> Result<()> {
+) -> Result<Decisions> {
+    let mut decisions = Decisions::new();
     let agents = invocation.agents(&Config::default())?;
-    for part in parts.iter_mut() {
+    for (part_at, part) in parts.iter().enumerate() {
         let client = part.section.client;
         let sends_schemas = matches!(client, Client::Gemini | Client::OpenCode);
         let (wanted, for_all) = match options.via {
@@ -94,37 +100,22 @@ pub(super) fn choose(
         };
         let for_all = for_all.or_else(|| config_obstacle(part, &editors[part.scope()], invocation, options));
         let editor = &editors[part.scope()];
-        for server in part.servers.iter_mut().filter(|server| !server.is_settled) {
+        for (server_at, server) in part.servers.iter().enumerate().filter(|(_, server)| !server.is_settled) {
             let obstacle =
                 || own_obstacle(server, &part.section, editor, wanted, options.via, invocation).or(for_all.clone());
-            match (wanted != Way::Wrapped).then(obstacle) {
-                Some(None) => server.way = wanted,
-                obstacle => fall_back(server, obstacle.flatten(), options.via),
-            }
+            let decision = match (wanted != Way::Wrapped).then(obstacle) {
+                Some(None) => Decision::Take(wanted),
+                obstacle => Decision::FallBack(options.via, obstacle.flatten()),
+            };
+            decisions.push(((part_at, server_at), decision));
         }
     }
-    if options.via == Via::Auto {
-        for client in [Client::Gemini, Client::OpenCode] {
-            wrap_those_with_another_approval(parts, documents, editors, client);
-            wrap_if_gateway_does_not_pay(parts, editors, client);
-        }
-    }
-    Ok(())
+    Ok(decisions)
 }
 
-/// Wraps a server that is not to move. If the user asked for another way, it is left as it is instead.
-pub(super) fn fall_back(server: &mut Placement, reason: Option<String>, via: Via) {
-    let was_moved = matches!(server.was, Way::Gateway | Way::Skill);
-    server.key = None;
-    if !server.found.is_local() {
-        server.settle(
-            Way::Direct,
-            reason.unwrap_or_else(|| "it is a remote server, so there is no process to save".to_owned()),
-        );
-    } else {
-        server.way = if matches!(via, Via::Auto | Via::Wrap) || was_moved { Way::Wrapped } else { server.as_written() };
-        server.reason = reason;
-    }
+/// The servers of `client` that are to go behind the gateway.
+pub(super) fn behind_gateway(parts: &[Part], client: Client) -> impl Iterator<Item = (ServerAt, &Part, &Placement)> {
+    servers(parts).filter(move |(_, part, server)| part.section.client == client && server.way == Way::Gateway)
 }
 
 fn entry_obstacle(part: &Part, documents: &[Document], may_extend_list: bool) -> Option<String> {
@@ -191,49 +182,33 @@ fn own_obstacle(
     ))
 }
 
-/// The agent approves all of the gateway's calls or none. So the servers behind it must agree on that.
-fn wrap_those_with_another_approval(parts: &mut [Part], documents: &[Document], editors: &[Editor; 2], client: Client) {
-    for part in parts.iter_mut().filter(|part| part.section.client == client) {
-        let table = at(documents[part.document].value(), &part.section.keys);
-        let entry = table.get(rewrite::entry_name(&part.section, documents[part.document].value()));
-        let is_approved = |server: &Placement| client.approves_all_of(&server.found.written);
-        let serves_others = !moving::offered(&editors[..=part.scope()], client).is_empty();
-        let gateway_is_approved = match entry {
+/// The agent approves all of the gateway's calls or none, so this wraps each server whose own approval differs.
+pub(super) fn by_approval(parts: &[Part], documents: &[Document], editors: &[Editor; 2], client: Client) -> Decisions {
+    let is_approved = |server: &Placement| client.approves_all_of(&server.found.written);
+    let gateway_is_approved = |part: &Part| {
+        let file = documents[part.document].value();
+        match at(file, &part.section.keys).get(rewrite::entry_name(&part.section, file)) {
             Some(entry) => client.approves_all_of(entry),
-            None => !serves_others && part.behind_gateway().all(is_approved),
-        };
-        let differs =
-            |server: &&mut Placement| server.way == Way::Gateway && is_approved(server) != gateway_is_approved;
-        for server in part.servers.iter_mut().filter(differs) {
-            let reason = "its `trust` differs from that of the other servers behind the gateway, which has one for all";
-            fall_back(server, Some(reason.to_owned()), Via::Auto);
+            None => {
+                moving::offered(&editors[..=part.scope()], client).is_empty() && part.behind_gateway().all(is_approved)
+            }
         }
-    }
+    };
+    let reason = "its `trust` differs from that of the other servers behind the gateway, which has one for all";
+    let differing =
+        behind_gateway(parts, client).filter(|(_, part, server)| is_approved(server) != gateway_is_approved(part));
+    differing.map(|(at, ..)| (at, Decision::FallBack(Via::Auto, Some(reason.to_owned())))).collect()
 }
 
-fn wrap_if_gateway_does_not_pay(parts: &mut [Part], editors: &[Editor; 2], client: Client) {
+/// What to tell the user if the gateway would save `client` too few tokens to be worth its extra turn.
+pub(super) fn why_gateway_does_not_pay(parts: &[Part], editors: &[Editor; 2], client: Client) -> Option<String> {
     // An agent that searches the gateway already takes no further turn for one more server.
     let has_gateway = parts.iter().any(|part| part.section.client == client && !part.section.ours.is_empty());
     if has_gateway && moving::offered(editors, client).iter().any(|(_, entry)| moving::was_moved_for(entry, client)) {
-        return;
+        return None;
     }
-    let mut own: Vec<&mut Part> = parts.iter_mut().filter(|part| part.section.client == client).collect();
-    let tokens_of = |part: &Part| {
-        let tokens =
-            part.behind_gateway().filter_map(|server| figures::tokens_of(server, &part.section, PromptStyle::Schemas));
-        tokens.sum::<usize>()
-    };
-    let tokens: usize = own.iter().map(|part| tokens_of(part)).sum();
-    if tokens >= BREAK_EVEN {
-        return;
-    }
-    for part in own.iter_mut().filter(|part| part.behind_gateway().next().is_some()) {
-        let moving = part.servers.iter_mut().filter(|server| server.way == Way::Gateway);
-        moving.for_each(|server| fall_back(server, None, Via::Auto));
-        part.remarks.push(format!(
-            "the gateway is not used: it would take {} tokens out of each request, and pays for its extra turn only from {}",
-            grouped(tokens),
-            grouped(BREAK_EVEN)
-        ));
-    }
+    let each = behind_gateway(parts, client)
+        .filter_map(|(_, part, server)| figures::tokens_of(server, &part.section, PromptStyle::Schemas));
+    let tokens: usize = each.sum();
+    (tokens < BREAK_EVEN).then(|| format!("the gateway is not used: it would take {} tokens out of each request, and pays for its extra turn only from {}", grouped(tokens), grouped(BREAK_EVEN)))
 }

@@ -8,6 +8,7 @@ use skillway_config::edit::Editor;
 use skillway_config::merge::{Merger, Outcome};
 use skillway_config::{Config, ConfigText, ENDPOINT_KEYS, Invocation};
 
+use super::decision::{self, Decision, Decisions};
 use super::recall::Recalled;
 use super::{Part, Way};
 
@@ -36,40 +37,40 @@ pub(super) fn offered(editors: &[Editor], client: Client) -> Vec<(&String, &Valu
     entries.filter(is_offered).collect()
 }
 
-/// Puts each server that moves into our config, for its own agent alone.
-pub(super) fn add_servers(parts: &mut [Part], editors: &mut [Editor; 2]) {
+/// Our configs with each server that moves, for its own agent alone; and the key that each gets.
+pub(super) fn with_servers(parts: &[Part], editors: &[Editor; 2]) -> ([Editor; 2], Decisions) {
+    let mut editors = editors.clone();
     let mut mergers = [Merger::default(), Merger::default()];
-    for part in parts {
+    let mut keys = Decisions::new();
+    for (at, part, server) in decision::servers(parts).filter(|(.., server)| server.moves()) {
         let client = part.section.client;
         let scope = part.scope();
         let siblings: Vec<String> = part.servers.iter().map(|server| server.found.name.clone()).collect();
-        for server in part.servers.iter_mut().filter(|server| server.moves()) {
-            let is_agents_own = |(key, _): &(String, Value)| AGENTS_OWN_KEYS.contains(&key.as_str());
-            let (mut own, shared): (Object, Object) =
-                server.found.own_fields.clone().into_iter().partition(is_agents_own);
-            // `serve` reads the agent's rules anew, but cannot find those beside a file that the user had to name.
-            for key in ["deny", "confirm"].into_iter().filter(|_| part.section.location.client.is_none()) {
-                own.extend(server.found.fields.get(key).map(|patterns| (key.to_owned(), patterns.clone())));
-            }
-            if client.passes_its_variables() && server.found.is_local() {
-                extend_list(&mut own, "pass_env", ["*".to_owned()]);
-            }
-            let servers = editors[scope].section("servers");
-            let found = Found { fields: shared, ..server.found.clone() };
-            let (key, outcome) = mergers[scope].merge(servers, &found, client, &siblings);
-            own.extend((key != found.name).then(|| ("name".to_owned(), found.name.clone().into())));
-
-            let [enabled, agents, per_agent] =
-                ["enabled", "agents", "per_agent"].map(|name| spelling(&servers[&key], name));
-            object_at(&mut servers[&key], &[per_agent]).insert(client.id().to_owned(), own.into());
-            let entry = object_at(&mut servers[&key], &[""; 0]);
-            let was_off = entry.get(&enabled) == Some(&Value::Bool(false)) && entry.shift_remove(&enabled).is_some();
-            if outcome == Outcome::Added || was_off || entry.contains_key(&agents) {
-                extend_list(entry, &agents, [client.id().to_owned()]);
-            }
-            server.key = Some(key);
+        let is_agents_own = |(key, _): &(String, Value)| AGENTS_OWN_KEYS.contains(&key.as_str());
+        let (mut own, shared): (Object, Object) = server.found.own_fields.clone().into_iter().partition(is_agents_own);
+        // `serve` reads the agent's rules anew, but cannot find those beside a file that the user had to name.
+        for key in ["deny", "confirm"].into_iter().filter(|_| part.section.location.client.is_none()) {
+            own.extend(server.found.fields.get(key).map(|patterns| (key.to_owned(), patterns.clone())));
         }
+        if client.passes_its_variables() && server.found.is_local() {
+            extend_list(&mut own, "pass_env", ["*".to_owned()]);
+        }
+        let servers = editors[scope].section("servers");
+        let found = Found { fields: shared, ..server.found.clone() };
+        let (key, outcome) = mergers[scope].merge(servers, &found, client, &siblings);
+        own.extend((key != found.name).then(|| ("name".to_owned(), found.name.clone().into())));
+
+        let [enabled, agents, per_agent] =
+            ["enabled", "agents", "per_agent"].map(|name| spelling(&servers[&key], name));
+        object_at(&mut servers[&key], &[per_agent]).insert(client.id().to_owned(), own.into());
+        let entry = object_at(&mut servers[&key], &[""; 0]);
+        let was_off = entry.get(&enabled) == Some(&Value::Bool(false)) && entry.shift_remove(&enabled).is_some();
+        if outcome == Outcome::Added || was_off || entry.contains_key(&agents) {
+            extend_list(entry, &agents, [client.id().to_owned()]);
+        }
+        keys.push((at, Decision::Key(key)));
     }
+    (editors, keys)
 }
 
 /// Removes our copy of each recalled server that is now wrapped and that no agent gets from us any more.

@@ -49,64 +49,66 @@ pub(super) fn entry_name(section: &Section, file: &Value) -> String {
     there.or_else(|| names.find(|name| table.get(name).is_none())).unwrap_or_default()
 }
 
-pub(super) fn clients(
-    parts: &mut [Part],
-    documents: &mut [Document],
+/// What becomes of one part of an agent's file.
+pub(super) struct Rewritten {
+    /// The whole file.
+    pub file: Value,
+    pub entry: EntryChange,
+    pub remarks: Vec<String>,
+}
+
+/// `document` with the servers of `part` wrapped or gone, and with the gateway's entry if it has a use there.
+pub(super) fn file_of(
+    part: &Part,
+    parts: &[Part],
+    document: &Document,
     editors: &[Editor; 2],
     recalled: &[Recalled],
     invocation: &Invocation,
     via: Via,
-) -> Result<()> {
-    for position in 0..parts.len() {
-        let part = &parts[position];
-        let mut wanted = documents[part.document].value().clone();
-        let program = program_for(part, invocation)?;
-        let name = entry_name(&part.section, &wanted);
-        rewrite_servers(part, &mut wanted, &program, invocation);
+) -> Result<Rewritten> {
+    let mut wanted = document.value().clone();
+    let program = program_for(part, invocation)?;
+    let name = entry_name(&part.section, &wanted);
+    rewrite_servers(part, &mut wanted, &program, invocation);
 
-        let gains = gains(parts, part, editors);
-        let there = at(&wanted, &part.section.keys).get(&name).cloned();
-        let removed = recalled.iter().filter(|own| own.is_of(&part.section)).find_map(|own| own.removed_entry.clone());
-        let mut peers =
-            parts.iter().filter(|other| other.section.client == part.section.client && !other.is_projects());
-        let is_unconnected = peers.all(|other| {
-            other.section.ours.is_empty() && other.entry == EntryChange::None && other.behind_gateway().next().is_none()
-        });
-        let connects = !part.is_projects()
-            && (removed.is_some() || (is_unconnected && matches!(via, Via::Auto | Via::Mcp)))
-            && !gains.is_empty()
-            && rule_against_entry(&part.section, &name, false).is_none();
-        let is_wanted = there.is_some() || connects || part.behind_gateway().next().is_some();
+    let gains = gains(parts, part, editors);
+    let there = at(&wanted, &part.section.keys).get(&name).cloned();
+    let removed = recalled.iter().filter(|own| own.is_of(&part.section)).find_map(|own| own.removed_entry.clone());
+    let mut peers = parts.iter().filter(|other| other.section.client == part.section.client && !other.is_projects());
+    let is_unconnected = peers.all(|other| {
+        other.section.ours.is_empty() && other.entry == EntryChange::None && other.behind_gateway().next().is_none()
+    });
+    let connects = !part.is_projects()
+        && (removed.is_some() || (is_unconnected && matches!(via, Via::Auto | Via::Mcp)))
+        && !gains.is_empty()
+        && rule_against_entry(&part.section, &name, false).is_none();
+    let is_wanted = there.is_some() || connects || part.behind_gateway().next().is_some();
 
-        let mut change = removed.clone().map_or(EntryChange::None, |name| EntryChange::Removed { name });
-        let mut remarks = Vec::new();
-        if is_wanted && part.file_obstacle.is_none() {
-            let editors = &editors[..=part.scope()];
-            let mut own = own_entry(part, editors, program, invocation);
-            own.takes_over_approval = there.is_none() && gains.is_empty();
-            let entry = own.write(part.section.client, &name, there.as_ref());
-            if there.as_ref().is_some_and(|there| names_its_agent(there) != names_its_agent(&entry)) {
-                remarks.push(format!(
+    let mut change = removed.clone().map_or(EntryChange::None, |name| EntryChange::Removed { name });
+    let mut remarks = Vec::new();
+    if is_wanted && part.file_obstacle.is_none() {
+        let editors = &editors[..=part.scope()];
+        let mut own = own_entry(part, editors, program, invocation);
+        own.takes_over_approval = there.is_none() && gains.is_empty();
+        let entry = own.write(part.section.client, &name, there.as_ref());
+        if there.as_ref().is_some_and(|there| names_its_agent(there) != names_its_agent(&entry)) {
+            remarks.push(format!(
                     "`{name}` now serves this agent alone, and no longer the skills in other agents' folders; `skillway add NAME PATH` serves one"
                 ));
-            }
-            if part.section.client == Client::Gemini && !texts(&wanted["mcp"]["allowed"]).is_empty() && there.is_none()
-            {
-                extend_list(object_at(&mut wanted, &["mcp"]), "allowed", [name.clone()]);
-            }
-            change = match &there {
-                None if removed.is_none() => EntryChange::Added { name: name.clone(), gains },
-                Some(there) if *there == entry => EntryChange::None,
-                _ => EntryChange::Mended { name: name.clone() },
-            };
-            object_at(&mut wanted, &part.section.keys).insert(name, entry);
         }
-        remarks.extend(rules_that_come_to_hold(part, editors));
-        documents[part.document].update(wanted)?;
-        parts[position].entry = change;
-        parts[position].remarks.extend(remarks);
+        if part.section.client == Client::Gemini && !texts(&wanted["mcp"]["allowed"]).is_empty() && there.is_none() {
+            extend_list(object_at(&mut wanted, &["mcp"]), "allowed", [name.clone()]);
+        }
+        change = match &there {
+            None if removed.is_none() => EntryChange::Added { name: name.clone(), gains },
+            Some(there) if *there == entry => EntryChange::None,
+            _ => EntryChange::Mended { name: name.clone() },
+        };
+        object_at(&mut wanted, &part.section.keys).insert(name, entry);
     }
-    Ok(())
+    remarks.extend(rules_that_come_to_hold(part, editors));
+    Ok(Rewritten { file: wanted, entry: change, remarks })
 }
 
 fn rewrite_servers(part: &Part, file: &mut Value, program: &str, invocation: &Invocation) {

@@ -8,54 +8,43 @@ use skillway_config::agent_files::Wrapped;
 use skillway_config::edit::Editor;
 use skillway_config::{Config, Invocation};
 
-use super::{Part, Placement, Via, Way, choice, figures, moving};
+use super::decision::{Decision, Decisions, servers};
+use super::{Part, Placement, Via, Way, figures, moving};
 use crate::assembly::HubOptions;
 use crate::install::{self, Change, Generated, SkillFolders, Style};
 
-/// The skills to write, each with its folder. `None` if a server had to stay, so that `editors` are out of date.
+/// The skills to write, each with its folder; and the servers that have to stay, since their skills cannot be written.
 pub(super) async fn generate(
-    parts: &mut [Part],
+    parts: &[Part],
     editors: &[Editor; 2],
     invocation: &Invocation,
-) -> Result<Option<Vec<(Generated, PathBuf)>>> {
+) -> Result<(Vec<(Generated, PathBuf)>, Decisions)> {
     let mut installs = Vec::new();
-    let mut all_have_a_place = true;
+    let mut failures = Decisions::new();
     // A project's server may hide the user's of its name, so each config is used by itself.
     for in_project in [false, true] {
-        let is_wanted = |part: &Part| {
-            part.is_projects() == in_project && part.servers.iter().any(|server| server.way == Way::Skill)
-        };
-        if !parts.iter().any(is_wanted) {
+        let mut wanted: Vec<_> = servers(parts)
+            .filter(|(_, part, server)| part.is_projects() == in_project && server.way == Way::Skill)
+            .collect();
+        if wanted.is_empty() {
             continue;
         }
         let mut config = moving::planned_config(editors, None, in_project, invocation)?;
         config.join_agents(invocation, Wrapped::NamedByAWorkspace)?;
         let hub = HubOptions::default().builder(invocation, &config)?.start();
-        let mut wanted: Vec<(usize, usize)> = Vec::new();
-        for (part_index, part) in parts.iter().enumerate().filter(|(_, part)| is_wanted(part)) {
-            let own = part.servers.iter().enumerate().filter(|(_, server)| server.way == Way::Skill);
-            wanted.extend(own.map(|(index, _)| (part_index, index)));
-        }
-        let key_of = |(part, index): &(usize, usize)| parts[*part].servers[*index].key.clone();
-        wanted.sort_by_key(key_of);
-        let groups: Vec<Vec<(usize, usize)>> =
-            wanted.chunk_by(|a, b| key_of(a) == key_of(b)).map(<[_]>::to_vec).collect();
-        for group in groups {
-            let owners: Vec<(&Part, &Placement)> =
-                group.iter().map(|(part, index)| (&parts[*part], &parts[*part].servers[*index])).collect();
+        wanted.sort_by_key(|(.., server)| &server.key);
+        for same_key in wanted.chunk_by(|(.., first), (.., second)| first.key == second.key) {
+            let owners: Vec<_> = same_key.iter().map(|(_, part, server)| (*part, *server)).collect();
             match place(&owners, &hub, in_project, invocation).await {
                 Ok(placed) => installs.extend(placed),
-                Err(error) => {
-                    all_have_a_place = false;
-                    for (part, index) in group {
-                        choice::fall_back(&mut parts[part].servers[index], Some(format!("{error:#}")), Via::Skills);
-                    }
-                }
+                Err(error) => failures.extend(
+                    same_key.iter().map(|(at, ..)| (*at, Decision::FallBack(Via::Skills, Some(format!("{error:#}"))))),
+                ),
             }
         }
         hub.close().await;
     }
-    Ok(all_have_a_place.then_some(installs))
+    Ok((installs, failures))
 }
 
 /// The skill of one server, for each folder that the agents in `owners` need it in.

@@ -12,6 +12,7 @@ use skillway_config::agent_files::as_direct_server;
 use skillway_config::clients::{Client, Found};
 use skillway_config::edit::Editor;
 
+use super::decision::{self, Decision, Decisions};
 use super::{Options, Part, Tried, Via, footprint};
 use crate::report::{Reporter, count};
 
@@ -29,45 +30,40 @@ pub(super) fn why_untried(found: &Found, client: Client, invocation: &Invocation
 
 /// Tries each server whose way is still open. One that fails is left as it is.
 pub(super) async fn run(
-    parts: &mut [Part],
+    parts: &[Part],
     editors: &[Editor; 2],
     invocation: &Invocation,
     options: &Options,
     reporter: &dyn Reporter,
-) -> Result<()> {
+) -> Decisions {
     // A server that several agents have is started once.
     let mut servers: HashMap<String, UpstreamConfig> = HashMap::new();
-    let mut keys = Vec::new();
-    for (part_index, part) in parts.iter_mut().enumerate() {
+    let mut tried = Vec::new();
+    let mut decisions = Decisions::new();
+    for (at, part, server) in decision::servers(parts) {
         let client = part.section.client;
         let base = editors[part.scope()].path();
-        for (index, server) in part.servers.iter_mut().enumerate() {
-            if server.is_settled || why_untried(&server.found, client, invocation).is_some() {
-                continue;
+        if server.is_settled || why_untried(&server.found, client, invocation).is_some() {
+            continue;
+        }
+        match as_direct_server(&server.found, client, base, invocation) {
+            Ok(mut config) => {
+                config.log = None;
+                let meaning = config.endpoint.meaning(&invocation.environment, true).map(|digest| digest.hex());
+                let key =
+                    format!("{meaning:?} {base:?} {:?}", skillway_config::merge::identity_of(&server.found.own_fields));
+                servers.entry(key.clone()).or_insert(config);
+                tried.push((at, &part.section.location.path, server, key));
             }
-            match as_direct_server(&server.found, client, base, invocation) {
-                Ok(mut config) => {
-                    config.log = None;
-                    let meaning = config.endpoint.meaning(&invocation.environment, true).map(|digest| digest.hex());
-                    let key = format!(
-                        "{meaning:?} {base:?} {:?}",
-                        skillway_config::merge::identity_of(&server.found.own_fields)
-                    );
-                    servers.entry(key.clone()).or_insert(config);
-                    keys.push((part_index, index, key));
-                }
-                Err(problem) => {
-                    server.settle(server.as_written(), format!("its entry has a fault: {}", problem.message))
-                }
-            }
+            Err(problem) => decisions.push((
+                at,
+                Decision::Settle(server.as_written(), format!("its entry has a fault: {}", problem.message)),
+            )),
         }
     }
 
     let mut outcomes = try_all(&servers, invocation, reporter).await;
-    for (part_index, index, key) in keys {
-        let part = &mut parts[part_index];
-        let file = &part.section.location.path;
-        let server = &mut part.servers[index];
+    for (at, file, server, key) in tried {
         let needs_login = match &outcomes[&key] {
             Ok(tried) => tried.may_ask_for_login,
             Err(error) => matches!(error, Error::LoginNeeded { .. }),
@@ -79,12 +75,13 @@ pub(super) async fn run(
         {
             outcomes.insert(key.clone(), try_one(&servers[&key], invocation).await);
         }
-        match &outcomes[&key] {
-            Ok(tried) => server.tried = Some(tried.clone()),
-            Err(error) => server.settle(server.as_written(), why_failed(error, file, &server.found, options.via)),
-        }
+        let decision = match &outcomes[&key] {
+            Ok(tried) => Decision::Tried(tried.clone()),
+            Err(error) => Decision::Settle(server.as_written(), why_failed(error, file, &server.found, options.via)),
+        };
+        decisions.push((at, decision));
     }
-    Ok(())
+    decisions
 }
 
 async fn try_all(

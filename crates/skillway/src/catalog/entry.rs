@@ -194,11 +194,13 @@ impl Entry {
     }
 
     /// Its name, then that of the server that it guides, if it guides one.
+    #[doc(hidden)]
     pub fn names(&self) -> impl Iterator<Item = &str> + Clone {
         std::iter::once(self.name.as_str()).chain(self.guided.as_ref().map(|(name, _)| name.as_str()))
     }
 
     /// Every name by which a [`Workspace`](crate::Workspace) may mean it: those, and its server's configured one.
+    #[doc(hidden)]
     pub fn aliases(&self) -> Vec<&str> {
         self.names().chain(self.server()).collect()
     }
@@ -260,12 +262,13 @@ impl Entry {
     }
 
     /// Every tool that it has, also those that the policy or a workspace hides. It is for whoever sets those.
+    #[doc(hidden)]
     pub fn unfiltered_tools(&self) -> &[Tool] {
         self.provider().skill.tools()
     }
 
     /// Its prompts, resources and resource templates.
-    pub fn item_lists(&self) -> &ItemLists {
+    pub(crate) fn item_lists(&self) -> &ItemLists {
         ItemLists::of(&*self.provider().skill)
     }
 
@@ -280,6 +283,7 @@ impl Entry {
     }
 
     /// False for a skill marked `disable-model-invocation`, which only a person may invoke.
+    #[doc(hidden)]
     pub fn is_for_model(&self) -> bool {
         self.manifest().frontmatter().flag("disable-model-invocation") != Some(true)
     }
@@ -315,6 +319,7 @@ impl Entry {
     }
 
     /// Those of its tools that are also offered as tools of their own.
+    #[doc(hidden)]
     pub fn pinned(&self) -> impl Iterator<Item = &Tool> {
         self.tools().iter().filter(|tool| any_matches(&self.provider().skill.policy().pin, &tool.name))
     }

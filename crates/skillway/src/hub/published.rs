@@ -59,6 +59,7 @@ impl Hub {
     }
 
     /// A verified file of a published skill, approved or not, for the person who is to decide on it.
+    #[doc(hidden)]
     pub async fn inspect(&self, skill: &str, path: &SkillPath) -> Result<Verified, Error> {
         Ok(self.read_if(skill, path, false).await?.1)
     }

@@ -33,6 +33,7 @@ impl Hub {
     }
 
     /// The same among the tools that are known. It starts no server.
+    #[doc(hidden)]
     pub async fn search_known(&self, query: &str, limit: usize) -> SearchResults {
         let (catalog, query) = (self.catalog().await, query.to_owned());
         let mut ready = None;

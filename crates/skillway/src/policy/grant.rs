@@ -60,6 +60,7 @@ impl Grant {
     }
 
     /// Whether it has the whole hub.
+    #[doc(hidden)]
     pub fn allows_everything(&self) -> bool {
         self.allowances.iter().any(|allowance| allowance.workspace.is_none())
     }

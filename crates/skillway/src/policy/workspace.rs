@@ -41,6 +41,7 @@ impl Workspace {
 
     /// What it comes to for the skill that goes by `names`: a workspace that filters that
     /// skill's tools alike under any name. `None` if the skill is no member.
+    #[doc(hidden)]
     pub fn for_skill(&self, names: &[&str]) -> Option<Self> {
         let is_member = |include: &Vec<String>| names.iter().any(|name| any_matches(include, name));
         let own = |patterns: &Vec<String>| -> Vec<String> {

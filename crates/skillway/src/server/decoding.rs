@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 
 use rmcp::ErrorData;
-use rmcp::model::{
-    CallToolRequest, CallToolRequestMethod, CallToolRequestParams, ClientJsonRpcMessage, JsonRpcVersion2_0, RequestId,
-};
+use rmcp::model::{ClientJsonRpcMessage, RequestId};
+use serde::Deserializer;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::limits::MAX_MESSAGE_BYTES;
@@ -24,7 +22,7 @@ pub(super) enum Decoded {
 pub(super) fn line(bytes: &[u8]) -> Decoded {
     let Ok(text) = str::from_utf8(bytes) else { return unreadable(bytes, "it is not UTF-8".to_owned()) };
     let text = without_lone_surrogates(text.trim_start_matches('\u{feff}'));
-    match tool_call(text.as_bytes()).map_or_else(|| serde_json::from_str(&text), Ok) {
+    match serde_json::from_str(&text) {
         // rmcp takes a request whose id it cannot hold, such as 1.5, for a notification.
         Ok(ClientJsonRpcMessage::Notification(_)) if has_id(&text) => {
             unreadable(bytes, "its id is no text or integer".to_owned())
@@ -101,51 +99,9 @@ impl<'de> Visitor<'de> for &mut Envelope {
     }
 }
 
-/// `line` if it is a well-formed `tools/call`. rmcp would try thirteen other methods first, on copies of it.
-fn tool_call(line: &[u8]) -> Option<ClientJsonRpcMessage> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Call {
-        #[serde(rename = "jsonrpc")]
-        _version: JsonRpcVersion2_0,
-        #[serde(rename = "method")]
-        _method: CallToolRequestMethod,
-        id: RequestId,
-        params: CallToolRequestParams,
-    }
-    let Call { id, params, .. } = line.starts_with(b"{").then(|| serde_json::from_slice(line).ok())??;
-    let mut request = CallToolRequest::new(params);
-    if let Some(meta) = request.params.meta.take() {
-        request.extensions.insert(meta);
-    }
-    Some(ClientJsonRpcMessage::request(request.into(), id))
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
-
-    #[test]
-    fn a_call_is_decoded_as_rmcp_does_it_and_anything_else_is_left_to_rmcp() {
-        let params = json!({"name": "t", "arguments": {"b": 1.5, "a": [null]}, "requestState": "s", "_meta": {"k": 1}});
-        let call = json!({"jsonrpc": "2.0", "id": "7", "method": "tools/call", "params": params});
-        let by_rmcp: ClientJsonRpcMessage = serde_json::from_value(call.clone()).unwrap();
-        assert_eq!(json!(tool_call(call.to_string().as_bytes())).to_string(), json!(by_rmcp).to_string());
-
-        for (key, value) in [
-            ("jsonrpc", json!("1.0")),
-            ("method", json!("prompts/get")),
-            ("id", json!(null)),
-            ("params", json!({"name": "t", "arguments": []})),
-            ("result", json!({})),
-        ] {
-            let mut other = call.clone();
-            other[key] = value;
-            assert!(tool_call(other.to_string().as_bytes()).is_none(), "{other}");
-        }
-    }
 
     #[test]
     fn a_request_that_cannot_be_read_is_refused_under_its_id() {

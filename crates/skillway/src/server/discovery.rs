@@ -21,8 +21,9 @@ use super::http::not_found;
 use super::site::Endpoint;
 use crate::limits::SEARCH_PATIENCE;
 use crate::sources::mirror::SCHEMA;
+use crate::surfaces::export::{ExportOptions, Exported};
 use crate::sys::blocking::blocking;
-use crate::{Catalog, Entry, Error, ExportOptions, Exported, Hub};
+use crate::{Catalog, Entry, Error, Hub};
 
 /// Archives that are made at once.
 const AT_ONCE: usize = 4;

@@ -71,6 +71,7 @@ pub struct ItemLists {
 
 impl ItemLists {
     /// The lists of `skill`, which are empty if it has no items.
+    #[doc(hidden)]
     pub fn of(skill: &dyn Skill) -> &Self {
         skill.items().map_or(Self::none(), ItemProvider::lists)
     }

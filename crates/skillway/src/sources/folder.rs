@@ -72,6 +72,7 @@ impl FolderSource {
 
     /// The skills under `root`, where skills often are: it need not exist, and its skills
     /// guide no server.
+    #[doc(hidden)]
     pub fn if_present(name: impl Into<String>, root: impl Into<PathBuf>) -> Self {
         Self { configured: false, ..Self::new(name, root) }
     }
@@ -109,6 +110,7 @@ impl FolderSource {
 
     /// Judges every skill under `root` strictly. Also returns the problems of the tree itself.
     /// It blocks.
+    #[doc(hidden)]
     pub fn check(root: &Path) -> (Vec<CheckedSkill>, Vec<Problem>) {
         let tree = Tree::walk(folder_of(root), &mut Listings::new(), &HashSet::new());
         let checked = tree.skills.par_iter().map(|found| {

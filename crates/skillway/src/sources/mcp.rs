@@ -76,6 +76,7 @@ impl Endpoint {
     ///
     /// # Errors
     /// Why the server could not be started.
+    #[doc(hidden)]
     pub fn meaning(&self, environment: &Environment, inherited: bool) -> Result<Digest, String> {
         match self {
             Self::Command(launch) => launch.meaning(environment, inherited),
@@ -163,6 +164,7 @@ impl UpstreamConfig {
     }
 
     /// Deletes the cached files and the approvals of the skills that it publishes. It blocks.
+    #[doc(hidden)]
     pub fn forget_skills(&self) -> std::io::Result<()> {
         let folders = [self.files_folder(), self.approvals_folder()];
         folders.into_iter().flatten().filter(|folder| folder.exists()).try_for_each(std::fs::remove_dir_all)
@@ -223,17 +225,20 @@ impl Upstream {
     }
 
     /// How the server is doing, unless it is stopped.
+    #[doc(hidden)]
     pub fn running(&self) -> Option<Running> {
         self.runner.running()
     }
 
     /// What the server said when it last ran, according to the cache. It starts nothing.
+    #[doc(hidden)]
     pub async fn cached_overview(&self) -> Option<ServerOverview> {
         self.runner.listings.read_cache().await;
         self.runner.listings.current().map(|listing| ServerOverview::of(&listing))
     }
 
     /// Starts the server, caches its lists, and stops it again. `inspect` gets the id of its process while it runs.
+    #[doc(hidden)]
     pub async fn examine(&self, inspect: impl FnOnce(u32)) -> Result<ServerOverview, Error> {
         self.runner.index_and(inspect).await?;
         Ok(ServerOverview::of(&self.runner.listings.current().unwrap_or_default()))
@@ -241,6 +246,7 @@ impl Upstream {
 
     /// Whether the server is one that says where to log in, and we have no login for it. Such a
     /// server may list its tools to anyone, and ask for the login only at the first call.
+    #[doc(hidden)]
     pub async fn may_ask_for_login(&self) -> bool {
         let Ok((remote, tokens)) = self.tokens() else { return false };
         let Ok(target) = remote.prepare(&self.runner.environment) else { return false };
@@ -249,11 +255,13 @@ impl Upstream {
     }
 
     /// `text` without the secrets that the server's latest run was given.
+    #[doc(hidden)]
     pub fn redact(&self, text: &str) -> String {
         self.runner.mask(text)
     }
 
     /// Begins an OAuth login, whose browser is to be sent back to `redirect`.
+    #[doc(hidden)]
     pub async fn login(&self, redirect: &str) -> Result<Login, Error> {
         let (remote, tokens) = self.tokens()?;
         // Its refusal says where to log in, and for what.
@@ -271,6 +279,7 @@ impl Upstream {
     }
 
     /// Deletes the stored login. Returns whether there was one.
+    #[doc(hidden)]
     pub async fn logout(&self) -> Result<bool, Error> {
         self.tokens()?.1.forget().await.map_err(|error| self.login_error(error.to_string()))
     }

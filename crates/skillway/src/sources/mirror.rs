@@ -53,6 +53,7 @@ impl Mirrored {
     }
 
     /// Deletes its copy in `cache`. It blocks.
+    #[doc(hidden)]
     pub fn forget(&self, cache: &Path) -> std::io::Result<()> {
         self.store(cache).delete()
     }
@@ -109,6 +110,7 @@ impl MirrorSource {
 
     /// Has the first load ask the origin however fresh the copy is, and wait for it.
     #[must_use]
+    #[doc(hidden)]
     pub fn thorough(mut self) -> Self {
         self.job.thorough = true;
         self

@@ -123,6 +123,7 @@ impl Conversation {
     }
 
     /// The skill and the tool that are mounted as `name`, so that a call can be judged before it is made.
+    #[doc(hidden)]
     pub fn mounted(&self, name: &str) -> Option<(&str, &Tool)> {
         self.mounts.get(name).map(|mount| (mount.provider.as_str(), &mount.tool))
     }

@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use skillway_format::{Frontmatter, SKILL_MD, SkillPath, body};
 
-use crate::render::standalone;
-use crate::render::standalone::Style;
-use crate::{Catalog, Entry, Error, ExportedFile, Hub, Workspace, shorten};
+use crate::render::standalone::{self, Style};
+use crate::skill::files::ExportedFile;
+use crate::{Catalog, Entry, Error, Hub, Workspace, shorten};
 
 /// How a skill is exported.
 #[derive(Clone, Debug, Default)]
@@ -43,6 +43,7 @@ type Files = BTreeMap<SkillPath, ExportedFile>;
 impl Hub {
     /// The name of each skill that [`export`](Self::export) makes of this hub. Those of an
     /// aggregate workspace are its own, and its members without tools.
+    #[doc(hidden)]
     pub async fn exportable(&self) -> Vec<String> {
         let catalog = self.catalog().await;
         let aggregate = self.aggregate().filter(|_| catalog.entries().iter().any(|entry| has_script(entry)));
@@ -59,6 +60,7 @@ impl Hub {
     /// It starts no server, so [`refresh`](Self::refresh) those that are not indexed first. An
     /// aggregate leaves them out. A published skill is the exception: it must be approved, and
     /// its files are fetched and verified.
+    #[doc(hidden)]
     pub async fn export(&self, skill: &str, options: &ExportOptions) -> Result<Exported, Error> {
         let catalog = self.catalog().await;
         if skill.contains(':') && self.find(skill).await?.publication().is_some() {

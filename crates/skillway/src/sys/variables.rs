@@ -107,11 +107,13 @@ impl Environment {
     }
 
     /// The variable that gives `${name}` its value without being inherited by any server.
+    #[doc(hidden)]
     pub fn private_name(name: &str) -> String {
         format!("{PRIVATE_PREFIX}{name}")
     }
 
     /// The variables that any child is given: path, home, locale, proxy, certificates and Windows' own.
+    #[doc(hidden)]
     pub fn basic(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.iter().filter(|(name, _)| is_basic(&name.to_string_lossy()))
     }
@@ -127,6 +129,7 @@ impl Environment {
     }
 
     /// As [`expand`](Self::expand), and a leading `~/` is the home folder.
+    #[doc(hidden)]
     pub fn expand_path(&self, text: &str) -> Result<String, VariableError> {
         self.expand(&self.with_home(text))
     }

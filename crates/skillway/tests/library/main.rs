@@ -9,6 +9,7 @@ mod hub;
 mod rendering;
 mod searching;
 mod serving;
+mod watching;
 
 use std::sync::{Arc, Mutex};
 

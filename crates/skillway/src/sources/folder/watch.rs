@@ -1,16 +1,14 @@
 //! Noticing that a tree of skills may have changed, and where. An event only asks for a new look at its path.
 
 mod events;
-#[cfg_attr(target_os = "linux", path = "watch/linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "watch/other.rs")]
-mod platform;
+mod unrelated;
 
 use std::collections::{HashMap, HashSet};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use notify::{ErrorKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::time::sleep;
 
 use super::listing::Listing;
@@ -18,8 +16,9 @@ use super::stamp::{Identity, identity};
 use super::walk::Tree;
 use crate::sys::blocking::{blocking, lock};
 use events::Events;
-use platform::{EACH_FOLDER, Id, Watcher};
 
+/// Linux needs a watch for each folder anyway, so naming them leaves out `node_modules`. Elsewhere one watch covers a tree.
+const EACH_FOLDER: bool = cfg!(target_os = "linux");
 /// An editor saves in several steps; they are given this long to end.
 const SETTLE: Duration = Duration::from_millis(40);
 /// How often to look at what no event tells of.
@@ -38,17 +37,18 @@ pub(super) struct Watch {
 /// A watch follows its folder when that is moved, so each is kept with the folder it is on,
 /// and with that folder's listing at the time.
 struct Watched {
-    id: Id,
     folder: Option<Identity>,
     listing: Weak<Listing>,
 }
 
 #[derive(Default)]
 struct State {
-    watcher: Option<Watcher>,
+    watcher: Option<RecommendedWatcher>,
     /// Whether events cannot be relied on, so that we scan at intervals.
     polling: bool,
-    watched: HashMap<Arc<Path>, Watched>,
+    watched: HashMap<PathBuf, Watched>,
+    /// New folders without a skill, which have caused no scan. The next scan has to read them.
+    unrelated: HashSet<PathBuf>,
     /// The folder that the root was when it was watched. It may be a link, or be missing.
     root: Option<Identity>,
     scan_time: Duration,
@@ -71,8 +71,17 @@ impl Watch {
     }
 
     pub async fn changed(&self) {
-        self.wait().await;
-        let (touched, state) = (self.events.take(), lock(&self.state));
+        loop {
+            self.wait().await;
+            let state = self.state.clone();
+            let events = self.events.clone();
+            if !blocking(move || lock(&state).pass_over_unrelated(&events)).await {
+                break;
+            }
+        }
+        let mut state = lock(&self.state);
+        std::mem::take(&mut state.unrelated).into_iter().for_each(|folder| self.events.touch(Some(folder)));
+        let touched = self.events.take();
         // Should a platform spell a path otherwise than we do, no change must be missed for it.
         let is_known = |path: &PathBuf| path.ancestors().any(|folder| state.watched.contains_key(folder));
         *lock(&self.due) = touched.filter(|touched| !state.polling && touched.iter().all(is_known));
@@ -126,35 +135,46 @@ impl State {
     }
 
     /// A folder whose listing is the same is the same folder.
-    fn watch_only(&mut self, mut wanted: HashMap<PathBuf, Weak<Listing>>, events: Arc<Events>) -> io::Result<bool> {
+    fn watch_only(&mut self, mut wanted: HashMap<PathBuf, Weak<Listing>>, events: Arc<Events>) -> notify::Result<bool> {
         let watcher = match &mut self.watcher {
             Some(watcher) => watcher,
             None if wanted.is_empty() => return Ok(false),
-            none => none.insert(Watcher::new(events.clone())?),
+            none => {
+                let events = events.clone();
+                // Without the mask, our own reads would be events too.
+                let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
+                none.insert(RecommendedWatcher::new(move |event| events.report(event), config)?)
+            }
         };
+        let alive: HashSet<PathBuf> = watcher.watched_paths()?.into_iter().map(|watched| watched.path).collect();
         self.watched.retain(|path, watched| {
             let is_same = |now: &Weak<Listing>| {
                 (now.strong_count() > 0 && now.ptr_eq(&watched.listing)) || identity(path) == watched.folder
             };
             // A watch ends when its folder is deleted, whose inode a new one may get.
-            let keep = watcher.has(&watched.id) && wanted.get(&**path).is_some_and(is_same);
-            if let Some(now) = keep.then(|| wanted.remove(&**path)).flatten() {
+            let keep = alive.contains(path) && wanted.get(path).is_some_and(is_same);
+            if let Some(now) = keep.then(|| wanted.remove(path)).flatten() {
                 watched.listing = now;
             }
             if !keep {
-                watcher.remove(&watched.id);
+                _ = watcher.unwatch(path);
             }
             keep
         });
         self.watched.reserve(wanted.len());
         let mut added = false;
         for (path, listing) in wanted {
-            let (folder, shared) = (identity(&path), Arc::from(&*path));
-            // If it is gone or unreadable, its parent's watch tells when that changes.
-            if let Some(id) = watcher.add(&shared)? {
-                events.touch(Some(path));
-                self.watched.insert(shared, Watched { id, folder, listing });
-                added = true;
+            let folder = identity(&path);
+            let mode = if EACH_FOLDER { RecursiveMode::NonRecursive } else { RecursiveMode::Recursive };
+            match watcher.watch(&path, mode) {
+                Ok(()) => {
+                    events.touch(Some(path.clone()));
+                    self.watched.insert(path, Watched { folder, listing });
+                    added = true;
+                }
+                Err(error) if matches!(error.kind, ErrorKind::MaxFilesWatch) => return Err(error),
+                // It is gone or unreadable, and its parent's watch tells when that changes.
+                Err(_) => {}
             }
         }
         Ok(added)

@@ -5,7 +5,8 @@ use std::io::{self, Cursor, Read};
 use skillway_format::SkillPath;
 
 use super::store::Files;
-use crate::{ExportedFile, shorten};
+use crate::shorten;
+use crate::skill::files::ExportedFile;
 
 /// Bytes that a tar file may spend on each entry beside its content.
 const OVERHEAD: u64 = 8 * 1024;

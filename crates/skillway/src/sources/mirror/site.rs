@@ -16,8 +16,9 @@ use crate::limits::{
     DEFAULT_MAX_RESPONSE_BYTES, MAX_ARCHIVE_BYTES, MAX_ARCHIVE_FILES, MAX_MIRROR_BYTES, MAX_MIRROR_FILES,
     MAX_PUBLISHED_SKILLS,
 };
+use crate::skill::files::ExportedFile;
 use crate::sys::blocking::blocking;
-use crate::{Environment, ExportedFile, shorten};
+use crate::{Environment, shorten};
 
 pub(crate) const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/schema.json";
 const WELL_KNOWN: [&str; 2] = [".well-known/agent-skills/index.json", ".well-known/skills/index.json"];

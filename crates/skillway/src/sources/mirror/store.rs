@@ -9,8 +9,9 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use skillway_format::{Digest, Problem, SKILL_MD, SkillPath};
 
+use crate::skill::files::ExportedFile;
 use crate::text::count;
-use crate::{ExportedFile, write_atomically};
+use crate::write_atomically;
 
 pub(super) type Files = BTreeMap<SkillPath, ExportedFile>;
 /// What tells the origin, or us, that something is as we have it: a commit, a digest, or each file's ETag.

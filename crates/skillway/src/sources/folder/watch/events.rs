@@ -33,9 +33,14 @@ impl Events {
         }
     }
 
-    /// The same, and asks for that scan.
-    pub fn report(&self, path: Option<PathBuf>) {
-        self.touch(path);
+    /// Notes the paths of an event, and asks for a scan.
+    pub fn report(&self, event: notify::Result<notify::Event>) {
+        match event {
+            Ok(event) if !event.need_rescan() && !event.paths.is_empty() => {
+                event.paths.into_iter().for_each(|path| self.touch(Some(path)))
+            }
+            _ => self.touch(None),
+        }
         self.arrived.notify_one();
     }
 

@@ -68,7 +68,7 @@ pub(crate) fn status_of(error: &HttpError) -> Option<u16> {
         HttpError::AuthRequired(_) => Some(401),
         HttpError::InsufficientScope(_) => Some(403),
         HttpError::SessionExpired => Some(404),
-        HttpError::HttpStatus(error) => Some(error.status.into()),
+        HttpError::HttpStatus(error) => Some(error.status),
         // For some statuses rmcp has only this text.
         HttpError::UnexpectedServerResponse(said) => said.strip_prefix("HTTP ")?.get(..3)?.parse().ok(),
         _ => None,
