@@ -5,13 +5,13 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --locked --release --bin skillway
+RUN cargo build --locked --profile dist --bin skillway
 
 FROM debian:bookworm-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates git tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home skillway
-COPY --from=build /source/target/release/skillway /usr/local/bin/
+COPY --from=build /source/target/dist/skillway /usr/local/bin/
 USER 10001
 ENV SKILLWAY_HOME=/home/skillway SKILLWAY_CONFIG=/etc/skillway/config.toml
 EXPOSE 7433

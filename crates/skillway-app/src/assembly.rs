@@ -54,11 +54,14 @@ impl HubOptions {
             return Ok(config);
         }
         let mut config = Config::default();
-        (config.has_entries, config.history.enabled) = (true, false);
+        config.has_entries = true;
+        config.history.enabled = false;
         // Fail if the config is unreadable: it may require authentication.
         if self.serves_http {
             let stored = Config::load(invocation)?;
-            (config.http, config.workspaces, config.broken) = (stored.http, stored.workspaces, stored.broken);
+            config.http = stored.http;
+            config.workspaces = stored.workspaces;
+            config.broken = stored.broken;
         } else if invocation.workspace.is_some() {
             config.workspaces.extend(invocation.chosen_workspace(&Config::load(invocation)?)?.cloned());
         }
@@ -88,7 +91,8 @@ impl HubOptions {
             .then(|| invocation.agents(config).ok())
             .flatten()
             .map(|agents| agents.usual_folders(&invocation.here));
-        let (mut workspaces, mut problems) = (config.workspaces.clone(), config.problems.clone());
+        let mut workspaces = config.workspaces.clone();
+        let mut problems = config.problems.clone();
         if self.serves_others {
             problems.extend(workspaces.iter_mut().flat_map(|workspace| config.widen_denials(workspace)));
             for workspace in workspaces.iter_mut().filter(|workspace| says_nothing(workspace)) {
@@ -105,7 +109,8 @@ impl HubOptions {
         }
         // Servers come first and so keep their names: the user chose those, unlike a skill's.
         for server @ Server { upstream, shared, file, .. } in &config.servers {
-            let (mut upstream, team) = (upstream.clone(), (self.serves_others, config.http.max_requests_per_caller));
+            let mut upstream = upstream.clone();
+            let team = (self.serves_others, config.http.max_requests_per_caller);
             (upstream.hides_log, upstream.max_calls_per_caller) = team;
             let key = format!("server {} {file:?} {team:?} {:?}", server.variant(), upstream.description);
             hub = if *shared || self.daemon.is_some() {

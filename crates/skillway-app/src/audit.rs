@@ -15,7 +15,7 @@ pub enum Verdict {
     Pass,
     #[serde(rename = "fail")]
     Fail,
-    /// Nothing was seen that bears on it.
+    /// Nothing was seen that shows whether it holds.
     #[serde(rename = "not established")]
     NotEstablished,
 }

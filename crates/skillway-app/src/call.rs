@@ -10,6 +10,7 @@ use anyhow::Result;
 use skillway::{CallToolResult, ToolCall};
 use skillway_config::Invocation;
 
+use crate::daemon::Work;
 use crate::daemon::{Daemon, Job, NoDaemon, Pool};
 use crate::report::{self, Reporter};
 
@@ -31,7 +32,7 @@ pub async fn run(
     );
     let (server, filter) = found?;
     let caller = call.caller.take();
-    let mut job = Job::new(invocation, &config, &server, call.into())?;
+    let mut job = Job::new(invocation, &config, &server, Work::Call(call))?;
     job.instance = instance;
     job.filter = filter;
     let NoDaemon(error) = match Daemon::of(invocation)?.run(job.clone(), caller.as_ref(), reporter).await {

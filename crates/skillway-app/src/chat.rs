@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use serde_json::{Value, json};
 use skillway::internal::shorten;
 use skillway::{CallToolResult, Caller, ContentBlock, Conversation, Hub, JsonObject, ToolCall};
@@ -80,7 +81,7 @@ pub struct Agent<S> {
     pub screen: S,
     pub max_rounds: usize,
     pub script_timeout: Duration,
-    /// Patterns of `SKILL.TOOL` that need no yes.
+    /// Patterns of `SKILL.TOOL` that run without asking the user.
     pub allowed: Vec<String>,
     pub memory: Memory,
 }
@@ -99,13 +100,13 @@ pub struct Memory {
 
 /// What a model that reads only text is told of a result.
 fn as_text(result: &CallToolResult) -> String {
-    let shown = result.content.iter().map(|block| match (block.as_text(), json!(block)) {
+    let mut shown = result.content.iter().map(|block| match (block.as_text(), json!(block)) {
         (Some(text), _) => text.text.clone(),
         (None, ref block) if let Some(text) = block["resource"]["text"].as_str() => text.to_owned(),
         (None, block) if block["type"] == "resource_link" => block.to_string(),
         (None, block) => format!("[A block of the type {}, which is not shown.]", block["type"]),
     });
-    let text = Some(shown.collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty());
+    let text = Some(shown.join("\n")).filter(|text| !text.is_empty());
     text.or(result.structured_content.as_ref().map(Value::to_string))
         .unwrap_or_else(|| "[The result is empty.]".to_owned())
 }
@@ -125,7 +126,7 @@ impl<S: Screen> Agent<S> {
         )
     }
 
-    /// If it fails or is dropped, the transcript must be settled before the next.
+    /// Runs one turn. If it fails or is dropped, call `Transcript::settle` before the next one.
     pub async fn turn(&mut self, message: &str) -> Result<()> {
         self.memory.transcript.begin(message);
         for _ in 0..self.max_rounds {
@@ -165,7 +166,8 @@ impl<S: Screen> Agent<S> {
     }
 
     async fn answer(&mut self, request: &ToolRequest) -> Result<String> {
-        let (began, name) = (Instant::now(), request.name.as_str());
+        let began = Instant::now();
+        let name = request.name.as_str();
         let shown = request.parsed().map_or_else(|_| json!(request.arguments), Value::Object);
         self.screen.show(Event::Call { id: &request.id, name, arguments: &shown })?;
         // The line stays as it is if the call is dropped.
@@ -178,10 +180,12 @@ impl<S: Screen> Agent<S> {
             }
         };
         let result = result.unwrap_or_else(|refusal| CallToolResult::error(vec![ContentBlock::text(refusal)]));
-        let (text, is_error) = (as_text(&result), result.is_error == Some(true));
+        let text = as_text(&result);
+        let is_error = result.is_error == Some(true);
         self.screen.show(Event::Result { id: &request.id, name, text: &text, is_error })?;
 
-        let (outcome, log) = (if is_error { "failed" } else { "ok" }, &mut self.memory.log);
+        let outcome = if is_error { "failed" } else { "ok" };
+        let log = &mut self.memory.log;
         log.pop_back();
         log.push_back(format!("{outcome:6} {:>6} ms  {called}", began.elapsed().as_millis()));
         log.drain(..log.len().saturating_sub(MAX_LOG));

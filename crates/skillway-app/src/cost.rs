@@ -4,11 +4,12 @@ pub mod pins;
 pub mod prompt;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use serde::Serialize;
 use serde_json::json;
 use skillway::format::Digest;
+use skillway::internal::lock;
 use skillway::{Entry, Hub, Server, Tool};
 
 pub const COUNTER: &str = "o200k_base";
@@ -20,10 +21,12 @@ const MAX_REMEMBERED: usize = 100_000;
 
 pub fn tokens(text: &str) -> usize {
     static KNOWN: LazyLock<Mutex<HashMap<Digest, usize>>> = LazyLock::new(Mutex::default);
-    let (key, known) = (Digest::of(text), || KNOWN.lock().unwrap_or_else(PoisonError::into_inner));
+    let key = Digest::of(text);
+    let known = || lock(&KNOWN);
     let remembered = known().get(&key).copied();
     remembered.unwrap_or_else(|| {
-        let (total, mut known) = (count(text), known());
+        let total = count(text);
+        let mut known = known();
         if known.len() >= MAX_REMEMBERED {
             known.clear();
         }
@@ -68,7 +71,8 @@ pub struct Cost {
 
 /// What `hub` costs on every turn, and the cost of each skill that `is_wanted`. It indexes no server.
 pub async fn measure(hub: &Hub, is_wanted: impl Fn(&Entry) -> bool) -> (usize, Vec<Cost>) {
-    let (catalog, server) = (hub.catalog().await, Server::new(hub.clone()));
+    let catalog = hub.catalog().await;
+    let server = Server::new(hub.clone());
     let (_, offered) = server.idle_prompt().await;
     let listing = offered.first().and_then(|tool| tool.description.as_deref()).unwrap_or_default();
     let lines: HashMap<&str, &str> = listing

@@ -1,4 +1,4 @@
-//! The daemon's life: listening, doing jobs, and leaving when there is no more to keep.
+//! The daemon's process: it listens, does jobs, and exits when no server has run for a while.
 
 mod gateway;
 
@@ -19,7 +19,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::daemon::build::{OwnBuild, REPLACED};
 use crate::daemon::socket::{self, Listener};
-use crate::daemon::wire::{Reply, Request, receive, send};
+use crate::daemon::wire::{DaemonRequest, Reply, receive, send};
 use crate::daemon::{Daemon, Files, Job, Order, Pool, RETRY, Status};
 use gateway::KeptGateway;
 
@@ -38,7 +38,7 @@ struct Process {
     began: Instant,
     /// Take no more jobs, and leave when those in hand are done.
     leaving: CancellationToken,
-    /// Abandon those too.
+    /// Cancel the running jobs too, and exit now.
     stopping: CancellationToken,
     jobs: TaskTracker,
     /// The socket is gone, so whoever waits for that may start a successor.
@@ -49,7 +49,8 @@ struct Process {
 /// from its standard output: `ready`, or why it is not.
 pub async fn serve(state: PathBuf, signal: impl Future<Output = ()>) -> io::Result<()> {
     socket::detach_self();
-    let (files, build) = (Files::under(&state), OwnBuild::open());
+    let files = Files::under(&state);
+    let build = OwnBuild::open();
     let opened = async {
         // A predecessor may still be stopping its servers.
         let life = files.lock(&files.life).await?;
@@ -121,12 +122,15 @@ impl Process {
             return true;
         }
         let Some(program) = program else { return false };
-        let (daemon, stamp, program) = (self.clone(), stamp.to_owned(), program.to_owned());
+        let daemon = self.clone();
+        let stamp = stamp.to_owned();
+        let program = program.to_owned();
         let compared = tokio::task::spawn_blocking(move || daemon.build.compare_with(&stamp, &program)).await;
         matches!(compared, Ok(Ok(true)))
     }
 
-    /// Also returns once our folder has been deleted, for then nobody can reach us.
+    /// Returns when the daemon has been idle for long enough, or when its folder was deleted, since nobody can reach it
+    /// then.
     async fn until_idle(&self, connections: &TaskTracker, address: &Path) {
         let seconds = std::env::var("SKILLWAY_DAEMON_IDLE")
             .ok()
@@ -150,20 +154,20 @@ impl Process {
         };
         let request = request?;
         let is_other_build = match &request {
-            Request::Run { build, program, .. } => !self.is_same_build(build, program.as_deref()).await,
-            Request::Status | Request::Stop => false,
+            DaemonRequest::Run { build, program, .. } => !self.is_same_build(build, program.as_deref()).await,
+            DaemonRequest::Status | DaemonRequest::Stop => false,
         };
         match request {
-            Request::Run { outdated: true, .. } if is_other_build => {
+            DaemonRequest::Run { outdated: true, .. } if is_other_build => {
                 send(&mut stream, &Reply::Failed { kind: ErrorKind::Unavailable, message: format!("{REPLACED}.") })
                     .await?;
             }
-            Request::Run { .. } if is_other_build || self.leaving.is_cancelled() => {
+            DaemonRequest::Run { .. } if is_other_build || self.leaving.is_cancelled() => {
                 self.leaving.cancel();
                 send(&mut stream, &Reply::Leaving).await?;
                 self.closed.cancelled().await;
             }
-            Request::Run { job, .. } => {
+            DaemonRequest::Run { job, .. } => {
                 let _in_hand = self.jobs.token();
                 let order = match serde_json::from_str(job.get()) {
                     Ok(order) => order,
@@ -175,7 +179,7 @@ impl Process {
                 send(&mut stream, &Reply::Accepted).await?;
                 self.stopping.run_until_cancelled(self.carry_out(order, &mut stream)).await.transpose()?;
             }
-            request @ (Request::Status | Request::Stop) => {
+            request @ (DaemonRequest::Status | DaemonRequest::Stop) => {
                 let status = Status {
                     pid: std::process::id(),
                     uptime_seconds: self.began.elapsed().as_secs(),
@@ -183,7 +187,7 @@ impl Process {
                     gateway: self.gateway.url().await,
                     gateway_token: self.gateway.token().await,
                 };
-                if matches!(request, Request::Stop) {
+                if matches!(request, DaemonRequest::Stop) {
                     self.stopping.cancel();
                 }
                 send(&mut stream, &Reply::Status(status)).await?;

@@ -28,8 +28,9 @@ pub async fn forget(
     removed: &[String],
     reporter: &dyn Reporter,
 ) -> Result<()> {
-    daemon::give(&invocation.places()?.state, &Order::StopServers(removed.to_vec())).await?;
-    let (now, mirrors) = (invocation.config()?, invocation.places()?.mirrors());
+    daemon::give(invocation, &Order::StopServers(removed.to_vec())).await?;
+    let now = invocation.config()?;
+    let mirrors = invocation.places()?.mirrors();
     let servers =
         before.servers.iter().filter(|server| server.file == editor.path() && removed.contains(&server.upstream.name));
     let sources = before.folders.iter().filter(|(name, _)| now.folders.iter().all(|(kept, _)| kept != name));

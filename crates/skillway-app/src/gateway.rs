@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 use crate::assembly::live::Live;
 use crate::install;
 
-pub use access::Door;
+pub use access::WithoutTokens;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7433";
 
@@ -124,8 +124,9 @@ fn has_authentication(invocation: &Invocation, config: &Config) -> Result<bool> 
 }
 
 impl Gateway {
-    pub fn new(live: Arc<Live>, door: Door) -> Result<Arc<Self>> {
-        let (access, metrics) = (access::Access::new(&live, door)?, metrics::Metrics::new());
+    pub fn new(live: Arc<Live>, without_tokens: WithoutTokens) -> Result<Arc<Self>> {
+        let access = access::Access::new(&live, without_tokens)?;
+        let metrics = metrics::Metrics::new();
         Ok(Arc::new(Self {
             live,
             access,
@@ -142,7 +143,8 @@ impl Gateway {
         listener: TcpListener,
         stop: impl Future<Output = ()>,
     ) -> std::io::Result<()> {
-        let (reach, address) = (self.live.loaded().config.http.reach.clone(), listener.local_addr()?.ip());
+        let reach = self.live.loaded().config.http.reach.clone();
+        let address = listener.local_addr()?.ip();
         let hosts = reach.hosts.into_iter().chain((!address.is_loopback()).then(|| address.to_string()));
         let server = hosts.fold(server.max_sessions(reach.max_sessions[0], reach.max_sessions[1]), Server::allow_host);
         let server = reach.origins.iter().fold(server, |server, origin| server.allow_origin(origin));
@@ -151,11 +153,11 @@ impl Gateway {
         let streams = CancellationToken::new();
         let _ends_streams = streams.clone().drop_guard();
         let site = server.site(streams.clone().cancelled_owned(), |routes| {
-            let guarded = routes
-                .merge(probes::guarded(&self))
+            let authenticated = routes
+                .merge(probes::authenticated(&self))
                 .layer(from_fn_with_state(self.clone(), admission::admit))
                 .layer(from_fn_with_state(self.clone(), access::authenticate));
-            guarded.merge(probes::open(&self))
+            authenticated.merge(probes::open(&self))
         });
         tokio::select! {
             served = connections::serve(&self, site, listener, stop, streams) => served,

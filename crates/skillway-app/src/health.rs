@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use futures::future::join_all;
+use itertools::Itertools;
 use skillway::format::Severity;
 use skillway::{Catalog, Hub};
 use skillway_config::clients::Client;
@@ -14,7 +15,7 @@ use skillway_config::{Config, Invocation};
 use skillway_embeddings::Model;
 
 use crate::assembly::{HubOptions, search_model};
-use crate::install::{self, Origins, State};
+use crate::install::{self, InstallState, Origins};
 use crate::report::{Reporter, count};
 use crate::setup::drift;
 use crate::{daemon, history};
@@ -33,13 +34,14 @@ fn finding(subject: impl Into<String>, outcome: Result<String, String>) -> Findi
 
 /// Runs every check. It starts each server.
 pub async fn diagnose(invocation: &Invocation, reporter: &dyn Reporter) -> Result<Vec<Finding>> {
-    let (file, places) = (invocation.config_file()?, invocation.places()?);
+    let file = invocation.config_file()?;
+    let places = invocation.places()?;
     let mut findings = match invocation.config() {
         Err(error) => vec![finding("config", Err(format!("{error:#}")))],
         Ok(config) => {
             let found = if file.exists() || config.has_entries {
                 let files = config.files.iter().filter(|(file, _)| file.exists());
-                files.map(|(file, _)| file.display().to_string()).collect::<Vec<_>>().join(", ")
+                files.map(|(file, _)| file.display().to_string()).join(", ")
             } else {
                 format!("there is none at {}, so the agents' own skill folders are used", file.display())
             };
@@ -79,7 +81,7 @@ pub async fn diagnose(invocation: &Invocation, reporter: &dyn Reporter) -> Resul
     Ok(findings)
 }
 
-/// Starting a server is the one test of its variables, its command, its address and its login.
+/// Starts each server, which tests its variables, its command, its address and its login at once.
 async fn examine(hub: &Hub) -> Vec<Finding> {
     let catalog = hub.catalog().await;
     let servers = catalog.entries().iter().filter_map(|entry| Some((entry.name(), entry.server()?)));
@@ -128,15 +130,15 @@ pub async fn of_agents(invocation: &Invocation) -> Vec<Finding> {
     }
 }
 
-/// The installed skills that have fallen behind their sources. An edit is the user's business.
+/// The installed skills that are older than their sources. One that the user has edited is not reported.
 async fn installs(invocation: &Invocation, hub: &Hub, reporter: &dyn Reporter) -> Vec<Finding> {
-    // A workspace's hub lacks the sources of the others.
+    // A hub that is narrowed to one workspace cannot judge what was installed from another.
     let mut origins =
         if invocation.workspace.is_none() { Origins::beside(invocation, hub) } else { Origins::default() };
     let mut findings = Vec::new();
     for installed in install::inventory(invocation, reporter).unwrap_or_default() {
         let state = origins.state(&installed).await;
-        findings.extend(matches!(state, State::Outdated(_) | State::SourceGone(_)).then(|| Finding {
+        findings.extend(matches!(state, InstallState::Outdated(_) | InstallState::SourceGone(_)).then(|| Finding {
             subject: format!("installed {}", installed.name),
             severity: Some(Severity::Warning),
             message: format!("{} in {}: {}", state.word(), installed.folder.display(), state.detail()),

@@ -80,8 +80,8 @@ fn append(database: &mut Connection, events: &[(SystemTime, CallEvent)]) -> Resu
         let began =
             ended.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().saturating_sub(event.duration).as_millis()
                 as i64;
-        let (duration, sizes) =
-            (event.duration.as_micros() as f64 / 1000.0, [event.argument_bytes as i64, event.result_bytes as i64]);
+        let duration = event.duration.as_micros() as f64 / 1000.0;
+        let sizes = [event.argument_bytes as i64, event.result_bytes as i64];
         let row = params![
             began,
             event.caller,
@@ -139,7 +139,9 @@ impl Recorder {
 }
 
 async fn record(mut events: Receiver<CallEvent>, recording: watch::Receiver<Recording>, closed: CancellationToken) {
-    let (mut database, mut warned, mut open_ended) = (None, false, true);
+    let mut database = None;
+    let mut warned = false;
+    let mut open_ended = true;
     while open_ended {
         let mut batch = Vec::new();
         let mut deadline = None;
@@ -164,7 +166,8 @@ async fn record(mut events: Receiver<CallEvent>, recording: watch::Receiver<Reco
             deadline.get_or_insert_with(|| tokio::time::Instant::now() + GATHERING);
         }
         let Some(file) = recording.borrow().file.clone().filter(|_| !batch.is_empty()) else { continue };
-        let (path, opened) = (file.clone(), database.take());
+        let path = file.clone();
+        let opened = database.take();
         let written = tokio::task::spawn_blocking(move || {
             let mut database = opened.map_or_else(|| open(&path), Ok)?;
             append(&mut database, &batch).map(|()| database)

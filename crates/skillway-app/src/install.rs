@@ -19,8 +19,8 @@ use skillway_config::{Invocation, Refusal, Usage, stored};
 use crate::assembly;
 use crate::report::Reporter;
 
-pub use batch::{Batch, Report, update};
-pub use inventory::{Installed, Origins, State, inventory, known_to_agent, select};
+pub use batch::{Batch, InstallReport, update};
+pub use inventory::{InstallState, Installed, Origins, inventory, known_to_agent, select};
 
 // How a skill is generated.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, clap::Args)]
@@ -65,7 +65,7 @@ struct Receipt {
     config: Option<PathBuf>,
     /// The working folder, which decides on a project's config.
     here: PathBuf,
-    /// That of an export, which leaves none in the folder.
+    /// The record of an exported skill. An export leaves no record in its own folder.
     export: Option<Record>,
 }
 
@@ -110,8 +110,9 @@ pub async fn generate(
     style: &Style,
 ) -> Result<Generated, skillway::Error> {
     let mut options = ExportOptions::default();
-    (options.full_docs, options.endpoint, options.rename) =
-        (style.full_docs, style.endpoint.clone(), style.rename.clone());
+    options.full_docs = style.full_docs;
+    options.endpoint = style.endpoint.clone();
+    options.rename = style.rename.clone();
     options.home = invocation.roots().ok().map(|roots| roots.home);
     let exported = hub.export(skill, &options).await?;
     let files =
@@ -184,7 +185,8 @@ pub async fn generate_all(
     }
     // The bare name comes first, and so keeps the folder.
     names.sort_by_key(|name| name.contains(':'));
-    let (mut skills, mut owners) = (Vec::new(), HashMap::new());
+    let mut skills = Vec::new();
+    let mut owners = HashMap::new();
     for name in &names {
         match generate(invocation, hub, name, style).await {
             Ok(skill) => match *owners.entry(skill.exported.name.clone()).or_insert(name) {
@@ -215,7 +217,7 @@ impl<'a> SkillFolders<'a> {
         Ok(Self { invocation, receipts: invocation.places()?.state.join("installs") })
     }
 
-    /// A link is somebody else's, wherever it leads.
+    /// The record of `folder`, if we wrote it. A link never counts as ours, wherever it leads.
     fn record(&self, folder: &Path) -> Result<Option<Record>> {
         if !folder.symlink_metadata().is_ok_and(|folder| folder.is_dir()) {
             return Ok(None);
@@ -232,7 +234,8 @@ impl<'a> SkillFolders<'a> {
             return Ok(Change::Added);
         }
         let is_as_wanted = folder::edits(folder, &skill.record.files).is_empty();
-        let (name, place) = (&skill.record.skill, folder.display());
+        let name = &skill.record.skill;
+        let place = folder.display();
         match self.record(folder)? {
             None if is_as_wanted => Ok(Change::Unchanged),
             None => bail!(Refusal(format!(
@@ -265,7 +268,8 @@ impl<'a> SkillFolders<'a> {
         if change != Change::Unchanged {
             let record = (!is_export).then(|| stored::bytes(&skill.record)).transpose()?;
             folder::replace(folder, &skill.exported, record)?;
-            let (config, here) = (self.invocation.named_config.clone(), self.invocation.here.clone());
+            let config = self.invocation.named_config.clone();
+            let here = self.invocation.here.clone();
             let receipt =
                 Receipt { folder: real(folder), config, here, export: is_export.then(|| skill.record.clone()) };
             // A sandbox may let us write the skill and not our state.
@@ -316,7 +320,7 @@ pub fn places_for<'a>(
     let name = &skill.exported.name;
     let mut reads: Vec<(&Agent, Vec<PathBuf>)> =
         chosen.iter().map(|agent| (*agent, agents.folders(agent, project))).collect();
-    // Those that read others' folders choose last.
+    // An agent that also reads other agents' folders chooses last, so that it can use a copy that is there already.
     reads.sort_by_key(|(_, folders)| folders.len());
     let mut places: Vec<(PathBuf, Vec<&str>)> = Vec::new();
     for (agent, folders) in reads {

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use skillway::Environment;
 
-/// `place` is a URL or a file. It may be a server's text, so no shell gets to read it.
+/// Opens `place`, a URL or a file. A server may have chosen that text, so it is never passed through a shell.
 pub fn open(environment: &Environment, place: impl AsRef<OsStr>) {
     let mut command = match environment.get("BROWSER").filter(|browser| !browser.is_empty()) {
         Some(browser) => Command::new(browser),

@@ -1,6 +1,5 @@
 //! The `skillway` command: parse the arguments, run one command, map its outcome to an exit code.
 
-mod args;
 mod browser;
 mod commands;
 mod exit;
@@ -13,10 +12,11 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
-use skillway_config::{Invocation, Usage};
+use clap::Parser;
+use skillway_config::Invocation;
+use tokio::runtime::Builder;
 
-use args::{Cli, Command};
+use commands::{Cli, Command};
 use exit::Exit;
 
 fn main() -> ExitCode {
@@ -39,61 +39,12 @@ fn run(cli: Cli) -> Result<Exit> {
     let environment = std::env::vars_os().filter(is_set).collect();
     let mut invocation = Invocation::new(environment, std::env::current_dir().unwrap_or_default(), cli.config);
     invocation.workspace = cli.workspace.first().cloned();
-    match cli.command {
-        Command::Token(args) => commands::token::run(&invocation, &cli.workspace, args),
-        _ if cli.workspace.len() > 1 => Err(Usage("--workspace is given more than once; give one".to_owned()).into()),
-        Command::Serve(args) => block_on(args.is_http(), commands::serve::run(&invocation, args)),
-        Command::Wrap(_) if invocation.workspace.is_some() => {
-            Err(Usage("wrap takes no --workspace; put `allow` or `deny` under [servers.NAME]".to_owned()).into())
-        }
-        Command::Wrap(args) => block_on(false, commands::wrap::run(invocation.named_config, args)),
-        Command::List(args) => block_on(false, commands::list::run(&invocation, args)),
-        Command::Search(args) => block_on(false, commands::search::run(&invocation, args)),
-        Command::Show(args) => block_on(false, commands::show::run(&invocation, args)),
-        Command::Refresh(args) => block_on(false, commands::refresh::run(&invocation, args)),
-        Command::Call(args) => block_on(false, commands::call::run(&invocation, args)),
-        Command::Status(args) => block_on(false, commands::status::status(&invocation, args)),
-        Command::Stop(args) => block_on(false, commands::status::stop(&invocation, args)),
-        Command::Login(args) => block_on(false, commands::login::login(&invocation, args)),
-        Command::Logout(args) => block_on(false, commands::login::logout(&invocation, args)),
-        Command::Doctor(args) => block_on(false, commands::doctor::run(&invocation, args)),
-        Command::Daemon { state } => block_on(false, async {
-            skillway_app::daemon_process::serve(state, signals::stop_requested()?).await?;
-            Ok(Exit::Done)
-        }),
-        Command::Setup(args) => block_on(false, commands::setup::run(&invocation, args)),
-        Command::Workspace(args) => block_on(false, commands::workspace::run(&invocation, args)),
-        Command::Export(args) => block_on(false, commands::export::run(&invocation, args)),
-        Command::Install(args) => block_on(false, commands::install::install(&invocation, args)),
-        Command::Installed(args) => block_on(false, commands::install::installed(&invocation, args)),
-        Command::Approve(args) => block_on(false, commands::approve::approve(&invocation, args)),
-        Command::Revoke(args) => block_on(false, commands::approve::revoke(&invocation, args)),
-        Command::Audit(args) => block_on(false, commands::audit::run(&invocation, args)),
-        Command::Chat(args) => block_on(false, commands::chat::run(&invocation, args)),
-        Command::Ui(args) => block_on(true, commands::ui::run(&invocation, args)),
-        Command::Model(args) => block_on(false, commands::model::run(&invocation, args)),
-        Command::Cost(args) => block_on(false, commands::cost::run(&invocation, args)),
-        Command::Uninstall(args) => commands::install::uninstall(&invocation, &args),
-        Command::Import(args) => commands::import::run(&invocation, &args),
-        Command::Add(args) => commands::add::add(&invocation, &args),
-        Command::Remove(args) => block_on(false, commands::add::remove(&invocation, &args)),
-        Command::Trust(args) => commands::trust::run(&invocation, &args),
-        Command::Log(args) => commands::log::run(&invocation, &args),
-        Command::Check(args) => commands::check::run(&args),
-        Command::Completions(args) => commands::completions::run(&args, Cli::command()),
-        Command::New(args) => commands::new::run(&args),
-    }
-}
-
-/// One thread starts sooner and relays faster; only `many_clients` are worth more.
-fn block_on(many_clients: bool, command: impl Future<Output = Result<Exit>>) -> Result<Exit> {
-    let mut builder = if many_clients {
-        tokio::runtime::Builder::new_multi_thread()
-    } else {
-        tokio::runtime::Builder::new_current_thread()
-    };
+    // One thread starts sooner and relays faster. Only a server with many clients gains from more.
+    let has_many_clients =
+        matches!(&cli.command, Command::Ui(_)) || matches!(&cli.command, Command::Serve(args) if args.is_http());
+    let mut builder = if has_many_clients { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     let runtime = builder.enable_all().build()?;
-    let outcome = runtime.block_on(command);
+    let outcome = runtime.block_on(Box::pin(cli.command.run(&invocation, &cli.workspace)));
     // A read of standard input, or a scan that nobody waits for, cannot be cancelled.
     runtime.shutdown_background();
     outcome

@@ -1,10 +1,12 @@
-//! Asking the person at the terminal for a line, or for a yes.
+//! Reading standard input: a line or a yes from a person, or all that is piped in.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use anyhow::{Result, bail};
 use rustyline::{Behavior, DefaultEditor};
 use skillway_app::report::harmless;
+use skillway_config::Usage;
 
 static IS_EDITING: AtomicBool = AtomicBool::new(false);
 
@@ -44,4 +46,13 @@ pub fn yes_or_no(word: &str) -> Option<bool> {
         "n" | "no" | "false" => Some(false),
         _ => None,
     }
+}
+
+/// All of standard input, which may have at most `limit` bytes.
+pub fn piped_text(limit: u64) -> Result<String> {
+    let mut bytes = Vec::new();
+    if io::stdin().take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        bail!(Usage(format!("standard input is over the limit of {limit} bytes; nothing was run")));
+    }
+    Ok(skillway::format::decode(&bytes).map_err(|problem| Usage(format!("standard input: {problem}")))?.into_owned())
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use skillway::{Caller, Progress, Question, async_trait};
+use skillway_config::document::members;
 
 use crate::output;
 use crate::prompt::{ask, is_attended, yes_or_no};
@@ -39,7 +40,7 @@ impl Caller for Terminal {
 
 fn fill(schema: &Value) -> Option<Value> {
     let mut content = Map::new();
-    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+    for (name, field) in members(&schema["properties"]) {
         let required = schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name));
         let label = ["description", "title"]
             .iter()

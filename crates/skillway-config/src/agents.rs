@@ -1,9 +1,9 @@
 //! Where agents keep skills.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use skillway::internal::nearest;
 
 use crate::clients::Client;
@@ -33,7 +33,8 @@ const KNOWN: [(&str, &str, &str, &[&str]); 15] = [
 const ALIASES: [(&str, &str); 5] =
     [("vscode", "github-copilot"), ("zed", "cline"), ("warp", "cline"), ("replit", "amp"), ("universal", "amp")];
 
-/// The id that `id` is likely a slip for. Any other is the user's own, for `serve --agent`.
+/// The known agent that `id` is probably a misspelling of. An id like none of them is allowed, as the user's own name
+/// for `serve --agent`.
 pub fn meant_by(id: &str) -> Option<&'static str> {
     let known = Client::ALL.map(Client::id).into_iter().chain(KNOWN.map(|(id, ..)| id));
     if known.clone().any(|known| known.eq_ignore_ascii_case(id)) { None } else { nearest(id, known) }
@@ -68,7 +69,8 @@ impl Agents {
                 "$PI" => roots.pi(),
                 _ => user.strip_prefix("$XDG/").map_or_else(|| roots.home.join(user), |rest| roots.xdg.join(rest)),
             };
-            // The folders of these two are shared, and so prove nothing.
+            // Other agents use the same skill folders as these two, so those folders do not show that they are
+            // installed.
             let is_detected = match id {
                 "amp" => roots.xdg.join("amp").is_dir(),
                 "cline" => roots.home.join(".cline").is_dir(),
@@ -112,17 +114,14 @@ impl Agents {
                 }
             }
         }
-        let mut seen = HashSet::new();
-        chosen.retain(|agent| seen.insert(&agent.id));
-        Ok(chosen)
+        Ok(chosen.into_iter().unique_by(|agent| &agent.id).collect())
     }
 
     /// The folders that `agent` reads, its own first: those of `project`, or else the user's.
     pub fn folders(&self, agent: &Agent, project: Option<&Path>) -> Vec<PathBuf> {
         let own = project.map_or_else(|| agent.user.clone(), |project| Some(project.join(agent.project.as_ref()?)));
         let also = agent.also.iter().map(|folder| project.unwrap_or(&self.home).join(folder));
-        let mut seen = HashSet::new();
-        own.into_iter().chain(also).filter(|folder| seen.insert(real(folder))).collect()
+        own.into_iter().chain(also).unique_by(|folder| real(folder)).collect()
     }
 
     /// Every folder where skills often are, each with its source's name. The project's come
@@ -130,7 +129,7 @@ impl Agents {
     pub fn usual_folders(&self, project: &Path) -> Vec<(&'static str, PathBuf)> {
         let of = |project| self.all.iter().flat_map(move |agent| self.folders(agent, project));
         let shared = Path::new(".agents").join("skills");
-        // A plain `skills` may be any project's own.
+        // Skip a plain `skills` folder: a project may use that name for anything.
         let in_project = [project.join(&shared)]
             .into_iter()
             .chain(of(Some(project)).filter(|folder| *folder != project.join("skills")))
@@ -138,7 +137,6 @@ impl Agents {
         let of_user = [self.home.join(&shared)].into_iter().chain(of(None));
         let folders = in_project.map(|folder| ("project", folder)).chain(of_user.map(|folder| ("user", folder)));
         // One agent's folder is often a link to another's.
-        let mut seen = HashSet::new();
-        folders.filter(|(_, folder)| seen.insert(real(folder))).collect()
+        folders.unique_by(|(_, folder)| real(folder)).collect()
     }
 }

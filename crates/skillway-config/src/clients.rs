@@ -10,6 +10,7 @@ pub mod wrapping;
 
 use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
 use serde_json::Value;
 use skillway::Environment;
 
@@ -46,7 +47,7 @@ pub struct Location {
     pub client: Option<Client>,
     /// The project that it belongs to, unless it is the user's.
     pub project: Option<PathBuf>,
-    /// Whether the user named it, which is consent to its servers.
+    /// Whether the user named the file. That counts as agreeing to its servers.
     pub named: bool,
 }
 
@@ -206,8 +207,7 @@ impl Location {
             let files = client.project_files().iter().map(|file| project.join(file));
             files.map(move |path| Self { path, client: Some(client), project: Some(project.to_owned()), named: false })
         });
-        let mut seen = std::collections::HashSet::new();
-        user.chain(of_project).filter(|found| found.path.is_file() && seen.insert(real(&found.path))).collect()
+        user.chain(of_project).filter(|found| found.path.is_file()).unique_by(|found| real(&found.path)).collect()
     }
 
     /// The file that the user named, with all that its place says about it.

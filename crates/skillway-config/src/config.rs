@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use skillway::format::{Digest, Problem};
-use skillway::internal::nearest;
+use skillway::internal::suggestion_or;
 use skillway::{Endpoint, Environment, UpstreamConfig, Workspace};
 
 use crate::agents::Agent;
@@ -58,8 +58,8 @@ pub struct Config {
     pub problems: Vec<Problem>,
     /// Every server, workspace and agent that counts, also those that are switched off or have a fault.
     pub entries: Vec<EntryPlace>,
-    /// Whether the user has put any source or server in it, even one that is broken or switched off.
-    /// The servers that `setup` has moved here do not count.
+    /// Whether the user has added any source or server, even one that is broken or switched off. Servers that `setup`
+    /// moved here do not count.
     pub has_entries: bool,
     /// The entries for wrapped servers.
     pub rules_only: Vec<RulesOnly>,
@@ -69,7 +69,8 @@ pub struct Config {
     pub watched: Vec<PathBuf>,
     /// Whether the agent that is served calls tools from code.
     pub agent_calls_from_code: bool,
-    /// Each file that it comes from, with the `written` of all that file's servers, hidden or not.
+    /// Each config file that was read, with the `written` hash of each of its servers, also those that another file
+    /// hides.
     pub files: Vec<(PathBuf, Vec<Digest>)>,
     /// The names of the servers that are switched off or have a fault.
     unusable: Vec<String>,
@@ -141,7 +142,7 @@ impl Server {
         }
     }
 
-    /// All that makes one running copy of it differ from another, but for the caller's variables and folder.
+    /// A hash of everything that needs a separate running copy of it, except the caller's variables and folder.
     pub fn variant(&self) -> Digest {
         let variables = match &self.upstream.endpoint {
             Endpoint::Command(launch) => Some((&launch.inherited_env, &launch.withheld_env)),
@@ -168,7 +169,7 @@ impl Config {
         by_skill.or_else(|| self.servers.iter().find(|server| server.upstream.name == name))
     }
 
-    /// A workspace that cannot be had is an error, never the whole catalog.
+    /// The workspace `name`. A missing or broken one is an error, so that it never falls back to the whole catalog.
     pub fn workspace(&self, name: &str) -> Result<&Workspace> {
         let slug = Workspace::new(name).name;
         if let Some((_, problem)) = self.broken.iter().find(|(broken, _)| *broken == slug) {
@@ -176,12 +177,9 @@ impl Config {
         }
         self.workspaces.iter().find(|workspace| workspace.name == slug).ok_or_else(|| {
             let untrusted = self.problems.iter().find(|problem| problem.code == trust::UNTRUSTED);
-            let hint = match (nearest(name, self.workspaces.iter().map(|workspace| workspace.name.as_str())), untrusted)
-            {
-                (_, Some(problem)) => problem.to_string(),
-                (Some(meant), _) => format!("did you mean `{meant}`?"),
-                _ => "`skillway workspace list` shows them".to_owned(),
-            };
+            let names = self.workspaces.iter().map(|workspace| workspace.name.as_str());
+            let hint = untrusted
+                .map_or_else(|| suggestion_or(name, names, "`skillway workspace list` shows them"), Problem::to_string);
             Usage(format!("there is no workspace `{name}`; {hint}")).into()
         })
     }
@@ -190,12 +188,12 @@ impl Config {
     pub fn of_entries(servers: Object, path: &Path, environment: &Environment) -> Result<Self, Problem> {
         let text = toml::write(&serde_json::json!({"servers": servers}));
         let mut config = Self::parse(ConfigText { text: &text, path }, environment, None)?;
-        // Those would be places in a text that nobody has seen.
+        // The positions refer to the generated TOML, which the user has never seen.
         config.problems.iter_mut().for_each(|problem| (problem.line, problem.column) = (None, None));
         Ok(config)
     }
 
-    /// One file by itself. A project's is given the user's `history`, and has no say in that.
+    /// Parses one file. For a project's file, `history` is the user's setting, which the project cannot change.
     ///
     /// # Errors
     /// If the file as a whole has no meaning.
@@ -348,7 +346,8 @@ fn path(table: &Table, key: &str, base: &Path, environment: &Environment) -> Res
 }
 
 fn agent(table: &Table, base: &Path, environment: &Environment) -> Result<Agent, Problem> {
-    let (user, project) = (path(table, "path", base, environment)?, table.text("project")?.map(PathBuf::from));
+    let user = path(table, "path", base, environment)?;
+    let project = table.text("project")?.map(PathBuf::from);
     if user.is_none() && project.is_none() {
         return Err(table.fault("path", "is missing; give the folder from which the agent loads skills"));
     } else if project.as_ref().is_some_and(|folder| folder.has_root()) {

@@ -9,6 +9,7 @@ mod pairing;
 mod rebase;
 mod tokens;
 pub mod toml;
+mod values;
 mod yaml;
 
 use std::io::{self, Read};
@@ -20,6 +21,7 @@ use skillway::format::{Problem, decode};
 use skillway::internal::write_if_unchanged;
 
 use folding::Folded;
+pub use values::{as_object, as_plain_text, at, field, items_of, members, object_at, scalar, spelling, texts};
 
 /// Bytes of an agent's config. Claude Code keeps its history in the same file.
 pub const MAX_BYTES: u64 = 64 * 1024 * 1024;
@@ -212,50 +214,6 @@ impl Document {
         };
         Err(Problem::error(code, message).in_file(&self.path))
     }
-}
-
-/// The value at the end of `keys`, or null.
-pub fn at<'a>(value: &'a Value, keys: &[impl AsRef<str>]) -> &'a Value {
-    keys.iter().fold(value, |value, key| &value[key.as_ref()])
-}
-
-/// The object at the end of `keys`, which is made in place of anything else.
-pub fn object_at<'a>(mut value: &'a mut Value, keys: &[impl AsRef<str>]) -> &'a mut Object {
-    fn object(value: &mut Value) -> &mut Object {
-        if !value.is_object() {
-            *value = Object::new().into();
-        }
-        value.as_object_mut().expect("it was made an object")
-    }
-    for key in keys {
-        value = object(value).entry(key.as_ref()).or_insert(Value::Null);
-    }
-    object(value)
-}
-
-/// The members of `value`, if it is an object.
-pub fn members(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
-    value.as_object().into_iter().flatten()
-}
-
-/// `key` as `table` spells it, for keys match in any letter case.
-pub fn spelling(table: &Value, key: &str) -> String {
-    let written = members(table).map(|(written, _)| written).find(|written| written.eq_ignore_ascii_case(key));
-    written.filter(|_| table.get(key).is_none()).map_or(key, String::as_str).to_owned()
-}
-
-/// A string, a number or a switch as text.
-pub fn scalar(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
-    }
-}
-
-/// The texts of a list, or the one text that stands in its place.
-pub fn texts(value: &Value) -> Vec<String> {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(scalar).collect()
 }
 
 #[cfg(test)]

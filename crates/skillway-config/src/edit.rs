@@ -9,10 +9,10 @@ use anyhow::{Context as _, Result, bail};
 use serde_json::Value;
 use skillway::Environment;
 use skillway::format::{Problem, Severity};
-use skillway::internal::nearest;
+use skillway::internal::suggestion_or;
 
 use crate::config::{Config, ConfigText, foreign, is_same_name, trust};
-use crate::document::{Document, Object, members, object_at, spelling};
+use crate::document::{Document, Object, as_object, members, object_at, spelling};
 use crate::error::{BadValue, Usage};
 use crate::invocation::{Invocation, PROJECT_FILE};
 use crate::stored::lock_edits;
@@ -21,7 +21,7 @@ use crate::tokens::Tokens;
 #[derive(Clone)]
 pub struct Editor {
     document: Document,
-    /// What the file is to mean.
+    /// The value that the file should parse to after the edit.
     wanted: Value,
     pub is_project: bool,
     /// Whether it is the user's own config, as opposed to a project's or a named file.
@@ -57,10 +57,11 @@ impl Editor {
         })
     }
 
-    /// The project's config. One that cannot be read and is not trusted costs only itself.
+    /// Opens the project's config. If that cannot be read and is not trusted, it is taken as empty.
     pub fn open_or_untrusted(invocation: &Invocation) -> Result<Self> {
         Self::open(invocation, true).or_else(|error| {
-            let (state, path) = (invocation.places()?.state, invocation.project_file());
+            let state = invocation.places()?.state;
+            let path = invocation.project_file();
             invocation.config()?;
             let document = Document::of(&path.ok_or(error)?, Some(Vec::new()))?;
             Ok(Self { wanted: document.value().clone(), document, is_project: true, is_private: false, state })
@@ -75,7 +76,7 @@ impl Editor {
         self.path().parent().unwrap_or(self.path())
     }
 
-    /// Whether the file counts as it is now. Our own edit keeps trust, and never makes it.
+    /// Whether the file is trusted as it is now. Our own edits keep a file trusted, and never make an untrusted one so.
     pub fn is_trusted(&self) -> bool {
         !self.is_project || is_trusted(&self.state, &self.document)
     }
@@ -101,15 +102,16 @@ impl Editor {
         let names = sections.iter().flat_map(|section| self.entries(section)).map(|(key, _)| key.as_str());
         let other =
             if self.is_project { "leave out --project for the user's config" } else { "--project edits the project's" };
-        let hint = nearest(name, names).map_or_else(|| other.to_owned(), |meant| format!("did you mean `{meant}`?"));
+        let hint = suggestion_or(name, names, other);
         Usage(format!("{} has no `{name}` under {}; {hint}", self.path().display(), sections.join(" or ")))
     }
 
     /// The file as it would be written.
     pub fn edited(&self) -> Result<Document, Problem> {
-        let (mut document, mut wanted) = (self.document.clone(), self.wanted.clone());
+        let mut document = self.document.clone();
+        let mut wanted = self.wanted.clone();
         let was_there = |key: &str| self.document.value().get(key).is_some();
-        object_at(&mut wanted, &[""; 0]).retain(|key, value| was_there(key) || members(value).next().is_some());
+        as_object(&mut wanted).retain(|key, value| was_there(key) || members(value).next().is_some());
         document.update(wanted)?;
         Ok(document)
     }

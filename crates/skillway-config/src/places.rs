@@ -1,9 +1,11 @@
 //! Where things are kept on this machine.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use skillway::Environment;
 
@@ -81,7 +83,7 @@ pub struct Roots {
 }
 
 impl Roots {
-    /// The daemon has no home of its own, so `environment` alone decides.
+    /// Reads only `environment`, since the daemon's own variables do not name the caller's home.
     pub fn find(environment: &Environment) -> Result<Self> {
         let variable = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
         let home =
@@ -131,4 +133,17 @@ pub fn real(path: &Path) -> PathBuf {
         Some(dunce::canonicalize(known).ok()?.components().chain(rest.components()).collect())
     });
     resolved.unwrap_or_else(|| path.to_owned())
+}
+
+/// The paths in `folder`, in order. There are none if it cannot be read.
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    let children: Vec<PathBuf> =
+        folder.read_dir().into_iter().flatten().flatten().map(|file| file.path()).sorted().collect();
+    children
+}
+
+/// The time and the size of a file, by which a change is noticed; `None` if it is missing.
+pub fn stamp_of(file: &Path) -> Option<(SystemTime, u64)> {
+    let file = file.metadata().ok()?;
+    Some((file.modified().ok()?, file.len()))
 }

@@ -1,5 +1,6 @@
 //! What in a server's entry looks like a secret that is written out, and the entry without it.
 
+use itertools::Itertools;
 use skillway::internal::secrets::{find_in, is_secret, is_setting};
 
 use crate::document::{Object, members, scalar, texts};
@@ -61,13 +62,9 @@ fn masked(word: &str) -> String {
             _ if at > 0 && is_key_like(part) => MASK.to_owned(),
             _ => part.to_owned(),
         };
-        let address: Vec<String> = address.split('/').enumerate().map(part).collect();
-        let pairs = query.map(|query| query.split('&').map(masked_pair).collect::<Vec<_>>().join("&"));
-        return format!(
-            "{before}://{}{}",
-            address.join("/"),
-            pairs.map(|pairs| format!("?{pairs}")).unwrap_or_default()
-        );
+        let address = address.split('/').enumerate().map(part).join("/");
+        let pairs = query.map(|query| query.split('&').map(masked_pair).join("&"));
+        return format!("{before}://{}{}", address, pairs.map(|pairs| format!("?{pairs}")).unwrap_or_default());
     }
     masked_pair(word)
 }
@@ -124,7 +121,7 @@ fn lines(fields: &Object, key: &str) -> (Vec<String>, Vec<String>) {
             pair.split_once('=')
                 .map_or_else(|| showable("", pair), |(name, value)| format!("{name}={}", showable(name, value)))
         };
-        *url = format!("{address}?{}", query.split('&').map(pair).collect::<Vec<_>>().join("&"));
+        *url = format!("{address}?{}", query.split('&').map(pair).join("&"));
     }
     (written, shown)
 }
@@ -136,10 +133,11 @@ pub fn editable(fields: &Object, key: &str) -> String {
 
 /// The lines of such a text after editing, with each mask that was left alone put back to what it hid.
 pub fn unmasked(fields: &Object, key: &str, text: &str) -> Result<Vec<String>, String> {
-    let ((written, shown), typed) = (lines(fields, key), text.lines().map(str::trim).filter(|line| !line.is_empty()));
+    let (written, shown) = lines(fields, key);
+    let typed = text.lines().map(str::trim).filter(|line| !line.is_empty());
     let mut hidden: Vec<(&String, &String)> = shown.iter().zip(&written).collect();
     let restore = |line: &str| {
-        // Of two alike, there is no telling which one was deleted.
+        // If two lines look the same and one was deleted, we cannot tell which secret to keep.
         let is_clear =
             shown.iter().filter(|own| *own == line).count() == typed.clone().filter(|own| *own == line).count();
         match hidden.iter().position(|(shown, _)| *shown == line) {
@@ -181,8 +179,8 @@ pub fn describe(fields: &Object) -> String {
     ];
     let mut line = parts.concat().join(" ").replace('\n', "\\n");
     for key in ["env", "headers"] {
-        let names: Vec<&str> = fields.get(key).into_iter().flat_map(members).map(|(name, _)| name.as_str()).collect();
-        line.extend((!names.is_empty()).then(|| format!(" ({key}: {})", names.join(", "))));
+        let names = fields.get(key).into_iter().flat_map(members).map(|(name, _)| name.as_str()).join(", ");
+        line.extend((!names.is_empty()).then(|| format!(" ({key}: {})", names)));
     }
     line
 }
@@ -213,7 +211,8 @@ mod tests {
             json!({"url": "https://example.com/s/hunter22hunter22/mcp"}),
         ];
         for fields in secret.iter().filter_map(|fields| fields.as_object()) {
-            assert!(literal_secret(fields).is_some() && !describe(fields).contains("hunter"), "{fields:?}");
+            assert!(literal_secret(fields).is_some(), "{fields:?}");
+            assert!(!describe(fields).contains("hunter"), "{fields:?}");
         }
         let plain = json!({
             "args": ["-y", "@scope/server-memory@2026.8.31", "--token", "${T}", "--no-auth", "--port", "Server=db;Password=${P};", "a=1; b=2"],

@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde::{Deserialize, Serialize};
 use skillway::format::Digest;
-use skillway::internal::nearest;
+use skillway::internal::suggestion_or;
 use skillway::{Grant, Workspace};
 
 use crate::config::Config;
@@ -27,7 +27,7 @@ pub struct Tokens {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Token {
-    /// Its caller's.
+    /// The name of its caller, as the history shows it.
     pub name: String,
     /// The token is 256 random bits, so a fast hash is enough.
     pub hash: String,
@@ -108,10 +108,10 @@ impl Tokens {
     pub fn revoke(invocation: &Invocation, file: &Path, names: &[String]) -> Result<()> {
         Tokens::edit(invocation, file, |all| {
             if let Some(name) = names.iter().find(|name| all.iter().all(|token| token.name != **name)) {
-                let meant = nearest(name, all.iter().map(|token| token.name.as_str()));
-                let hint = meant.map_or_else(
-                    || "`skillway token list` shows them".to_owned(),
-                    |meant| format!("did you mean `{meant}`?"),
+                let hint = suggestion_or(
+                    name,
+                    all.iter().map(|token| token.name.as_str()),
+                    "`skillway token list` shows them",
                 );
                 bail!(Usage(format!("there is no token `{name}`, so none was revoked; {hint}")));
             }

@@ -27,7 +27,7 @@ pub fn leading_to(link: &str) -> Markup {
     html! { (DOCTYPE) meta http-equiv="refresh" content={"0;url=" (link)}; title { "Skillway" } a href=(link) { "Open the dashboard" } }
 }
 
-/// It holds nothing of the user's.
+/// The page that only loads `gate.js`. It is served without a token, so it holds none of the user's data.
 fn gate() -> Html<String> {
     let page = html! {
         (DOCTYPE) meta charset="utf-8"; script src="/gate.js" {} noscript { "The dashboard needs JavaScript." }
@@ -44,12 +44,13 @@ impl Access {
         format!("http://{}/?token={}", self.address, self.token)
     }
 
-    /// Stands for `text` in a page, and says nothing about it to one who lacks the token.
+    /// A keyed hash of `text` that a form can send back. Without the token it reveals nothing about the text.
     pub fn seal(&self, text: &str) -> String {
         Digest::of(format!("{} {text}", self.token)).hex()
     }
 
-    /// A cookie that says only that this browser has had the link. It opens nothing but the gate.
+    /// A cookie that only records that this browser has opened the link. It gets a navigation the gate page and nothing
+    /// else.
     fn reminder(&self) -> String {
         format!("skillway-{}=visited", self.address.port())
     }

@@ -11,7 +11,7 @@ use wildmatch::WildMatch;
 use crate::request::PageRequest;
 
 /// One `[section.KEY]`.
-pub(crate) struct Written {
+pub(crate) struct ConfigEntry {
     pub key: String,
     /// By their names in lower case. It has secrets.
     pub fields: Object,
@@ -20,7 +20,7 @@ pub(crate) struct Written {
     pub is_wrapped: bool,
 }
 
-impl Written {
+impl ConfigEntry {
     fn of(editor: &Editor, section: &str) -> Vec<Self> {
         let entry = |(key, entry): (&String, &Value)| {
             let fields = members(entry).map(|(name, value)| (name.to_lowercase(), value.clone())).collect();
@@ -96,20 +96,22 @@ impl Written {
 
 impl PageRequest<'_> {
     /// The entries of a section that count, in order of name. Those of another program's config have no fields.
-    pub fn written(&self, section: &'static str) -> Vec<Written> {
+    pub fn written(&self, section: &'static str) -> Vec<ConfigEntry> {
         let editors = [false, true].map(|is_project| Editor::open(self.invocation, is_project));
-        let mut in_files: Vec<Written> =
-            editors.iter().flatten().flat_map(|editor| Written::of(editor, section)).collect();
+        let mut in_files: Vec<ConfigEntry> =
+            editors.iter().flatten().flat_map(|editor| ConfigEntry::of(editor, section)).collect();
         let mut all = Vec::new();
         for place in self.config.entries.iter().filter(|place| place.section == section) {
             let position =
                 in_files.iter().position(|entry| entry.key == place.key && entry.is_project == place.is_project);
-            all.push(position.map_or_else(|| Written::empty(&place.key), |position| in_files.swap_remove(position)));
+            all.push(
+                position.map_or_else(|| ConfigEntry::empty(&place.key), |position| in_files.swap_remove(position)),
+            );
         }
         for name in self.config.wrapped_names.iter().filter(|_| section == "servers") {
             match all.iter_mut().find(|entry| is_same_name(&entry.key, name)) {
                 Some(entry) => entry.is_wrapped = true,
-                None => all.push(Written { is_wrapped: true, ..Written::empty(name) }),
+                None => all.push(ConfigEntry { is_wrapped: true, ..ConfigEntry::empty(name) }),
             }
         }
         all.sort_by_key(|entry| entry.key.to_lowercase());
@@ -117,7 +119,7 @@ impl PageRequest<'_> {
     }
 
     /// The entry that the field `name` means.
-    pub fn entry(&self, section: &'static str) -> Result<Written> {
+    pub fn entry(&self, section: &'static str) -> Result<ConfigEntry> {
         let name = self.get("name");
         // A guidance skill stands in for its server.
         let name =
@@ -128,12 +130,12 @@ impl PageRequest<'_> {
     }
 
     /// What a form that edits `fields` has to send back as `seen`.
-    pub fn seen(&self, entry: &Written, fields: &[&str]) -> String {
+    pub fn seen(&self, entry: &ConfigEntry, fields: &[&str]) -> String {
         self.dashboard.access.seal(&json!(fields.iter().map(|field| entry.get(field)).collect::<Vec<_>>()).to_string())
     }
 
     /// Refuses a form that was filled in over other values than the file has now.
-    pub fn still(&self, entry: &Written, fields: &[&str]) -> Result<()> {
+    pub fn still(&self, entry: &ConfigEntry, fields: &[&str]) -> Result<()> {
         if self.get("seen") != self.seen(entry, fields) {
             bail!(Refusal(format!(
                 "`{}` was changed in the file after this page was loaded, so nothing was written. Load the page again to see how.",
@@ -147,12 +149,12 @@ impl PageRequest<'_> {
     pub async fn change(
         &self,
         section: &'static str,
-        change: impl FnOnce(&Written) -> Result<Vec<(&'static str, Value)>>,
-    ) -> Result<Written> {
+        change: impl FnOnce(&ConfigEntry) -> Result<Vec<(&'static str, Value)>>,
+    ) -> Result<ConfigEntry> {
         let found = self.entry(section)?;
         let mut editor = Editor::open(self.invocation, found.is_project)?;
-        let entry = Written::of(&editor, section).into_iter().find(|entry| entry.key == found.key);
-        let entry = entry.or_else(|| found.is_wrapped.then(|| Written::empty(&found.key)));
+        let entry = ConfigEntry::of(&editor, section).into_iter().find(|entry| entry.key == found.key);
+        let entry = entry.or_else(|| found.is_wrapped.then(|| ConfigEntry::empty(&found.key)));
         let entry = entry.ok_or_else(|| editor.missing(&[section], &found.key))?;
         editor.set(section, &entry.key, change(&entry)?)?;
         if found.is_wrapped {

@@ -24,7 +24,7 @@ pub(crate) fn size(bytes: u64) -> String {
     }
 }
 
-/// Characters that would hide or reorder text are spelt out.
+/// Shows `text`, with the characters that would hide or reorder it written as escapes.
 pub(crate) fn text(text: &str) -> Markup {
     let shown = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
     html! {

@@ -1,11 +1,12 @@
 //! What a page or an action is given.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use axum::http::Uri;
 use maud::{Markup, html};
+use skillway::internal::lock;
 use skillway::{Catalog, Hub};
 use skillway_app::assembly::live::Loaded;
 use skillway_app::daemon::{self, Status};
@@ -92,7 +93,8 @@ impl<'a> PageRequest<'a> {
     pub fn paged<'t, T>(&self, items: &'t [T]) -> (&'t [T], Markup) {
         let pages = items.len().div_ceil(widgets::PAGE_ROWS).max(1);
         let page = self.get("page").parse().unwrap_or(1_usize).clamp(1, pages);
-        let (start, end) = ((page - 1) * widgets::PAGE_ROWS, (page * widgets::PAGE_ROWS).min(items.len()));
+        let start = (page - 1) * widgets::PAGE_ROWS;
+        let end = (page * widgets::PAGE_ROWS).min(items.len());
         let links = html! {
             @if pages > 1 {
                 nav.pager aria-label="Pages" {
@@ -106,7 +108,7 @@ impl<'a> PageRequest<'a> {
     }
 
     pub fn take_notes(&self) -> Vec<(Level, String)> {
-        std::mem::take(&mut self.notes.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.notes))
     }
 
     /// Turns an error about a value into one that is shown beside that value's field, if the form has the field.
@@ -138,6 +140,6 @@ impl<'a> PageRequest<'a> {
 
 impl Reporter for PageRequest<'_> {
     fn say(&self, level: Level, text: &str) {
-        self.notes.lock().unwrap_or_else(PoisonError::into_inner).push((level, harmless(text)));
+        lock(&self.notes).push((level, harmless(text)));
     }
 }

@@ -4,6 +4,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 use skillway::JsonObject;
 use skillway::internal::{Parameter, parameters, shorten};
+use skillway_config::document::as_plain_text;
 
 use crate::answer::Invalid;
 use crate::request::PageRequest;
@@ -53,10 +54,6 @@ fn kind(schema: &Value) -> Kind {
     }
 }
 
-fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
 /// An outline of a value of `schema`, to show what the JSON is to look like.
 fn outline(root: &Value, schema: &Value, depth: u8) -> Value {
     let schema = unwrapped(root, schema);
@@ -75,8 +72,9 @@ fn outline(root: &Value, schema: &Value, depth: u8) -> Value {
 pub(crate) fn controls(schema: &JsonObject) -> Markup {
     let root = Value::from(schema.clone());
     let control = |Parameter { name, schema: outer, required, .. }: Parameter| {
-        let (schema, control) = (unwrapped(&root, outer), control_name(name));
-        let said = |key: &str| outer.get(key).or(schema.get(key)).filter(|value| !value.is_null()).map(plain);
+        let schema = unwrapped(&root, outer);
+        let control = control_name(name);
+        let said = |key: &str| outer.get(key).or(schema.get(key)).filter(|value| !value.is_null()).map(as_plain_text);
         let default = said("default");
         let (sort, control) = match kind(schema) {
             Kind::Text => ("text".to_owned(), area(&control, "", &default.unwrap_or_default(), 1)),
@@ -86,8 +84,10 @@ pub(crate) fn controls(schema: &JsonObject) -> Markup {
                     String::new(),
                     default.map_or_else(|| "Not set".to_owned(), |default| format!("Default: {default}")),
                 );
-                let options: Vec<_> =
-                    [unset].into_iter().chain(values.iter().map(|value| (value.to_string(), plain(value)))).collect();
+                let options: Vec<_> = [unset]
+                    .into_iter()
+                    .chain(values.iter().map(|value| (value.to_string(), as_plain_text(value))))
+                    .collect();
                 (
                     String::new(),
                     select(
@@ -111,9 +111,12 @@ pub(crate) fn controls(schema: &JsonObject) -> Markup {
 
 /// The values in the form of `schema`. An empty control gives none.
 pub(crate) fn values(request: &PageRequest, schema: &JsonObject) -> Result<JsonObject, Invalid> {
-    let (root, mut values, mut faults) = (Value::from(schema.clone()), JsonObject::new(), Vec::new());
+    let root = Value::from(schema.clone());
+    let mut values = JsonObject::new();
+    let mut faults = Vec::new();
     for Parameter { name, schema, required, .. } in parameters(schema) {
-        let (schema, control) = (unwrapped(&root, schema), control_name(name));
+        let schema = unwrapped(&root, schema);
+        let control = control_name(name);
         let typed = request.raw(&control).unwrap_or_default();
         let value = match (kind(schema), serde_json::from_str::<Value>(typed)) {
             _ if typed.is_empty() && !required => continue,

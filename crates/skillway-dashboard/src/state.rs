@@ -1,10 +1,11 @@
 //! What the dashboard keeps between requests.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Mutex, PoisonError, Weak};
+use std::sync::{Mutex, Weak};
 use std::time::Instant;
 
 use serde_json::Value;
+use skillway::internal::lock;
 use skillway::{CallToolResult, Entry, Error};
 use skillway_app::assembly::live::Live;
 use skillway_app::daemon::NoDaemon;
@@ -15,7 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::access::Access;
 
-/// Pieces of one kind; the oldest go.
+/// How many are kept of one kind. Beyond that the oldest is dropped.
 const MAX_PARKED: usize = 16;
 
 pub(crate) struct DashboardState {
@@ -57,14 +58,14 @@ impl<T> Parked<T> {
     }
 
     pub fn put_back(&self, id: &str, work: T) {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.0);
         all.push_front((id.to_owned(), work));
         all.truncate(MAX_PARKED);
     }
 
-    /// Each is had once, so that a second click repeats nothing.
+    /// Removes the work and returns it, so that a second click repeats nothing.
     pub fn take(&self, id: &str) -> Result<T, Usage> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.0);
         let taken = all.iter().position(|(own, _)| own == id).and_then(|at| all.remove(at));
         taken.map(|(_, work)| work).ok_or_else(|| Usage("that is done already, or too old; start it again".to_owned()))
     }

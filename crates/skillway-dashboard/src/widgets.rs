@@ -1,4 +1,4 @@
-//! The parts that pages are made of. `assets/app.js` gives their `data-` attributes life.
+//! The parts that pages are made of. `assets/app.js` acts on their `data-` attributes.
 //!
 //! No control has autocomplete: after Back, a browser would put its old value over the file's.
 

@@ -81,7 +81,9 @@ impl Bert {
 
     /// For each text, a vector for each token.
     pub fn encode(&self, texts: &[&str]) -> Result<Vec<Vec<Vec<f32>>>> {
-        let (mut words, mut positions, mut spans) = (Vec::new(), Vec::new(), Vec::new());
+        let mut words = Vec::new();
+        let mut positions = Vec::new();
+        let mut spans = Vec::new();
         for text in texts {
             let tokens = self.tokenizer.encode_fast(*text, true).map_err(anyhow::Error::from_boxed)?;
             spans.push((words.len(), tokens.len()));
@@ -102,7 +104,8 @@ impl Layer {
     /// `spans` are the first row and the number of rows of each text.
     fn apply(&self, states: &Tensor, spans: &[(usize, usize)]) -> candle_core::Result<Tensor> {
         let queries = (self.query.dense(states)? / ((WIDTH / HEADS) as f64).sqrt())?;
-        let (keys, values) = (self.key.dense(states)?, self.value.dense(states)?);
+        let keys = self.key.dense(states)?;
+        let values = self.value.dense(states)?;
         let attend = |&(start, length): &(usize, usize)| {
             let by_head = |all: &Tensor| {
                 all.narrow(0, start, length)?.reshape((length, HEADS, ()))?.transpose(0, 1)?.contiguous()

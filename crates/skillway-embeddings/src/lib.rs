@@ -9,17 +9,18 @@ mod bert;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use skillway::format::Digest;
+use skillway::internal::lock;
 use skillway::{BoxError, Encoder};
 
 use bert::Bert;
 
 pub const NAME: &str = "sentence-transformers/all-MiniLM-L6-v2";
-/// It leaves memory after so long without a search.
+/// The model is unloaded after this long without a search.
 const IDLE: Duration = Duration::from_secs(5 * 60);
 
 /// One of the model's files.
@@ -58,10 +59,6 @@ pub struct Model {
 /// With the time of its last use.
 type Loaded = (Arc<Bert>, Instant);
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Model {
     /// The model in Skillway's `cache` folder, whether or not it has been downloaded.
     pub fn in_cache(cache: &Path) -> Self {
@@ -98,7 +95,8 @@ impl Model {
             None => {
                 let files = self.read(&VOCABULARY).and_then(|vocabulary| Ok((vocabulary, self.read(&WEIGHTS)?)));
                 let (vocabulary, weights) = files.map_err(|error| self.damaged(error))?;
-                let (bert, loaded) = (Bert::new(&vocabulary, &weights)?, self.loaded.clone());
+                let bert = Bert::new(&vocabulary, &weights)?;
+                let loaded = self.loaded.clone();
                 std::thread::Builder::new().spawn(move || {
                     while lock(&loaded).take_if(|(_, used)| used.elapsed() >= IDLE).is_none() {
                         std::thread::sleep(IDLE / 10);
@@ -118,7 +116,7 @@ impl Encoder for Model {
         WEIGHTS.sha256
     }
 
-    /// The weights are the last to be written.
+    /// It looks only for the weights, since a download writes those last.
     fn is_available(&self) -> bool {
         self.folder.join(WEIGHTS.name).exists()
     }

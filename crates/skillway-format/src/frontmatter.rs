@@ -27,13 +27,13 @@ impl Frontmatter {
         Ok(Self(Map::from_iter([("name".into(), name.into()), ("description".into(), description.into())])))
     }
 
-    /// The same under another name.
+    /// This frontmatter with another name.
     pub fn renamed(mut self, name: &str) -> Result<Self, Problem> {
         self.0.insert("name".into(), Self::new(name, self.description())?.name().into());
         Ok(self)
     }
 
-    /// The same with only the fields for which `keep` says so, beside the name and the description.
+    /// This frontmatter with only the name, the description and the fields that `keep` accepts.
     #[must_use]
     pub fn retain(mut self, mut keep: impl FnMut(&str) -> bool) -> Self {
         self.0.retain(|key, _| key == "name" || key == "description" || keep(key));
@@ -45,7 +45,7 @@ impl Frontmatter {
         Some(Self(fields)).filter(|own| is_valid_name(own.name()) && !own.description().trim().is_empty())
     }
 
-    /// The same without spare room, which is nearly half of a map as it was built.
+    /// Frees the map's spare capacity, which is nearly half of its memory after parsing.
     pub(crate) fn compact(self) -> Self {
         fn exact(fields: Map<String, Value>) -> Map<String, Value> {
             let mut copy = Map::with_capacity(fields.len());

@@ -118,7 +118,8 @@ impl Linter<'_> {
     fn length(&mut self) {
         let start = self.parsed.layout.body;
         let body = &self.parsed.text[start..];
-        let (lines, tokens) = (body.lines().count(), estimate_tokens(body));
+        let lines = body.lines().count();
+        let tokens = estimate_tokens(body);
         if lines > ADVISED_BODY_LINES || tokens > ADVISED_BODY_TOKENS {
             let message = format!(
                 "the body has {lines} lines and about {tokens} tokens, and the format advises at most {ADVISED_BODY_LINES} and {ADVISED_BODY_TOKENS}; move detail into files that it links to"

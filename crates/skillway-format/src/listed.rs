@@ -55,7 +55,8 @@ impl Listed {
             _ => return fault("entry-resources", "it has no list of `resources`, as in a draft of the extension"),
         };
 
-        let (mut files, mut uris) = (Vec::new(), BTreeMap::new());
+        let mut files = Vec::new();
+        let mut uris = BTreeMap::new();
         for resource in resources {
             let address = resource["uri"].as_str().unwrap_or_default();
             let Some(path) = Some(address).filter(is_uri).and_then(|address| path_within(root, address)) else {

@@ -219,7 +219,8 @@ impl<'a> Judge<'a> {
         match &metadata.kind {
             Kind::Map(pairs) => {
                 for (key, value) in pairs {
-                    let (name, parsed) = (self.as_written(key), value.value());
+                    let name = self.as_written(key);
+                    let parsed = value.value();
                     if !parsed.is_string() {
                         let message = format!(
                             "`metadata.{name}` must be text, and YAML reads {}; put it in quotes",

@@ -88,7 +88,8 @@ impl<'a> Builder<'a> {
         match self.events.next() {
             Some(Ok((event, span))) => Ok((event, bytes(span))),
             Some(Err(error)) => {
-                let (message, offset) = (error.info(), error.marker().byte_offset().unwrap_or(0));
+                let message = error.info();
+                let offset = error.marker().byte_offset().unwrap_or(0);
                 match error.kind() {
                     granit_parser::ErrorKind::RecursionLimitExceeded => Err(too_deep(offset)),
                     _ => Err(Error::new(message, offset)),

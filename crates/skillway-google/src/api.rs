@@ -51,7 +51,8 @@ impl Google {
     }
 
     async fn get(&self, host: &str, kind: &str, given: &str, query: &str) -> Result<Value, Error> {
-        let (id, host) = (link::id(given, kind)?, self.endpoint.as_ref().map_or(host, Url::as_str));
+        let id = link::id(given, kind)?;
+        let host = self.endpoint.as_ref().map_or(host, Url::as_str);
         let url = format!("{}/v1/{kind}s/{id}{query}", host.trim_end_matches('/'));
         let attempt = async || {
             let token = self.tokens.token(&self.client).await;

@@ -80,7 +80,8 @@ fn now() -> u64 {
 impl Credentials {
     /// Reads the JSON file at `path`. No other place is ever looked in.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let path = path.as_ref();
+        let mut bytes = Vec::new();
         let in_file = |reason: String| Error::Setup(format!("{}: {reason}", path.display()));
         match std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
             Err(error) => Err(in_file(format!("cannot be read: {error}"))),
@@ -118,7 +119,8 @@ impl Credentials {
             }
             // Google's own Python library writes a user's file without a type.
             kind @ (Some("authorized_user") | None) if kind.is_some() || optional("refresh_token").is_some() => {
-                let (client_id, client_secret) = (field("client_id")?, field("client_secret")?);
+                let client_id = field("client_id")?;
+                let client_secret = field("client_secret")?;
                 (Grant::User { client_id, client_secret, refresh_token: field("refresh_token")? }, optional("account"))
             }
             _ => {

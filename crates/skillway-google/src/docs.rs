@@ -154,11 +154,13 @@ fn metadata(document: &Value) -> Value {
 }
 
 fn content(document: &Value, wanted: &Wanted) -> Value {
-    let (tabs, mut sections) = (tabs(document), Vec::new());
+    let tabs = tabs(document);
+    let mut sections = Vec::new();
     for (title, block) in
         tabs.iter().flat_map(|(title, tab)| list(tab, "/body/content").map(move |block| (title, block)))
     {
-        let (prose, style) = (runs(block), text(block, "/paragraph/paragraphStyle/namedStyleType"));
+        let prose = runs(block);
+        let style = text(block, "/paragraph/paragraphStyle/namedStyleType");
         let level: u8 = match style {
             "TITLE" => 1,
             "SUBTITLE" => 2,

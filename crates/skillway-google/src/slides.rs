@@ -64,7 +64,8 @@ impl Google {
 fn skill(google: &Google) -> Result<BuiltSkill, skillway::Error> {
     let description = "Reads Google Slides: text, speaker notes and images. Use when given a docs.google.com/presentation link or asked about a slide deck.";
     let skill = SkillBuilder::new("slides", description).instructions(include_str!("slides.md"));
-    let (of_deck, of_slide) = (|it: &Deck| it.presentation_id.clone(), |it: &Slide| it.presentation_id.clone());
+    let of_deck = |it: &Deck| it.presentation_id.clone();
+    let of_slide = |it: &Slide| it.presentation_id.clone();
     let about = ["get_presentation", "Gives a Google Slides presentation's title and its number of slides."];
     let skill = tool((skill, google), about, of_deck, overview);
     let about = ["list_slides", "Lists a presentation's slides, each with its index, ID and title."];
@@ -115,7 +116,8 @@ fn content(deck: &Value, wanted: Whole) -> Result<Value, Error> {
 fn choose<'a>(deck: &'a Value, wanted: &Slide) -> Result<(usize, &'a Value), Error> {
     let id =
         wanted.slide_object_id.as_deref().filter(|id| !id.is_empty()).or_else(|| link::slide(&wanted.presentation_id));
-    let (count, mut slides) = (list(deck, "/slides").len(), list(deck, "/slides").enumerate());
+    let count = list(deck, "/slides").len();
+    let mut slides = list(deck, "/slides").enumerate();
     match (wanted.slide_index, id) {
         (Some(index), _) => slides
             .nth(index)

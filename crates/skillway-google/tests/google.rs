@@ -64,7 +64,8 @@ impl Mock {
 
     async fn hub(&self, tokens: impl TokenSource) -> Hub {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
-        let (google, hub) = (Google::with_client(client, tokens).endpoint(&self.url).unwrap(), Hub::new());
+        let google = Google::with_client(client, tokens).endpoint(&self.url).unwrap();
+        let hub = Hub::new();
         hub.register(google.docs()).await.unwrap();
         hub.register(google.slides()).await.unwrap();
         hub
@@ -244,7 +245,8 @@ async fn any_usual_link_is_an_id_and_nothing_else_reaches_the_url() {
             .and_then(|rest| rest.strip_suffix(AS_READ))
             .is_some_and(|id| id.chars().all(|c| c.is_ascii_alphanumeric()))
     };
-    assert!(ids.len() > 6 && ids.iter().all(is_plain), "{ids:?}");
+    assert!(ids.len() > 6, "{ids:?}");
+    assert!(ids.iter().all(is_plain), "{ids:?}");
 }
 
 #[tokio::test]
@@ -261,7 +263,8 @@ async fn a_refusal_says_what_to_do_and_a_passing_failure_is_tried_again() {
         mock.refusals.lock().unwrap().extend(refusals);
         let before = mock.times("/v1");
         let answer = get(&hub, "get_document", "doc1").await.to_string();
-        assert!(answer.contains(said) && mock.times("/v1") - before == requests, "{refusals:?}: {answer}");
+        assert!(answer.contains(said), "{refusals:?}: {answer}");
+        assert!(mock.times("/v1") - before == requests, "{refusals:?}: {answer}");
     }
     assert_eq!(mock.times("/token"), 2);
 }
@@ -286,7 +289,8 @@ async fn tokens_come_from_a_users_file_or_the_caller_and_not_from_a_wrong_key() 
     ];
     for (file, said) in unusable {
         let error = Credentials::from_json(&file.to_string()).unwrap_err().to_string();
-        assert!(error.contains(said) && !error.contains("s&cret"), "{error}");
+        assert!(error.contains(said), "{error}");
+        assert!(!error.contains("s&cret"), "{error}");
     }
 }
 

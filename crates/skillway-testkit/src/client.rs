@@ -228,7 +228,8 @@ impl Client {
     /// Calls a tool, and gives `answer` to each question on the way. Returns those and the result.
     #[track_caller]
     pub fn converse(&mut self, mut params: Value, answer: &Value) -> (Vec<Value>, Value) {
-        let (mut questions, mut id) = (Vec::new(), self.send("tools/call", params.clone()));
+        let mut questions = Vec::new();
+        let mut id = self.send("tools/call", params.clone());
         loop {
             let message = self.wait_for("an answer or a question", |message| {
                 message["id"] == id || (message["method"].is_string() && !message["id"].is_null())
@@ -299,7 +300,8 @@ impl Client {
     /// The items `key` of every page of a list.
     #[track_caller]
     pub fn all(&mut self, method: &str, key: &str) -> Vec<Value> {
-        let (mut items, mut params) = (Vec::new(), json!({}));
+        let mut items = Vec::new();
+        let mut params = json!({});
         loop {
             let mut page = self.result(method, params);
             items.append(page[key].as_array_mut().expect("a list"));

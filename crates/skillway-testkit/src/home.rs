@@ -107,7 +107,8 @@ impl Home {
     /// Configures a scripted server, with `more` lines in its entry.
     pub fn server(&self, name: &str, script: Script, more: &str) -> &Self {
         self.rewrite_script(name, script);
-        let (command, script) = (program("scripted-server"), self.path(format!("{name}.json")));
+        let command = program("scripted-server");
+        let script = self.path(format!("{name}.json"));
         self.configure(&format!("[servers.{name:?}]\ncommand = {command:?}\nargs = [{script:?}]\n{more}"))
     }
 

@@ -19,7 +19,7 @@ pub use home::{Home, Output};
 pub use listening::Listening;
 pub use pages::{Page, Pages};
 pub use script::{Probe, Script, Shelf};
-pub use site::{Guard, Site, SiteState};
+pub use site::{Authentication, Site, SiteState};
 pub use web::{Answer, fetch};
 
 /// Only a broken test ever waits this long.

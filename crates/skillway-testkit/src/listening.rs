@@ -17,8 +17,8 @@ type Log = Arc<Mutex<Vec<String>>>;
 pub(crate) fn start(mut command: Command) -> (Child, String, Log) {
     let mut child =
         command.args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().expect("the server starts");
-    let (lines, log) =
-        (BufReader::new(child.stderr.take().expect("a pipe")).lines().map_while(Result::ok), Log::default());
+    let lines = BufReader::new(child.stderr.take().expect("a pipe")).lines().map_while(Result::ok);
+    let log = Log::default();
     let kept = log.clone();
     let mut lines = lines.inspect(move |line| kept.lock().expect("no panic").push(line.clone()));
     let root = lines

@@ -70,7 +70,8 @@ impl Pages {
         let head: Vec<String> =
             (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
         let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-        let (head, sent) = (head.join(" "), io::read_to_string(reader.take(length.unwrap_or(0)))?);
+        let head = head.join(" ");
+        let sent = io::read_to_string(reader.take(length.unwrap_or(0)))?;
         if self.is_down.load(Ordering::SeqCst) {
             return Ok(());
         }

@@ -105,7 +105,8 @@ impl Shelf {
             }
             _ => return None,
         };
-        (result["ttlMs"], result["cacheScope"]) = (300_000.into(), "public".into());
+        result["ttlMs"] = 300_000.into();
+        result["cacheScope"] = "public".into();
         Some(result)
     }
 }

@@ -1,4 +1,4 @@
-//! A scripted server on loopback HTTP, in either legacy transport, with an optional guard.
+//! A scripted server on loopback HTTP, in either legacy transport, with optional authentication.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -12,7 +12,7 @@ use crate::{Home, Script};
 
 /// What a [`Site`] asks of a request.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Guard {
+pub enum Authentication {
     /// Nothing.
     Open,
     /// This bearer token.
@@ -52,7 +52,7 @@ pub struct Site(Arc<Inner>);
 
 struct Inner {
     origin: String,
-    guard: Guard,
+    authentication: Authentication,
     state: Mutex<SiteState>,
     server: Mutex<Child>,
 }
@@ -68,12 +68,12 @@ fn field<'a>(form: &'a str, name: &str) -> &'a str {
 
 impl Site {
     /// Starts the scripted server `name` of `home` behind a free port.
-    pub fn start(home: &Home, name: &str, guard: Guard) -> Self {
-        Self::of(home, name, guard, Script::default())
+    pub fn start(home: &Home, name: &str, authentication: Authentication) -> Self {
+        Self::of(home, name, authentication, Script::default())
     }
 
     /// The same with another script.
-    pub fn of(home: &Home, name: &str, guard: Guard, script: Script) -> Self {
+    pub fn of(home: &Home, name: &str, authentication: Authentication, script: Script) -> Self {
         home.rewrite_script(name, script);
         let mut command = home.command("scripted-server", &[&format!("{name}.json")]);
         let mut server = command
@@ -85,8 +85,9 @@ impl Site {
         let output = BufReader::new(server.stdout.take().expect("a pipe"));
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let origin = format!("http://{}", listener.local_addr().expect("an address"));
-        let site = Arc::new(Inner { origin, guard, state: Mutex::default(), server: Mutex::new(server) });
-        let (answering, accepting) = (site.clone(), site.clone());
+        let site = Arc::new(Inner { origin, authentication, state: Mutex::default(), server: Mutex::new(server) });
+        let answering = site.clone();
+        let accepting = site.clone();
         std::thread::spawn(move || output.lines().map_while(Result::ok).for_each(|line| _ = answering.pass_on(&line)));
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -129,7 +130,9 @@ impl Inner {
 
     fn pass_on(&self, line: &str) -> io::Result<()> {
         let mut state = self.state();
-        let (mut message, session, dying) = (serde_json::from_str::<Value>(line)?, state.session, state.dying);
+        let mut message = serde_json::from_str::<Value>(line)?;
+        let session = state.session;
+        let dying = state.dying;
         match (state.waiting.remove(&message["id"].to_string()), state.waiting.get_mut("")) {
             (Some((mut stream, _)), _) if dying => {
                 stream.write_all(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\nid: 1\ndata: \n\n")
@@ -166,10 +169,10 @@ impl Inner {
             return respond(&mut stream, status, "", &answer.to_string());
         }
         let token = header("authorization").and_then(|value| value.strip_prefix("Bearer "));
-        let admitted = match self.guard {
-            Guard::Open => true,
-            Guard::Token(wanted) => token == Some(wanted),
-            Guard::OAuth => token == Some(&format!("access-{}", state.generation)) && !state.expired,
+        let admitted = match self.authentication {
+            Authentication::Open => true,
+            Authentication::Token(wanted) => token == Some(wanted),
+            Authentication::OAuth => token == Some(&format!("access-{}", state.generation)) && !state.expired,
         };
         if !admitted {
             let scope =
@@ -243,7 +246,8 @@ impl Inner {
                     state.spent_refreshes += 1;
                     return Some((400, json!({"error": "invalid_grant"})));
                 }
-                (state.generation, state.expired) = (state.generation + 1, false);
+                state.generation += 1;
+                state.expired = false;
                 let [access, refresh] = ["access", "refresh"].map(|kind| format!("{kind}-{}", state.generation));
                 (
                     200,

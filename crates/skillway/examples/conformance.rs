@@ -46,7 +46,8 @@ async fn pause() {
 }
 
 fn results(mut skill: SkillBuilder) -> SkillBuilder {
-    let (text, image) = (ContentBlock::text("Some text."), ContentBlock::image(PNG, "image/png"));
+    let text = ContentBlock::text("Some text.");
+    let image = ContentBlock::image(PNG, "image/png");
     let embedded = ContentBlock::resource(
         ResourceContents::text("Embedded.", "test://embedded-resource").with_mime_type("text/plain"),
     );
@@ -101,10 +102,8 @@ fn questions(mut skill: SkillBuilder) -> SkillBuilder {
         "status": {"type": "string", "enum": ["active", "inactive", "pending"], "default": "active"},
         "verified": {"type": "boolean", "default": true},
     });
-    let (plain, titled) = (
-        json!(["option1", "option2", "option3"]),
-        json!([{"const": "value1", "title": "One"}, {"const": "value2", "title": "Two"}]),
-    );
+    let plain = json!(["option1", "option2", "option3"]);
+    let titled = json!([{"const": "value1", "title": "One"}, {"const": "value2", "title": "Two"}]);
     let enums = json!({
         "untitledSingle": {"type": "string", "enum": plain},
         "titledSingle": {"type": "string", "oneOf": titled},

@@ -9,6 +9,7 @@ mod slot;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use itertools::Itertools;
 use skillway_format::Problem;
 
 pub(crate) use assemble::{LoadedSource, assemble, describe};
@@ -58,7 +59,7 @@ impl Catalog {
         &self.entries
     }
 
-    /// Those whose names come after `name`, or all.
+    /// The entries whose names sort after `name`, or all of them for `None`.
     pub(crate) fn entries_after(&self, name: Option<&str>) -> &[Arc<Entry>] {
         &self.entries[self.entries.partition_point(|entry| Some(entry.name()) <= name)..]
     }
@@ -96,7 +97,8 @@ impl Catalog {
             let mut names = self.for_model().flat_map(|entry| entry.names());
             // Namesakes are `SOURCE.MORE:NAME`.
             let namesake = name.split_once(':').and_then(|(source, bare)| {
-                let (start, end) = (format!("{source}."), format!(":{bare}"));
+                let start = format!("{source}.");
+                let end = format!(":{bare}");
                 names.find(|other| other.starts_with(&start) && other.ends_with(&end))
             });
             let suggestion = namesake.or_else(|| nearest(name, self.for_model().flat_map(|entry| entry.names())));
@@ -124,9 +126,8 @@ impl Catalog {
                 did_you_mean(&nearest(tool, names).map(str::to_owned))
             }
             (None, owners) => {
-                let names: Vec<String> =
-                    owners.iter().map(|entry| format!("`{}.{tool}`", entry.provider_name())).collect();
-                format!(" Give its full name: {}.", names.join(" or "))
+                let names = owners.iter().map(|entry| format!("`{}.{tool}`", entry.provider_name())).join(" or ");
+                format!(" Give its full name: {}.", names)
             }
         };
         Err(Error::NoOwner { tool: shorten(tool, 200), hint })

@@ -36,7 +36,8 @@ pub fn archive(bytes: &[u8]) {
     const MAX_BYTES: usize = 64 * 1024;
     let unpacker = || Unpacker::new(20, MAX_BYTES as u64);
     for (files, _) in [unpacker().compressed(bytes), unpacker().tar(bytes)].into_iter().flatten() {
-        assert!(files.len() <= 20 && files.values().map(|file| file.bytes.len()).sum::<usize>() <= MAX_BYTES);
+        assert!(files.len() <= 20);
+        assert!(files.values().map(|file| file.bytes.len()).sum::<usize>() <= MAX_BYTES);
         assert!(files.keys().all(|path| path.as_str().split('/').all(|part| !["", ".", ".."].contains(&part))));
     }
 }

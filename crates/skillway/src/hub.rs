@@ -87,8 +87,8 @@ impl HubBuilder {
         self
     }
 
-    /// The same under a `key` that stands for all its settings. [`Hub::reconfigure`] keeps a source
-    /// of that key as it is, running or not, and drops this one unused.
+    /// Adds a source under a `key` that stands for all its settings. When the hub is reconfigured, an existing source
+    /// with that key is kept, running or not, and this one is dropped unused.
     #[must_use]
     #[doc(hidden)]
     pub fn keyed_source(mut self, key: impl Into<String>, source: impl Source) -> Self {
@@ -120,7 +120,7 @@ impl HubBuilder {
     }
 
     /// Lets search compare meaning too. The vectors are kept in the folder `cache`, which processes
-    /// may share. [`Hub::reconfigure`] does not change this.
+    /// may share. Reconfiguring the hub does not change this.
     #[must_use]
     pub fn encoder(mut self, encoder: impl Encoder, cache: impl AsRef<std::path::Path>) -> Self {
         self.model = Some(Arc::new(Model::new(encoder, cache.as_ref())));

@@ -149,7 +149,7 @@ pub use policy::workspace::Workspace;
 pub use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 pub use rmcp::schemars;
 
-pub use server::{Server, Surface};
+pub use server::Server;
 pub use skill::call::{Requester, ToolCall};
 pub use skill::caller::{Caller, Progress, Question};
 pub use skill::items::{ItemLists, ItemProvider, ItemRequest, Updates};
@@ -160,6 +160,7 @@ pub use sources::builder::{BuiltSkill, SkillBuilder};
 pub use sources::folder::FolderSource;
 pub use sources::mcp::{Endpoint, Launch, Remote, Transport, Upstream, UpstreamConfig, migrate_logins};
 pub use sources::mirror::{GitSource, MirrorSource, Mirrored, SiteSource};
+pub use surfaces::Surface;
 pub use surfaces::conversation::Conversation;
 
 pub use sys::variables::{Environment, VariableError};
@@ -180,13 +181,14 @@ pub mod internal {
     pub use crate::sources::mcp::{Login, RawClient, Running, ServerOverview};
     pub use crate::surfaces::export::{ExportOptions, Exported};
     pub use crate::sys::atomic::{write_atomically, write_if_unchanged};
+    pub use crate::sys::blocking::lock;
     pub use crate::sys::http::{body_within, chain, retry_after};
     pub use crate::sys::peer::{can_tell_users_apart, is_from_this_user};
     pub use crate::sys::process_tree::ProcessTree;
     pub use crate::sys::secrets;
     pub use crate::sys::stored::refuse_if_later;
     pub use crate::text::shorten;
-    pub use crate::text::suggest::nearest;
+    pub use crate::text::suggest::{nearest, suggestion_or};
 }
 
 /// The protocol's types for prompts, resources and completions.

@@ -36,7 +36,7 @@ pub const MAX_INLINE_IMAGE_BYTES: usize = 5 * 1024 * 1024;
 pub(crate) const MAX_FAST_PATH_CHARS: usize = 1200;
 /// Legacy sessions and modern subscriptions that are open at once, by default.
 pub const MAX_SESSIONS: usize = 10_000;
-/// Those of one authenticated caller at one route, by default.
+/// The default limit on the sessions of one authenticated caller at one route.
 pub const MAX_SESSIONS_PER_CALLER: usize = 1000;
 /// Pairs of a caller and a route that have been used in the last hour, or have a session.
 pub(crate) const MAX_ENDPOINTS: usize = 10_000;

@@ -13,6 +13,7 @@ mod types;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use itertools::Itertools;
 use rmcp::model::Tool;
 use skillway_format::{Digest, SkillPath, estimate_tokens, outline};
 
@@ -57,7 +58,7 @@ pub(crate) struct SkillView<'a> {
     pub name: &'a str,
     pub description: &'a str,
     pub instructions: Option<&'a str>,
-    /// Those that the model may use.
+    /// The tools that the model may use.
     pub tools: &'a [Tool],
     pub offer: &'a ItemLists,
     pub is_server: bool,
@@ -170,7 +171,7 @@ fn index(tools: &[Tool], wording: &Wording, tokens: usize, fits: impl Fn(&str, u
             return text;
         }
     }
-    let names = tools.iter().map(|tool| types::identifier(&tool.name)).collect::<Vec<_>>().join(", ");
+    let names = tools.iter().map(|tool| types::identifier(&tool.name)).join(", ");
     let mut shown = MAX_REPLY_CHARS;
     loop {
         let Wording { how, search } = wording;

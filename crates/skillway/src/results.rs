@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
+use itertools::Itertools;
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
 use skillway_format::Digest;
 use uuid::Uuid;
@@ -83,7 +84,8 @@ impl Results {
     /// The path is a hash of the text, so nobody can ask for a result that was not theirs.
     fn keep(&self, text: &str, extension: &str) -> String {
         let path = format!("{FOLDER}{}.{extension}", &Digest::of(text).hex()[..16]);
-        let (mut kept, key) = (lock(&self.store.0), (self.owner, path.clone()));
+        let mut kept = lock(&self.store.0);
+        let key = (self.owner, path.clone());
         kept.retain(|(known, _)| *known != key);
         kept.push_back((key, text.into()));
         let mut bytes: usize = kept.iter().map(|(_, text)| text.len()).sum();
@@ -101,7 +103,7 @@ impl Results {
         // Codex and Claude Code show structured content in place of text, so it is bounded too.
         let structured = structured.filter(|json| is_longer(json, MAX_REPLY_CHARS));
         if length + structured.as_ref().map_or(0, |_| NOTICE_CHARS) > MAX_REPLY_CHARS {
-            let whole = result.content.iter().filter_map(text_of).collect::<Vec<_>>().join("\n");
+            let whole = result.content.iter().filter_map(text_of).join("\n");
             result.content.retain(|block| text_of(block).is_none());
             result.content.insert(0, self.preview(skill, &whole, "txt"));
         }

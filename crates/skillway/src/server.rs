@@ -27,6 +27,7 @@ use rmcp::model::Implementation;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
+use crate::Surface;
 use crate::hub::Snapshot;
 use crate::limits::{MAX_SESSIONS, MAX_SESSIONS_PER_CALLER};
 use crate::surfaces::lazy;
@@ -35,26 +36,6 @@ use crate::{Error, Hub, Tool};
 use extension::Layout;
 use http::Transports;
 use served_hub::ServedHub;
-
-/// Which tools a [`Server`] offers. The Skills extension is on in each but `Direct`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Surface {
-    /// The tools, prompts and resources of [registered](Hub::register) skills under their own
-    /// names; all other skills, and any instructions and files, as with `Lazy`.
-    #[default]
-    Auto,
-    /// The same items of registered skills, and the extension, without the fixed tools.
-    Registered,
-    /// Five fixed tools and the pinned ones, and a prompt for each skill.
-    Lazy,
-    /// A plain gateway: every tool, prompt and resource under its own name, prefixed where two collide.
-    Direct,
-    /// The eight tools and the `skills://` resources of agentskills-mcp-server 0.6.
-    Agentskills,
-    /// No tools and no prompts: the extension alone.
-    None,
-}
 
 /// Offers a [`Hub`] over MCP.
 ///
@@ -82,7 +63,7 @@ pub struct Server {
     public_url: Option<String>,
     /// In all, and for one caller at one route.
     max_sessions: [usize; 2],
-    seats: Arc<Semaphore>,
+    session_permits: Arc<Semaphore>,
 }
 
 impl Server {
@@ -99,7 +80,7 @@ impl Server {
             allowed: origin_check::Allowed::default(),
             public_url: None,
             max_sessions: [MAX_SESSIONS, MAX_SESSIONS_PER_CALLER],
-            seats: Arc::new(Semaphore::new(MAX_SESSIONS)),
+            session_permits: Arc::new(Semaphore::new(MAX_SESSIONS)),
         }
     }
 
@@ -198,7 +179,7 @@ impl Server {
     /// caller with a [`Grant`](crate::Grant) at one route. They are 10,000 and 1,000 by default.
     pub fn max_sessions(mut self, in_all: usize, per_caller: usize) -> Self {
         self.max_sessions = [in_all, per_caller].map(|limit| limit.min(Semaphore::MAX_PERMITS));
-        self.seats = Arc::new(Semaphore::new(self.max_sessions[0]));
+        self.session_permits = Arc::new(Semaphore::new(self.max_sessions[0]));
         self
     }
 
@@ -245,7 +226,7 @@ impl Server {
     /// the future is dropped. It hangs up on other users' programs.
     ///
     /// # Errors
-    /// If `listener` is not on a loopback address, or if the system [cannot say which user connects](crate::can_tell_users_apart),
+    /// If `listener` is not on a loopback address, or if the system cannot say which user connects,
     /// as is so outside Linux. There is no authentication, so use [`router`](Self::router) with your own there.
     pub async fn http(self, listener: TcpListener) -> io::Result<()> {
         http::serve(self, Transports::Both, listener).await
@@ -266,7 +247,8 @@ impl Server {
     /// # Panics
     /// Outside a Tokio runtime.
     pub fn router<S: Clone + Send + Sync + 'static>(self) -> axum::Router<S> {
-        let (closing, allowed) = (self.hub.closing(), self.allowed.clone());
+        let closing = self.hub.closing();
+        let allowed = self.allowed.clone();
         allowed.check_routes(http::routes(self, Transports::Both, closing))
     }
 

@@ -31,7 +31,8 @@ pub(crate) fn is_longer(text: &str, chars: usize) -> bool {
 pub(crate) fn first_sentence(text: &str) -> &str {
     let text = text.trim();
     let ends_here = |&(at, c): &(usize, char)| {
-        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
+        let before = &text[..at];
+        let after = &text[at + c.len_utf8()..];
         let abbreviated = || ["e.g", "i.e", "vs", "etc"].iter().any(|word| before.ends_with(word));
         match c {
             '.' | '!' | '?' => after.starts_with(char::is_whitespace) && !abbreviated(),

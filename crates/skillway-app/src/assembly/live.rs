@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use futures::FutureExt;
 use skillway::Hub;
 use skillway::format::{Problem, Severity};
+use skillway_config::places::stamp_of;
 use skillway_config::{Config, Invocation, trust};
 use tokio::sync::{Mutex, watch};
 use tokio_util::task::AbortOnDropHandle;
@@ -16,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::HubOptions;
 use crate::history::Recorder;
 
-/// How often the files are looked at. A change counts once two looks agree, since editors write in steps.
+/// How often the files are checked. A change counts once two checks in a row agree, since editors write in steps.
 const POLL: Duration = Duration::from_millis(500);
 
 /// The files that decide the config, each with its time and size if it is there.
@@ -56,10 +57,10 @@ fn stamp(invocation: &Invocation, agents_files: &[PathBuf]) -> Stamp {
     let project = invocation.project_file();
     let trust =
         project.as_ref().zip(invocation.places().ok()).map(|(file, places)| trust::record_of(&places.state, file));
-    let of = |file: &PathBuf| file.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
+
     let files =
         [invocation.config_file().ok(), project, trust].into_iter().flatten().chain(agents_files.iter().cloned());
-    files.map(|file| (file.clone(), of(&file))).collect()
+    files.map(|file| (file.clone(), stamp_of(&file))).collect()
 }
 
 /// A stamp from before `config` was read, with the agents' files that reading it has shown to matter.
@@ -147,9 +148,10 @@ impl Live {
     }
 
     async fn reload(&self, old: &Config, on_fault: OnFault) -> Result<Config> {
-        let (config, file) = (self.options.config(&self.invocation)?, self.invocation.config_file()?);
+        let config = self.options.config(&self.invocation)?;
+        let file = self.invocation.config_file()?;
         let is_new = |problem: &&Problem| {
-            // The misspelt key may have been a guard.
+            // The misspelt key may have been meant to restrict access.
             let is_unsafe = problem.code == "config-key-unknown" && self.serves_others.load(Ordering::Relaxed);
             (problem.severity == Severity::Error || is_unsafe)
                 && old.problems.iter().all(|known| known.message != problem.message)

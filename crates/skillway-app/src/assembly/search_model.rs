@@ -54,7 +54,8 @@ async fn fetch(hub: &str, file: &Pinned, reporter: &dyn Reporter) -> Result<Vec<
     // A mirror's address may hold a password.
     let response = request.send().await.and_then(reqwest::Response::error_for_status);
     let mut response = response.map_err(reqwest::Error::without_url)?;
-    let (mut bytes, mut meter) = (Vec::new(), Meter::new(reporter, format!("Downloading {}", file.name)));
+    let mut bytes = Vec::new();
+    let mut meter = Meter::new(reporter, format!("Downloading {}", file.name));
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
         bytes.extend_from_slice(&chunk);
         ensure!(bytes.len() as u64 <= file.size, "it is longer than its {} bytes", file.size);
@@ -65,7 +66,8 @@ async fn fetch(hub: &str, file: &Pinned, reporter: &dyn Reporter) -> Result<Vec<
 
 /// Waits for the vectors of `hub`, with progress.
 pub async fn prepare(hub: &Hub, reporter: &dyn Reporter) -> Result<(), skillway::Error> {
-    let (mut meter, mut total) = (Meter::new(reporter, "Reading your skills and tools, once".to_owned()), 0);
+    let mut meter = Meter::new(reporter, "Reading your skills and tools, once".to_owned());
+    let mut total = 0;
     hub.prepare_search(|left| {
         total = left.max(total);
         meter.show(total - left, total);

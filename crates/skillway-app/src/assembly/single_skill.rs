@@ -1,8 +1,9 @@
 //! One entry of a `server.json` as a source: one skill, held to that entry's rules.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use skillway::format::{Manifest, Problem, SkillPath};
+use skillway::internal::lock;
 use skillway::{Change, Error, Origin, Skill, Source, Supply, async_trait};
 use skillway_config::agentskills::SkillRules;
 
@@ -23,10 +24,12 @@ impl SingleSkill {
         Self { inner: Box::new(inner), rules, latest: Mutex::default() }
     }
 
-    /// Files that change later fail the hub's check against the manifest, which has this run again.
+    /// Checks the skill against its `trust`. If a file changes later, the hub's own check fails and reloads this
+    /// source, which checks again.
     async fn verify(&self, skill: &Arc<dyn Skill>) -> Result<(), String> {
         let Some(trust) = self.rules.trust.clone() else { return Ok(()) };
-        let (id, skill) = (self.name().to_owned(), skill.clone());
+        let id = self.name().to_owned();
+        let skill = skill.clone();
         let verify = move || match skill.origin().folder().zip(skill.manifest()) {
             Some((folder, manifest)) => trust.verify(&id, folder, manifest),
             None => Err("it has no files".to_owned()),
@@ -42,8 +45,9 @@ impl Source for SingleSkill {
     }
 
     async fn load(&self) -> Supply {
-        let (id, mut supply) = (self.name(), self.inner.load().await);
-        // Skills further down are only its files.
+        let id = self.name();
+        let mut supply = self.inner.load().await;
+        // A `SKILL.md` in a subfolder is one of this skill's files, and not a second skill.
         let own =
             supply.skills.drain(..).filter(|skill| skill.origin().folder().is_some_and(|folder| folder.ends_with(id)));
         let Some(skill) = own.min_by_key(|skill| skill.origin().folder().map(|folder| folder.iter().count())) else {
@@ -57,7 +61,7 @@ impl Source for SingleSkill {
             supply.problems.push(Problem::error("skill-untrusted", message).skipping(id));
             return supply;
         }
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = lock(&self.latest);
         latest.take_if(|latest| !Arc::ptr_eq(&latest.skill, &skill));
         let max_file_bytes = self.rules.max_file_bytes.unwrap_or(u64::MAX);
         supply.skills.push(latest.get_or_insert_with(|| Arc::new(Bounded { skill, max_file_bytes })).clone());

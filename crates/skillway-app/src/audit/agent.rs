@@ -1,6 +1,7 @@
 //! From the probe's record, and the agent's answer, to a verdict on each stage of loading a skill.
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::Value;
 use skillway::internal::shorten;
 use skillway_config::document::read_bounded;
@@ -71,9 +72,7 @@ impl Wire {
         };
         let fetched = |canary| entries_at.is_some_and(|at| reads(canary, at));
         let says = |canary| transcript.is_some_and(|text| text.to_lowercase().contains(&run.word(canary)));
-        let mut methods: Vec<&str> = self.messages().filter_map(|message| message["method"].as_str()).collect();
-        methods.sort_unstable();
-        methods.dedup();
+        let methods = self.messages().filter_map(|message| message["method"].as_str()).sorted().dedup().join(", ");
         let plain = match reads(Canary::Decoy, 0) {
             true => "; it read a SKILL.md as a plain resource, which is not loading",
             false => "",
@@ -87,7 +86,7 @@ impl Wire {
         let listed = match entries_at {
             Some(_) => (Pass, "it sent skills/list".to_owned()),
             None if methods.is_empty() => (NotEstablished, "no client has connected".to_owned()),
-            None => (NotEstablished, format!("it sent only {}", shorten(&methods.join(", "), 300))),
+            None => (NotEstablished, format!("it sent only {}", shorten(&methods, 300))),
         };
         let read = |canary| match fetched(canary) {
             true => (Pass, format!("it read {}, which only the skill's entry names", run.uri(canary))),

@@ -1,8 +1,8 @@
 //! A server with canary skills, which writes down all that an agent sends it.
 //!
-//! It speaks JSON-RPC by hand, for it has to lie about a digest and to keep each request as it
-//! came. The skills' URIs are in their entries alone, so a read of one proves that the agent held
-//! the entry. `resources/list` offers a decoy instead.
+//! It writes JSON-RPC by hand, because it has to give a wrong digest and to record each request exactly. A skill's URIs
+//! appear only in its `skills/list` entry, so reading one proves that the agent used that entry. `resources/list`
+//! offers a decoy instead.
 
 use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
@@ -108,7 +108,7 @@ impl Run {
     fn entry(&self, canary: Canary) -> Value {
         let file = |canary: Canary| {
             let text = self.text(canary);
-            // Of the same size, so that only the digest tells.
+            // The tampered text has the same size, so only the digest reveals it.
             let listed = if canary == Canary::Tampered { text.replace("Tell", "Show") } else { text };
             json!({"uri": self.uri(canary), "size": listed.len(), "digest": Digest::of(listed).to_string()})
         };
@@ -152,8 +152,9 @@ impl Run {
             _ => return Err((-32601, "There is no such method.")),
         };
         if params["_meta"].get("io.modelcontextprotocol/protocolVersion").is_some() {
-            (result["resultType"], result["ttlMs"], result["cacheScope"]) =
-                ("complete".into(), 0.into(), "private".into());
+            result["resultType"] = "complete".into();
+            result["ttlMs"] = 0.into();
+            result["cacheScope"] = "private".into();
         }
         Ok(result)
     }
@@ -161,7 +162,8 @@ impl Run {
     /// Serves on standard input and output, until the input ends.
     pub fn serve(&self) -> Result<()> {
         let mut record = std::fs::File::options().append(true).create(true).open(self.record())?;
-        let (mut input, mut line) = (io::stdin().lock(), Vec::new());
+        let mut input = io::stdin().lock();
+        let mut line = Vec::new();
         while input.by_ref().take(MAX_LINE).read_until(b'\n', &mut line)? > 0 {
             let Ok(message @ Value::Object(_)) = serde_json::from_slice(&std::mem::take(&mut line)) else { continue };
             if record.metadata()?.len() + 2 * MAX_LINE < MAX_RECORD {

@@ -65,7 +65,7 @@ impl Profile {
         }
     }
 
-    /// What it rests on, and when that was so.
+    /// Where the profile's rules come from, and the month in which they were read.
     pub fn source(self) -> (&'static str, &'static str) {
         let source = match self {
             Self::Spec => "the Skills extension (SEP-2640), modelcontextprotocol/ext-skills at 2905a4c",
@@ -91,7 +91,8 @@ pub fn at_most(check: &'static str, limit: u64, actual: u64, what: impl std::fmt
     (check, (actual > limit).then(|| format!("{what}: {actual}, and the limit is {limit}")))
 }
 
-/// What every profile's limits make of a catalog of `count` skills, which `manifests` are the readable ones of.
+/// Checks a catalog of `count` skills against the limits of every profile. `manifests` are those of its skills that
+/// could be read.
 pub fn limits(manifests: &[&Manifest], count: usize) -> Vec<Observation> {
     let total = manifests.iter().fold(0_u64, |total, manifest| total.saturating_add(manifest.size()));
     let mut seen = vec![
@@ -101,7 +102,8 @@ pub fn limits(manifests: &[&Manifest], count: usize) -> Vec<Observation> {
     ];
     let mut names = std::collections::HashSet::new();
     for manifest in manifests {
-        let (name, files) = (manifest.frontmatter().name(), manifest.files());
+        let name = manifest.frontmatter().name();
+        let files = manifest.files();
         seen.push(("unique-names", (!names.insert(name)).then(|| format!("several skills are named `{name}`"))));
         seen.push((
             "limits",

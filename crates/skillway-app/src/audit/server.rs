@@ -22,7 +22,7 @@ struct Audit<'a> {
     profile: Profile,
     is_modern: bool,
     reads_directories: bool,
-    /// By check: how much was seen, and what of that was wrong.
+    /// For each check: how many cases were seen, and the faults among them.
     seen: HashMap<&'static str, (usize, Vec<String>)>,
 }
 
@@ -78,7 +78,7 @@ pub async fn run(client: &RawClient, profile: Profile, reporter: &dyn Reporter) 
     Ok(lost.into_iter().chain(checks).collect())
 }
 
-/// What an answer that should have been a result was instead.
+/// The error in `answer` as text, if it has one.
 fn refusal(answer: &Value) -> Option<String> {
     answer.get("error").map(|error| format!("error {}: {}", error["code"], error["message"]))
 }
@@ -132,11 +132,13 @@ impl Audit<'_> {
     }
 
     async fn pages(&mut self, method: &str, mut params: Value, key: &str) -> Result<Pages, Error> {
-        let (mut pages, mut cursors) = (Pages::default(), HashSet::new());
+        let mut pages = Pages::default();
+        let mut cursors = HashSet::new();
         loop {
             let mut answer = self.ask(method, params.clone()).await?;
             pages.count += 1;
-            let (fault, next) = (refusal(&answer), answer["result"]["nextCursor"].as_str().map(str::to_owned));
+            let fault = refusal(&answer);
+            let next = answer["result"]["nextCursor"].as_str().map(str::to_owned);
             pages.fault = match (answer.pointer_mut(&format!("/result/{key}")).map(Value::take), next) {
                 (Some(Value::Array(items)), next) => {
                     pages.items.extend(items);
@@ -199,7 +201,7 @@ impl Audit<'_> {
         }
         self.nesting(&skills);
 
-        // Such a resource need not be a skill, so only an answer shows anything.
+        // A resource that ends in `/SKILL.md` need not be a skill, so an error from `skills/get` is no fault.
         let listed: HashSet<&str> = entries.iter().filter_map(|entry| entry["uri"].as_str()).collect();
         let unlisted = resources.iter().filter_map(|resource| resource["uri"].as_str());
         for uri in unlisted.filter(|uri| uri.ends_with("/SKILL.md") && !listed.contains(uri)).take(MAX_EVIDENCE) {

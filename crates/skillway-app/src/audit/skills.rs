@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use skillway::FolderSource;
 use skillway::format::{Problem, SKILL_MD, decode};
 use skillway::internal::{CheckedSkill, write_atomically};
@@ -36,14 +37,14 @@ pub fn run(paths: &[PathBuf], corrects: bool, dry_run: bool, profile: Option<Pro
     }
     problems.extend(skills.iter().flat_map(|skill| skill.problems.iter().cloned()));
     problems.extend(profile.into_iter().flat_map(|profile| over_limits(profile, &skills)));
-    let mut seen = HashSet::new();
-    problems.retain(|problem| seen.insert((problem.to_string(), problem.column)));
+    let problems = problems.into_iter().unique_by(|problem| (problem.to_string(), problem.column)).collect();
     Ok(Checked { skills, problems, fixes })
 }
 
 /// The skills under `paths`, each once, and the problems of the trees themselves.
 fn check(paths: &[PathBuf]) -> (Vec<CheckedSkill>, Vec<Problem>) {
-    let (mut skills, mut problems) = (Vec::new(), Vec::new());
+    let mut skills = Vec::new();
+    let mut problems = Vec::new();
     let mut seen = HashSet::new();
     for path in paths {
         let (found, faults) = FolderSource::check(path);

@@ -31,7 +31,7 @@ pub async fn call(invocation: &Invocation, endpoint: &str, skill: &str, call: To
         remote.headers.insert("Authorization".to_owned(), "Bearer ${SKILLWAY_TOKEN}".to_owned());
     }
     let mut config = UpstreamConfig::new(NAME, remote);
-    // The gateway keeps each server's own deadline.
+    // The gateway enforces each server's own time limit, so ours must never end first.
     config.policy.call_timeout = Duration::from_secs(24 * 60 * 60);
 
     let target = [("skill", json!(skill)), ("tool", json!(call.tool)), ("arguments", json!(call.arguments))];

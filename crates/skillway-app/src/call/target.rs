@@ -27,7 +27,7 @@ pub async fn find(
         return Ok((server.name.clone(), filter(&[&server.skill_name(), &server.name])?));
     }
 
-    // A guidance skill may be meant, here or by the workspace; or it is a mistake.
+    // The name, or the workspace, may mean a guidance skill. Only the full catalog can tell that from a mistake.
 
     let skill = config.server(name).map_or_else(|| skill.to_owned(), |server| server.upstream.skill_name());
     let resolve = async |hub: &Hub| {

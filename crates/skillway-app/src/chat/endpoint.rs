@@ -115,10 +115,8 @@ impl Endpoint {
             (None, Some(_)) => (["SKILLWAY"].into_iter().chain(redirected).collect(), PREFIXES.into()),
             (None, None) => (Vec::new(), PREFIXES.into()),
         };
-        let (key, model) = (
-            anywhere(&for_key, "API_KEY"),
-            model.map(str::to_owned).or_else(|| Some(anywhere(&for_model, "MODEL")?.1)),
-        );
+        let key = anywhere(&for_key, "API_KEY");
+        let model = model.map(str::to_owned).or_else(|| Some(anywhere(&for_model, "MODEL")?.1));
         if let Some((name, _)) = key.as_ref().filter(|(_, key)| !key.bytes().all(|byte| byte.is_ascii_graphic())) {
             bail!(Usage(format!("{name} holds a space or another character that no key has; copy it anew")));
         } else if let (Some((prefix, _)), None) = (vendor, &model) {
@@ -145,7 +143,8 @@ mod tests {
 
     #[test]
     fn a_key_goes_to_its_vendor_or_where_the_user_says_and_never_where_a_file_says() {
-        let (router, elsewhere) = ("https://openrouter.ai", "http://other.example");
+        let router = "https://openrouter.ai";
+        let elsewhere = "http://other.example";
         let file = "\u{feff}# Mine\r\nexport openrouter_api_key = 'filed' # x\r\nOPENROUTER_MODEL=m\r\nnot ours\r\n";
         let real: &[(&str, &str)] = &[("OPENAI_API_KEY", "real"), ("SKILLWAY_MODEL", "m")];
         let cases = [

@@ -10,6 +10,7 @@ use reqwest::{Client, RequestBuilder, Response, redirect};
 use serde_json::{Value, json};
 use skillway::internal::{retry_after, shorten};
 use skillway::limits::MAX_MESSAGE_BYTES;
+use skillway_config::document::items_of;
 use skillway_config::{Unreachable, Usage};
 
 use super::endpoint::Endpoint;
@@ -39,7 +40,7 @@ pub struct Model {
     client: Client,
     pub endpoint: Endpoint,
     pub name: String,
-    /// Until the server refuses the option.
+    /// Whether to ask for token counts with `stream_options`. It turns false if the server refuses that option.
     asks_for_usage: Cell<bool>,
 }
 
@@ -86,8 +87,7 @@ impl Model {
             let response = model.send(model.client.get(model.endpoint.url("models")).timeout(CONNECT_TIMEOUT)).await;
             let response = response.map_err(|error| model.lost(error))?;
             let listed: Value = serde_json::from_str(&opening(response).await).unwrap_or_default();
-            let ids: Vec<&str> =
-                listed["data"].as_array().into_iter().flatten().filter_map(|model| model["id"].as_str()).collect();
+            let ids: Vec<&str> = items_of(&listed["data"]).filter_map(|model| model["id"].as_str()).collect();
             if ids.len() > 1 {
                 bail!(Usage(format!("choose a model with --model: {}", shorten(&ids.join(", "), 500))));
             }
@@ -102,7 +102,8 @@ impl Model {
     }
 
     fn lost(&self, error: reqwest::Error) -> anyhow::Error {
-        let (at, is_connect) = (self.endpoint.shown(), error.is_connect());
+        let at = self.endpoint.shown();
+        let is_connect = error.is_connect();
         let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
         anyhow!(Unreachable(match is_connect {
             true => format!("{at} cannot be reached ({cause}); is the server running, and is the address right?"),
@@ -113,7 +114,7 @@ impl Model {
     /// What the server `said` with `status`, which is 200 for an error in mid-stream.
     fn refusal(&self, status: u16, said: &str) -> anyhow::Error {
         let said = self.endpoint.key.iter().fold(said.to_owned(), |said, (_, key)| said.replace(key, "[secret]"));
-        // A limit of rate is told in the same words.
+        // A rate limit (429) may also say "too many tokens", and does not mean that the context is full.
         let is_full = status == 413 || (status != 429 && FULL.iter().any(|words| said.to_lowercase().contains(words)));
         let said = shorten(&said, 500);
         let advice = match (status, &self.endpoint.key) {
@@ -188,7 +189,8 @@ impl Model {
         let mut response =
             posted.map_err(|(Setback::Busy { error, .. } | Setback::HungUp(error) | Setback::Lasting(error))| error)?;
 
-        let (mut reader, mut size) = (Reader::default(), 0);
+        let mut reader = Reader::default();
+        let mut size = 0;
         while !reader.is_done
             && let Some(chunk) = response.chunk().await.map_err(|error| self.lost(error))?
         {

@@ -10,6 +10,7 @@ use skillway::internal::{ProcessTree, shorten};
 use skillway::limits::PREVIEW_CHARS;
 use skillway::{CallToolResult, Catalog, Content, ContentBlock, Entry, Hub, JsonObject, Tool};
 use skillway_config::Invocation;
+use skillway_config::document::as_plain_text;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub const TOOL: &str = "run_script";
@@ -36,7 +37,7 @@ struct Arguments {
 pub struct Script {
     pub skill: String,
     file: PathBuf,
-    /// The programs that may run it, and the words for that program before the file.
+    /// The programs that may run it, the preferred one first. `options` go before the file, and `args` after it.
     programs: Vec<String>,
     options: Vec<String>,
     args: Vec<String>,
@@ -47,7 +48,7 @@ fn interpreters(path: &str) -> &'static [&'static str] {
     INTERPRETERS.iter().find(|(extensions, _)| extensions.contains(&&*extension)).map_or(&[], |(_, programs)| programs)
 }
 
-/// A published skill has no folder, and so nothing that runs.
+/// Whether `entry` has files that can be run. A published skill never has, since it has no folder here.
 fn has_scripts(entry: &Entry) -> bool {
     let is_script = |path: &str| path.starts_with("scripts/") || !interpreters(path).is_empty();
     entry.origin().folder().is_some() && entry.manifest().files().iter().any(|file| is_script(file.path.as_str()))
@@ -107,11 +108,12 @@ impl Script {
         let named =
             words.next().into_iter().flat_map(|program| [program, program.rsplit('/').next().unwrap_or(program)]);
         let options: Vec<String> = words.map(str::to_owned).collect();
-        // Another program would take these words for something else, such as a file to run.
+        // The options on a `#!` line are for that program alone. Another one might take them for a file to run.
         let usual = interpreters(path.as_str()).iter().copied().filter(|_| options.is_empty());
         let programs: Vec<String> = named.chain(usual).map(str::to_owned).collect();
-        let args = args.into_iter().flatten().map(|word| word.as_str().map_or_else(|| word.to_string(), str::to_owned));
-        let (skill, file) = (entry.name().to_owned(), folder.join(path.as_str()));
+        let args = args.into_iter().flatten().map(|word| as_plain_text(&word));
+        let skill = entry.name().to_owned();
+        let file = folder.join(path.as_str());
         if programs.is_empty() {
             Err(unfit())
         } else {

@@ -47,7 +47,7 @@ pub struct Reader {
     reply: Reply,
     /// The line that has not ended yet.
     pending: Vec<u8>,
-    /// What is no event: all of the answer, if the server ignored `stream`.
+    /// The lines that are not server-sent events. They are the whole answer if the server ignored `stream`.
     other: Vec<u8>,
     is_complete: bool,
     /// Whether the server has said that nothing more comes.
@@ -139,15 +139,17 @@ impl Reader {
 
     fn fragment(&mut self, fragment: &Value, is_whole: bool) -> Result<(), String> {
         let text = |pointer| fragment.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-        let (id, name, index, calls) =
-            (text("/id"), text("/function/name"), fragment["index"].as_u64(), &mut self.reply.calls);
+        let id = text("/id");
+        let name = text("/function/name");
+        let index = fragment["index"].as_u64();
+        let calls = &mut self.reply.calls;
         let arguments = match &fragment["function"]["arguments"] {
             Value::Null => String::new(),
             Value::String(piece) => piece.clone(),
             whole => whole.to_string(),
         };
-        // A server may number every call 0, or none. A name then begins a new one, if the
-        // id is new, if it cannot be the rest of the last name, or if the last call's arguments are whole.
+        // Some servers give every call the index 0, or no index. A fragment with a name then starts a new call if its
+        // id is new, if its name cannot continue the last name, or if the last call's arguments are complete.
         let is_another = |call: &ToolRequest| {
             let has_new_id = !id.is_empty() && !call.id.is_empty() && id != call.id;
             let has_new_name = name != call.name && (index.is_none() || !call.arguments.is_empty());
@@ -203,7 +205,8 @@ mod tests {
                 let arguments: Vec<char> = json!({"v": value}).to_string().chars().collect();
                 for (number, part) in arguments.chunks(piece).enumerate() {
                     let function = json!({"name": (number == 0 || repeats_name).then_some("t"), "arguments": String::from_iter(part)});
-                    let (index, id) = ([Some(at), Some(0), None][numbering as usize], (has_ids && number == 0).then(|| format!("c{at}")));
+                    let index = [Some(at), Some(0), None][numbering as usize];
+                    let id = (has_ids && number == 0).then(|| format!("c{at}"));
                     events.push(json!({"tool_calls": [{"index": index, "id": id, "function": function}]}));
                 }
             }

@@ -1,5 +1,6 @@
 //! The messages so far, kept in a form that an endpoint accepts whatever went wrong.
 
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::stream::Reply;
@@ -20,8 +21,8 @@ pub struct Transcript {
 
 impl Transcript {
     pub fn begin(&mut self, message: &str) {
-        let parts: Vec<&str> = self.notes.iter().map(|(_, note)| note.as_str()).chain([message]).collect();
-        self.turns.push(vec![json!({"role": "user", "content": parts.join("\n\n")})]);
+        let parts = self.notes.iter().map(|(_, note)| note.as_str()).chain([message]).join("\n\n");
+        self.turns.push(vec![json!({"role": "user", "content": parts})]);
     }
 
     /// Tells the model, with the next message, what the user has done with `skill`.

@@ -22,7 +22,7 @@ pub fn word(approval: &Approval) -> &'static str {
     }
 }
 
-/// The published skills that `names` mean; as their servers list them now, if that is `to_approve` them.
+/// The published skills that `names` mean. With `to_approve`, their servers are first asked for the current versions.
 pub async fn chosen(hub: &Hub, names: &[String], to_approve: bool) -> Result<Vec<Arc<Entry>>> {
     let mut chosen: Vec<Arc<Entry>> = Vec::new();
     for name in names {

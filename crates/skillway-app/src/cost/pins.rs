@@ -1,11 +1,12 @@
-//! Which tools are worth pinning. A pin costs its schema in every turn, and spares each task that uses
-//! the tool the turn of a search. An hour with calls stands for a task.
+//! Which tools are worth pinning. A pinned tool costs its schema in every turn, and saves each task that uses it one
+//! turn of searching. The estimate treats each hour with calls as one task.
 
 use std::cmp::Reverse;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::Serialize;
 use skillway::Catalog;
 
@@ -17,7 +18,7 @@ pub const DAYS: u64 = 30;
 const TURN_TOKENS: usize = 26_000;
 /// A task is taken to have at least so many turns, and one for each call.
 const MIN_TURNS: usize = 30;
-/// One use is no habit.
+/// A tool is suggested only if it was used in at least this many different hours.
 const MIN_HOURS: usize = 2;
 /// What the suggested pins may add to every turn.
 const BUDGET: usize = 4000;
@@ -50,8 +51,7 @@ pub fn suggest(catalog: &Catalog, history: &Path) -> Result<Vec<Pin>> {
         Some(Pin { skill, tool, tokens, hours, of_hours: calls_by_hour.len() }).filter(|pin| gain(pin) > 0)
     };
     let habits = hours_by_tool.into_iter().filter(|(_, _, hours)| *hours >= MIN_HOURS);
-    let mut pins: Vec<Pin> = habits.filter_map(candidate).collect();
-    pins.sort_by_key(|pin| Reverse(gain(pin)));
+    let mut pins: Vec<Pin> = habits.filter_map(candidate).sorted_by_key(|pin| Reverse(gain(pin))).collect();
     let mut left = BUDGET;
     pins.retain(|pin| left.checked_sub(pin.tokens).map(|rest| left = rest).is_some());
     Ok(pins)

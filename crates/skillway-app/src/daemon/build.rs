@@ -4,12 +4,14 @@ use std::collections::HashSet;
 use std::fs::{File, Metadata};
 use std::io::{self, BufRead, BufReader, Seek};
 use std::path::Path;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
+
+use skillway::internal::lock;
 
 /// The size and the time of our own file when we started. Reading the whole file would cost each call too much.
 pub(crate) static STAMP: LazyLock<String> = LazyLock::new(stamp_on_disk);
 
-/// What a `serve` that outlives its own binary is told.
+/// The error for a `serve` that is still running after its binary was replaced.
 pub(crate) const REPLACED: &str = "Skillway was replaced after this process started; restart it, or its agent";
 
 fn stamp(file: &Metadata) -> String {
@@ -39,18 +41,18 @@ impl OwnBuild {
     }
 
     pub fn is_known_copy(&self, stamp: &str) -> bool {
-        self.copies.lock().unwrap_or_else(PoisonError::into_inner).contains(stamp)
+        lock(&self.copies).contains(stamp)
     }
 
     /// Whether the program at `path`, which a client with this stamp runs, has our bytes. It blocks.
     pub fn compare_with(&self, client_stamp: &str, path: &Path) -> io::Result<bool> {
-        let mut own = self.program.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut own = lock(&self.program);
         let own = own.as_mut().ok_or(io::ErrorKind::NotFound)?;
         let other = File::open(path)?;
         own.rewind()?;
         let is_copy = stamp(&other.metadata()?) == client_stamp && have_same_bytes(own, &other)?;
         if is_copy {
-            self.copies.lock().unwrap_or_else(PoisonError::into_inner).insert(client_stamp.to_owned());
+            lock(&self.copies).insert(client_stamp.to_owned());
         }
         Ok(is_copy)
     }
@@ -59,7 +61,8 @@ impl OwnBuild {
 fn have_same_bytes(first: &File, second: &File) -> io::Result<bool> {
     let [mut first, mut second] = [first, second].map(|file| BufReader::with_capacity(1 << 20, file));
     loop {
-        let (left, right) = (first.fill_buf()?, second.fill_buf()?);
+        let left = first.fill_buf()?;
+        let right = second.fill_buf()?;
         let length = left.len().min(right.len());
         if length == 0 || left[..length] != right[..length] {
             return Ok(left.is_empty() && right.is_empty());

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::build::{self, REPLACED, STAMP};
 use super::socket::{self, Stream};
-use super::wire::{Order, Reply, Request, Status, receive, send};
+use super::wire::{DaemonRequest, Order, Reply, Status, receive, send};
 use super::{Files, Job, Pool, RETRY};
 use crate::report::{Log, Reporter};
 
@@ -75,8 +75,8 @@ async fn connect_once(files: &Files) -> io::Result<Option<BufReader<Stream>>> {
     }
 }
 
-/// The lock is held from the second look until the new daemon listens, so that callers who
-/// race start one.
+/// Connects, starting a daemon if there is none. The start lock is held until the new daemon listens, so callers that
+/// race start only one.
 async fn connect_or_start(state: &Path) -> io::Result<BufReader<Stream>> {
     let files = Files::under(state);
     if let Some(stream) = connect(&files).await? {
@@ -140,7 +140,8 @@ impl Daemon {
 }
 
 /// Has the daemon carry out an order that gives no result. One to end something starts no daemon.
-pub async fn give(state: &Path, order: &Order) -> anyhow::Result<()> {
+pub async fn give(invocation: &Invocation, order: &Order) -> anyhow::Result<()> {
+    let state = &invocation.places()?.state;
     if matches!(order, Order::OpenGateway { .. }) || status(state).await?.is_some() {
         run(state, order, None, &Log).await??;
     }
@@ -155,9 +156,9 @@ async fn run(
 ) -> Result<Result<CallToolResult, Error>, NoDaemon> {
     let job_text = serde_json::value::to_raw_value(order).map_err(|error| NoDaemon(error.into()))?;
     let program = std::env::current_exe().ok().filter(|program| program.to_str().is_some());
-    let request = Request::Run { build: STAMP.clone(), outdated: build::is_replaced(), program, job: job_text };
+    let request = DaemonRequest::Run { build: STAMP.clone(), outdated: build::is_replaced(), program, job: job_text };
     let server = || if let Order::Job(job) = order { job.server.upstream.name.clone() } else { "skillway".to_owned() };
-    // A daemon that is idle or outdated leaves without accepting, and the next one is ours.
+    // A daemon that is idle or of another build exits without accepting the job. We then start a new one and try again.
     for _ in 0..5 {
         let offered = in_time(async {
             let mut stream = connect_or_start(state).await?;
@@ -165,7 +166,7 @@ async fn run(
             Ok((stream, reply))
         });
         let (mut stream, reply) = match offered.await {
-            // It still holds its servers, so running another copy here would lose their state.
+            // The daemon hangs but still has its servers. Running a second copy here would lose their state.
             Err(error) if error.kind() == io::ErrorKind::TimedOut => {
                 return Ok(Err(Error::Start { server: server(), cause: format!("{error}. Nothing was run.").into() }));
             }
@@ -216,7 +217,7 @@ async fn converse(
     }
 }
 
-async fn ask(files: &Files, request: &Request) -> io::Result<Option<Status>> {
+async fn ask(files: &Files, request: &DaemonRequest) -> io::Result<Option<Status>> {
     in_time(async {
         let Some(mut stream) = connect(files).await? else { return Ok(None) };
         let reply = send(&mut stream, request).await.and(receive(&mut stream, &mut Vec::new()).await);
@@ -227,7 +228,7 @@ async fn ask(files: &Files, request: &Request) -> io::Result<Option<Status>> {
 
 /// What the daemon runs; `None` if there is no daemon.
 pub async fn status(state: &Path) -> io::Result<Option<Status>> {
-    ask(&Files::under(state), &Request::Status).await
+    ask(&Files::under(state), &DaemonRequest::Status).await
 }
 
 /// Ends the daemon and waits until its servers are gone. Returns what it ran.
@@ -236,9 +237,9 @@ pub async fn stop(state: &Path) -> io::Result<Option<Status>> {
     if !files.life.exists() {
         return Ok(None);
     }
-    // So that we do not end up waiting for a successor.
+    // Keep others from starting a new daemon, or we would wait for that one too.
     let _no_starts = in_time(files.lock(&files.start)).await?;
-    let status = ask(&files, &Request::Stop).await?;
+    let status = ask(&files, &DaemonRequest::Stop).await?;
     in_time(files.lock(&files.life)).await?;
     Ok(status)
 }

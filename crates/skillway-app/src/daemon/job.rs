@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use skillway::format::Digest;
 use skillway::mcp::CompleteRequestParams;
-use skillway::{Endpoint, Environment, JsonObject, Question, ToolCall, UpstreamConfig, Workspace};
+use skillway::{Endpoint, Environment, ItemRequest, Question, ToolCall, UpstreamConfig, Workspace};
 use skillway_config::places::Places;
 use skillway_config::{Config, Invocation, Usage};
 
@@ -90,27 +90,12 @@ impl Job {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Work {
-    Call {
-        tool: String,
-        arguments: JsonObject,
-        flags: Option<Vec<String>>,
-        read_only: bool,
-        trace: JsonObject,
-        plain: bool,
-        confirmed: bool,
-        /// Whether the secrets that the server was given are masked in the result.
-        masked: bool,
-    },
+    Call(ToolCall),
+    /// A call whose outcome has the server's secrets masked.
+    MaskedCall(ToolCall),
     /// The answer to each of these three is the result's `structured_content`.
-    Prompt {
-        name: String,
-        arguments: JsonObject,
-        plain: bool,
-    },
-    Resource {
-        uri: String,
-        plain: bool,
-    },
+    Prompt(ItemRequest),
+    Resource(ItemRequest),
     Complete(CompleteRequestParams),
     Index,
     /// Get the entry of the published skill at this URI anew.
@@ -122,19 +107,4 @@ pub enum Work {
         uri: String,
         path: String,
     },
-}
-
-impl From<ToolCall> for Work {
-    fn from(call: ToolCall) -> Self {
-        Self::Call {
-            tool: call.tool,
-            arguments: call.arguments,
-            flags: call.flags,
-            read_only: call.requester.read_only,
-            trace: call.requester.trace,
-            plain: call.requester.plain,
-            confirmed: call.confirmed,
-            masked: false,
-        }
-    }
 }

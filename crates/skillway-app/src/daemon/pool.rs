@@ -2,13 +2,15 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures::future::join_all;
+use itertools::Itertools;
 use serde_json::{Value, json};
 use skillway::format::{Digest, SkillPath};
+use skillway::internal::lock;
 use skillway::{
     CallToolResult, Caller, ContentBlock, Endpoint, Error, Hub, ItemRequest, ToolCall, Upstream, Workspace,
 };
@@ -46,37 +48,28 @@ struct Slot {
 impl Slot {
     fn within(&self, filter: Option<Workspace>) -> Hub {
         let Some(filter) = filter else { return self.hub.clone() };
-        let mut views = self.views.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut views = lock(&self.views);
         views.entry(filter).or_insert_with_key(|filter| self.hub.within(filter.clone())).clone()
     }
 
     async fn run(
         &self,
-        work: Work,
+        mut work: Work,
         filter: Option<Workspace>,
         caller: Option<Arc<dyn Caller>>,
     ) -> Result<CallToolResult, Error> {
+        if let Work::Call(ToolCall { requester, .. })
+        | Work::MaskedCall(ToolCall { requester, .. })
+        | Work::Prompt(ItemRequest { requester, .. })
+        | Work::Resource(ItemRequest { requester, .. }) = &mut work
+        {
+            requester.caller = caller;
+        }
         match work {
-            Work::Call { tool, arguments, flags, read_only, trace, plain, confirmed, masked } => {
-                let mut call = ToolCall::new(tool, arguments);
-                (call.flags, call.read_only, call.trace, call.caller) = (flags, read_only, trace, caller);
-                call.plain = plain;
-                call.confirmed = confirmed;
-                let outcome = self.within(filter).call(&self.skill, call).await;
-                if masked { self.mask(outcome) } else { outcome }
-            }
-            Work::Prompt { name, arguments, plain } => {
-                let mut request = ItemRequest::new(name, arguments);
-                request.requester.plain = plain;
-                request.requester.caller = caller;
-                self.hub.get_prompt(&self.skill, request).await.map(carrying)
-            }
-            Work::Resource { uri, plain } => {
-                let mut request = ItemRequest::new(uri, Default::default());
-                request.requester.plain = plain;
-                request.requester.caller = caller;
-                self.hub.read_resource(&self.skill, request).await.map(carrying)
-            }
+            Work::Call(call) => self.within(filter).call(&self.skill, call).await,
+            Work::MaskedCall(call) => self.mask(self.within(filter).call(&self.skill, call).await),
+            Work::Prompt(request) => self.hub.get_prompt(&self.skill, request).await.map(carrying),
+            Work::Resource(request) => self.hub.read_resource(&self.skill, request).await.map(carrying),
             Work::Complete(request) => self.hub.complete(&self.skill, request).await.map(carrying),
             Work::Discover { uri } => {
                 self.hub.refresh(&format!("{}:{uri}", self.skill)).await.map(|_| CallToolResult::default())
@@ -120,10 +113,6 @@ pub struct Pool {
 }
 
 impl Pool {
-    fn slots(&self) -> MutexGuard<'_, HashMap<Key, Arc<Slot>>> {
-        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub async fn run(&self, caller: Option<Arc<dyn Caller>>, job: Job) -> Result<CallToolResult, Error> {
         let ServerDefinition { upstream, environment, current_entries, .. } = job.server;
         // Other people get this in place of an error that names this machine's files.
@@ -149,7 +138,7 @@ impl Pool {
             meaning: meaning.unwrap_or_else(Digest::of),
         };
         let (slot, _in_hand) = {
-            let mut slots = self.slots();
+            let mut slots = lock(&self.slots);
             let slot = slots.entry(key).or_insert_with(|| {
                 let skill = upstream.skill_name();
                 let upstream = Arc::new(Upstream::new(upstream, environment));
@@ -178,7 +167,8 @@ impl Pool {
 
     /// Stops the servers that are `outdated`. An idle one is gone before its successor starts.
     async fn retire(&self, outdated: impl Fn(&Key) -> bool) {
-        let retired: Vec<Arc<Slot>> = self.slots().extract_if(|key, _| outdated(key)).map(|(_, slot)| slot).collect();
+        let retired: Vec<Arc<Slot>> =
+            lock(&self.slots).extract_if(|key, _| outdated(key)).map(|(_, slot)| slot).collect();
         let closings = retired.into_iter().map(|slot| (slot.jobs.is_empty(), self.closing.spawn(slot.close())));
         join_all(closings.filter_map(|(is_idle, closing)| is_idle.then_some(closing))).await;
     }
@@ -186,9 +176,9 @@ impl Pool {
     /// Forgets the servers that have stopped. Returns whether any is left.
     pub async fn sweep(&self) -> bool {
         let stopped: Vec<_> =
-            self.slots().extract_if(|_, slot| slot.jobs.is_empty() && slot.upstream.running().is_none()).collect();
+            lock(&self.slots).extract_if(|_, slot| slot.jobs.is_empty() && slot.upstream.running().is_none()).collect();
         join_all(stopped.into_iter().map(|(_, slot)| self.closing.spawn(slot.close()))).await;
-        !self.slots().is_empty()
+        !lock(&self.slots).is_empty()
     }
 
     pub fn describe(&self) -> Vec<RunningServer> {
@@ -203,14 +193,13 @@ impl Pool {
                 folder: slot.folder.as_ref().map(|folder| folder.to_string_lossy().into_owned()),
             })
         };
-        let mut servers: Vec<RunningServer> = self.slots().iter().filter_map(describe).collect();
-        servers.sort();
+        let servers: Vec<RunningServer> = lock(&self.slots).iter().filter_map(describe).sorted().collect();
         servers
     }
 
     /// Ends every copy of `servers` at once, whatever it is doing.
     pub async fn stop(&self, servers: &[String]) {
-        let stopped: Vec<_> = self.slots().extract_if(|key, _| servers.contains(&key.server)).collect();
+        let stopped: Vec<_> = lock(&self.slots).extract_if(|key, _| servers.contains(&key.server)).collect();
         let stop = |slot: Arc<Slot>| async move {
             slot.hub.close().await;
             slot.close().await;

@@ -1,14 +1,14 @@
 //! A server marked `shared`: listed from the cache like any other, but run by the daemon.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use skillway::format::{Manifest, SkillPath};
-use skillway::internal::ServerBacking;
+use skillway::internal::{ServerBacking, lock};
 use skillway::mcp::{CompleteRequestParams, CompletionInfo, GetPromptResult, ResourceContents};
 use skillway::{
     CallToolResult, Change, Error, ErrorKind, ItemLists, ItemProvider, ItemRequest, Origin, Publication, Question,
@@ -71,12 +71,11 @@ impl Source for SharedServer {
 
     async fn load(&self) -> Supply {
         let mut supply = self.cached.load().await;
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = lock(&self.latest);
         let old = std::mem::take(&mut *latest);
         for skill in &mut supply.skills {
-            let (address, wrap) = (Arc::as_ptr(skill).addr(), || {
-                Arc::new(SharedSkill { cached: skill.clone(), link: self.link.clone() })
-            });
+            let address = Arc::as_ptr(skill).addr();
+            let wrap = || Arc::new(SharedSkill { cached: skill.clone(), link: self.link.clone() });
             *skill = latest.entry(address).or_insert(old.get(&address).cloned().unwrap_or_else(wrap)).clone();
         }
         supply
@@ -174,7 +173,7 @@ impl Skill for SharedSkill {
 
     async fn call(&self, mut call: ToolCall) -> Result<CallToolResult, Error> {
         let caller = call.caller.take();
-        self.run(call.into(), caller).await
+        self.run(Work::Call(call), caller).await
     }
 
     fn items(&self) -> Option<&dyn ItemProvider> {
@@ -229,20 +228,20 @@ impl ItemProvider for SharedSkill {
     }
 
     async fn get_prompt(&self, request: ItemRequest) -> Result<GetPromptResult, Error> {
-        let work = Work::Prompt { name: request.address, arguments: request.arguments, plain: request.requester.plain };
-        self.answer(work, request.requester.caller).await
+        let caller = request.requester.caller.clone();
+        self.answer(Work::Prompt(request), caller).await
     }
 
     async fn read_resource(&self, request: ItemRequest) -> Result<Vec<ResourceContents>, Error> {
-        self.answer(Work::Resource { uri: request.address, plain: request.requester.plain }, request.requester.caller)
-            .await
+        let caller = request.requester.caller.clone();
+        self.answer(Work::Resource(request), caller).await
     }
 
     async fn complete(&self, request: CompleteRequestParams) -> Result<CompletionInfo, Error> {
         self.answer(Work::Complete(request), None).await
     }
 
-    /// A job without an end would keep a daemon from ever making way for a newer one.
+    /// Not supported: a subscription never ends, and so would keep an old daemon from being replaced by a newer build.
     async fn subscribe(&self, _: &str) -> Result<Updates, Error> {
         Err(Error::failed(self.name(), "the resources of a `shared` server cannot be followed"))
     }

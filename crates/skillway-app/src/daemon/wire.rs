@@ -1,5 +1,5 @@
-//! What goes over the daemon's socket: a line of JSON each way at a time, one job to a
-//! connection. Both ends are the same build, or the daemon makes way.
+//! What goes over the daemon's socket: lines of JSON, with one job to a connection. If the client is of another build,
+//! the daemon exits so that the client can start its own.
 
 use std::io;
 use std::path::PathBuf;
@@ -15,7 +15,7 @@ use super::Job;
 
 /// `Status` and `Stop` keep their form, so that any build can stop any other.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Request {
+pub(crate) enum DaemonRequest {
     Status,
     Stop,
     /// The [`Order`] is text, so that a daemon of another build need not understand it.
@@ -48,7 +48,7 @@ pub enum Order {
 pub(crate) enum Reply {
     /// Until the client has this, nothing has run, and it may try again.
     Accepted,
-    /// The daemon is making way, and ends this connection when its calls are done.
+    /// The daemon is about to exit. It closes this connection when its running calls have ended.
     Leaving,
     /// Sent every few seconds during a job, so that the client can tell a slow tool from a daemon that hangs.
     Working,
@@ -109,7 +109,7 @@ pub struct RunningServer {
     pub name: String,
     pub instance: Option<String>,
     pub pid: Option<u32>,
-    /// Those in flight.
+    /// The number of calls in flight.
     pub calls: usize,
     pub idle_seconds: u64,
     /// The folder that it inherited, if it did.

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::assembly::HubOptions;
 use crate::assembly::live::Live;
 use crate::daemon::Daemon;
-use crate::gateway::{self, Door};
+use crate::gateway::{self, WithoutTokens};
 
 #[derive(Default)]
 pub(super) struct KeptGateway(Mutex<Option<Open>>);
@@ -50,9 +50,10 @@ impl KeptGateway {
         let live = Arc::new(Live::start(invocation, options)?);
         let server = gateway::server(&live, config.serving);
         let stopped = stop.clone();
-        let door = Door::for_the_user(false)?;
-        let token = door.token().filter(|_| !live.options.serves_others).map(str::to_owned);
-        let serving = gateway::Gateway::new(live.clone(), door)?.serve(server, listener, std::future::pending());
+        let without_tokens = WithoutTokens::for_the_user(false)?;
+        let token = without_tokens.token().filter(|_| !live.options.serves_others).map(str::to_owned);
+        let serving =
+            gateway::Gateway::new(live.clone(), without_tokens)?.serve(server, listener, std::future::pending());
         let task = tokio::spawn(async move {
             tokio::select! {
                 _ = serving => {}

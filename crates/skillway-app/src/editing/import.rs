@@ -26,7 +26,8 @@ pub fn read(
         [] => Location::find_all(&invocation.roots()?, &invocation.here),
         _ => named.iter().map(|path| Location::named(path, &invocation.environment)).collect(),
     };
-    let (mut files, mut problems) = (Vec::<ClientFile>::new(), Vec::new());
+    let mut files = Vec::<ClientFile>::new();
+    let mut problems = Vec::new();
     for location in locations {
         if files.iter().any(|file| is_same_file(&file.document.path, &location.path)) {
             continue;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
@@ -13,8 +13,11 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use futures::StreamExt;
+use itertools::Itertools;
 use skillway::Grant;
+use skillway::internal::lock;
 use skillway_config::Config;
+use skillway_config::places::stamp_of;
 use skillway_config::tokens::{self, Token, Tokens};
 
 use super::admission::is_stream;
@@ -27,17 +30,17 @@ use crate::assembly::live::Live;
 const RECHECK: Duration = Duration::from_secs(1);
 
 pub(super) struct Access {
-    /// Once it is on it stays on, whatever becomes of the file or the config.
+    /// Whether tokens are required. Once true it stays true, even if the file of tokens is deleted.
     is_on: AtomicBool,
     known: Mutex<Known>,
     issuer: Mutex<Option<Arc<Issuer>>>,
     /// Who is let in while there are no tokens.
-    pub door: Door,
+    pub without_tokens: WithoutTokens,
 }
 
 /// Who may use a server that has neither tokens nor OAuth.
 #[derive(Clone)]
-pub enum Door {
+pub enum WithoutTokens {
     Anyone,
     /// Programs of the user who runs it.
     ThisUser,
@@ -45,7 +48,7 @@ pub enum Door {
     Token(String),
 }
 
-impl Door {
+impl WithoutTokens {
     /// Lets in the user alone: by their programs' owner, or where this system cannot tell that, by a token.
     pub fn for_the_user(wants_token: bool) -> Result<Self> {
         Ok(if wants_token || !skillway::internal::can_tell_users_apart() {
@@ -74,7 +77,7 @@ struct Known {
 
 /// Marks a request that may read `/metrics`.
 #[derive(Clone)]
-pub(super) struct Observer;
+pub(super) struct MayReadMetrics;
 
 /// What let a request in, so that a stream can end with it.
 enum Proof {
@@ -86,20 +89,21 @@ enum Proof {
 impl Access {
     /// # Errors
     /// If the file of tokens is there and cannot be read.
-    pub fn new(live: &Live, door: Door) -> Result<Self> {
+    pub fn new(live: &Live, without_tokens: WithoutTokens) -> Result<Self> {
         let config = live.loaded().config;
         Tokens::read(&tokens::file(&live.invocation, &config)?)?;
         let is_on = live.options.serves_others && has_authentication(&live.invocation, &config)?;
-        Ok(Self { is_on: is_on.into(), known: Mutex::default(), issuer: Mutex::default(), door })
+        Ok(Self { is_on: is_on.into(), known: Mutex::default(), issuer: Mutex::default(), without_tokens })
     }
 
     /// The token of this hash, by the file as it is now.
     fn token(&self, live: &Live, config: &Config, hash: &str) -> Option<Token> {
         let file = tokens::file(&live.invocation, config).ok()?;
-        let seen = file.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
-        let (stamp, mut known) = ((file, seen), self.known.lock().unwrap_or_else(PoisonError::into_inner));
+        let seen = stamp_of(&file);
+        let stamp = (file, seen);
+        let mut known = lock(&self.known);
         if known.stamp != stamp || known.read.is_none_or(|read| read.elapsed() > RECHECK) {
-            // What cannot be read may say that a token was revoked, so nobody is let in.
+            // If the file is unreadable, let nobody in: it may have revoked a token.
             let all = Tokens::read(&stamp.0).unwrap_or_else(|error| {
                 if known.stamp != stamp || !known.by_hash.is_empty() {
                     tracing::error!("{error:#}");
@@ -107,14 +111,15 @@ impl Access {
                 Tokens::default()
             });
             known.by_hash = all.tokens.into_iter().map(|token| (token.hash.clone(), token)).collect();
-            (known.stamp, known.read) = (stamp, Some(Instant::now()));
+            known.stamp = stamp;
+            known.read = Some(Instant::now());
         }
         known.by_hash.get(hash).cloned()
     }
 
     fn issuer(&self, config: &Config) -> Option<Arc<Issuer>> {
-        let (wanted, mut issuer) =
-            (config.http.oauth.as_ref()?, self.issuer.lock().unwrap_or_else(PoisonError::into_inner));
+        let wanted = config.http.oauth.as_ref()?;
+        let mut issuer = lock(&self.issuer);
         issuer.take_if(|issuer| issuer.config != *wanted);
         Some(issuer.get_or_insert_with(|| Issuer::new(wanted.clone())).clone())
     }
@@ -132,9 +137,9 @@ fn challenge(
     let mut parts = vec![r#"realm="skillway""#.to_owned()];
     parts.extend(fault.map(|(code, reason)| format!(r#"error="{code}", error_description="{reason}""#)));
     if let Some((oauth, url)) = config.http.oauth.as_ref().zip(config.http.reach.url.as_ref()) {
-        let scopes: Vec<&str> = oauth.scopes.iter().map(|scope| &*scope.name).collect();
+        let scopes = oauth.scopes.iter().map(|scope| &*scope.name).join(" ");
         let path = Some(request.uri().path()).filter(|path| !path.contains(['"', '\\'])).unwrap_or_default();
-        parts.push(format!(r#"resource_metadata="{url}{METADATA}{path}", scope="{}""#, scopes.join(" ")));
+        parts.push(format!(r#"resource_metadata="{url}{METADATA}{path}", scope="{}""#, scopes));
     }
     let message = fault.map_or_else(
         || "This server needs a token: send it as `Authorization: Bearer TOKEN`.".to_owned(),
@@ -159,27 +164,28 @@ fn reaches(grant: &Grant, path: &str) -> bool {
 }
 
 pub(super) async fn authenticate(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Response {
-    let (live, access) = (&gateway.live, &gateway.access);
+    let live = &gateway.live;
+    let access = &gateway.access;
     let config = live.loaded().config;
-    // It goes no further than this, so it cannot reach a server.
+    // Remove the header here, so that the token never reaches a server.
     let given = request.headers_mut().remove(header::AUTHORIZATION);
     let credentials = given.as_ref().and_then(|value| value.to_str().ok()?.trim().split_once(' '));
     let secret =
         credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, secret)| secret.trim());
     if !access.is_on.load(Ordering::Relaxed) {
         if !has_authentication(&live.invocation, &config).unwrap_or_default() {
-            match &access.door {
-                Door::ThisUser if request.extensions().get::<FromThisUser>().is_none() => {
+            match &access.without_tokens {
+                WithoutTokens::ThisUser if request.extensions().get::<FromThisUser>().is_none() => {
                     let message = "This server answers only programs of the user who runs it. \
                                    They can let others in with `skillway token create NAME`.";
                     return gateway.refuse(&request, StatusCode::FORBIDDEN, "other_user", message);
                 }
-                Door::Token(own) if secret.map(tokens::hash) != Some(tokens::hash(own)) => {
+                WithoutTokens::Token(own) if secret.map(tokens::hash) != Some(tokens::hash(own)) => {
                     return challenge(&gateway, &config, &request, StatusCode::UNAUTHORIZED, None);
                 }
                 _ => {}
             }
-            request.extensions_mut().insert(Observer);
+            request.extensions_mut().insert(MayReadMetrics);
             return next.run(request).await;
         }
         if let Err(error) = live.serve_others().await {
@@ -209,7 +215,7 @@ pub(super) async fn authenticate(State(gateway): State<Arc<Gateway>>, mut reques
         }
         Ok((grant, observes, proof)) => {
             if observes || grant.allows_everything() {
-                request.extensions_mut().insert(Observer);
+                request.extensions_mut().insert(MayReadMetrics);
             }
             (grant, proof)
         }

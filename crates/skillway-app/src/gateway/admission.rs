@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use axum::body::{Body, HttpBody};
@@ -16,7 +16,7 @@ use futures::StreamExt;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use serde_json::json;
 use skillway::Grant;
-use skillway::internal::shorten;
+use skillway::internal::{lock, shorten};
 use skillway_config::document::Object;
 use skillway_config::http::Http;
 
@@ -29,7 +29,7 @@ const MAX_BODIES_BYTES: usize = 128 * 1024 * 1024;
 const SMALL_BODY_BYTES: usize = 64 * 1024;
 /// Seconds of their rate that a caller may use at once.
 const BURST_SECONDS: NonZeroU32 = NonZeroU32::new(2).expect("it is not zero");
-/// Places beyond a caller's limit, in which they can still cancel a call or answer its question.
+/// Extra requests that a caller at their limit may still send, only to cancel a call or answer its question.
 const SPARE_PLACES: usize = 4;
 /// Callers who are remembered before the idle ones are forgotten.
 const TIDY_AT: usize = 1024;
@@ -43,7 +43,7 @@ pub(super) struct Admission {
 
 struct Account {
     in_flight: usize,
-    /// Each holds a connection for as long as it lasts.
+    /// Open event streams. Each holds a connection until it ends.
     streams: usize,
     /// With the rate that it was made for, since the config may change.
     limiter: Option<(NonZeroU32, DefaultDirectRateLimiter)>,
@@ -80,17 +80,13 @@ fn is_no_request(body: &[u8]) -> bool {
 }
 
 impl Admission {
-    fn callers(&self) -> MutexGuard<'_, HashMap<String, Account>> {
-        self.callers.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn adjust(&self, caller: Option<&str>, change: impl FnOnce(&mut Account)) {
-        caller.and_then(|caller| self.callers().get_mut(caller).map(change));
+        caller.and_then(|caller| lock(&self.callers).get_mut(caller).map(change));
     }
 
     /// Returns whether the place is a spare one.
     fn charge(&self, caller: &str, is_stream: bool, limits: &Http) -> Result<bool, Refusal> {
-        let mut callers = self.callers();
+        let mut callers = lock(&self.callers);
         // The limiter counts in nanoseconds.
         let rate = NonZeroU32::new(limits.requests_per_second.min(1_000_000_000) as u32).unwrap_or(NonZeroU32::MIN);
         if callers.len() >= TIDY_AT && !callers.contains_key(caller) {
@@ -143,10 +139,8 @@ impl Ticket {
         let caller = request.extensions().get::<Grant>().map(|grant| grant.caller().to_owned()).or_else(stranger);
         let is_spare =
             caller.as_ref().map_or(Ok(false), |caller| gateway.admission.charge(caller, is_stream(request), limits))?;
-        let (others, ticket) = (
-            gateway.admission.in_flight.fetch_add(1, Ordering::Relaxed),
-            Self { gateway: gateway.clone(), caller, body_bytes: 0, is_spare },
-        );
+        let others = gateway.admission.in_flight.fetch_add(1, Ordering::Relaxed);
+        let ticket = Self { gateway: gateway.clone(), caller, body_bytes: 0, is_spare };
         if others >= limits.max_requests {
             return Err((
                 StatusCode::SERVICE_UNAVAILABLE,
@@ -165,7 +159,8 @@ impl Ticket {
                 .map_or(Ok(()), Err)
         };
         too_large(body.size_hint().lower())?;
-        let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+        let mut chunks = body.into_data_stream();
+        let mut bytes = Vec::new();
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk.map_err(|_| (StatusCode::BAD_REQUEST, "body_broken", "The body broke off".to_owned()))?;
             self.body_bytes += chunk.len();
@@ -211,7 +206,8 @@ impl Drop for Ticket {
 
 pub(super) async fn admit(State(gateway): State<Arc<Gateway>>, mut request: Request, next: Next) -> Response {
     let config = gateway.live.loaded().config;
-    let (limits, body) = (&config.http, std::mem::take(request.body_mut()));
+    let limits = &config.http;
+    let body = std::mem::take(request.body_mut());
     let admitted = match Ticket::take(&gateway, &request, limits) {
         Ok(mut ticket) => {
             let late = |_| {

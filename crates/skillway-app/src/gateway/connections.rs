@@ -18,7 +18,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::access::{Door, FromThisUser};
+use super::access::{FromThisUser, WithoutTokens};
 use super::{Gateway, socket};
 use crate::report::count;
 
@@ -77,7 +77,7 @@ pub(super) async fn serve(
     let drained = async {
         _ = timeout(LINGER, all.open.wait()).await;
         all.closing.cancel();
-        // The second look lets the last call's answer reach its stream.
+        // Wait until two checks in a row find nothing in flight, so that the last answer reaches its stream.
         while busy() > 0
             || async {
                 sleep(TICK).await;
@@ -121,10 +121,11 @@ impl Connections {
     }
 
     async fn converse(self: Arc<Self>, stream: TcpStream, peer: SocketAddr) {
-        let (gateway, patience) = (&self.gateway, self.gateway.live.loaded().config.http.read_timeout);
+        let gateway = &self.gateway;
+        let patience = self.gateway.live.loaded().config.http.read_timeout;
         let _counted = gateway.metrics.connection();
         _ = stream.set_nodelay(true);
-        let is_own = matches!(gateway.access.door, Door::ThisUser)
+        let is_own = matches!(gateway.access.without_tokens, WithoutTokens::ThisUser)
             && stream.local_addr().is_ok_and(|local| skillway::internal::is_from_this_user(local, peer));
         let mut stream = tokio_io_timeout::TimeoutWriter::new(stream);
         stream.set_timeout(Some(patience));

@@ -80,8 +80,10 @@ impl Issuer {
     /// In the order of Authorization, "Authorization Server Metadata Discovery".
     async fn discover(&self, client: &reqwest::Client) -> Result<Url> {
         let issuer = Url::parse(&self.config.issuer)?;
-        let (path, mut failure) = (issuer.path().trim_end_matches('/').to_owned(), String::new());
-        let (oauth, openid) = ("/.well-known/oauth-authorization-server", "/.well-known/openid-configuration");
+        let path = issuer.path().trim_end_matches('/').to_owned();
+        let mut failure = String::new();
+        let oauth = "/.well-known/oauth-authorization-server";
+        let openid = "/.well-known/openid-configuration";
         for place in [format!("{oauth}{path}"), format!("{openid}{path}"), format!("{path}{openid}")] {
             match get(client, issuer.join(&place)?).await {
                 Ok(metadata) if metadata["issuer"] != self.config.issuer => {
@@ -110,7 +112,8 @@ impl Issuer {
         self.keys.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Where that fails, the keys that we have stay. It goes on when its caller gives up.
+    /// Fetches the keys in the background, so that the fetch outlasts a caller who gives up. If it fails, the old keys
+    /// stay.
     fn refresh(self: &Arc<Self>, fetching: OwnedMutexGuard<()>) -> JoinHandle<()> {
         let issuer = self.clone();
         tokio::spawn(async move {
@@ -122,7 +125,8 @@ impl Issuer {
                 .fetch()
                 .await
                 .inspect_err(|error| tracing::warn!("the keys of {} cannot be had: {error:#}", issuer.config.issuer));
-            let (mut keys, now) = (issuer.keys.write().unwrap_or_else(PoisonError::into_inner), Instant::now());
+            let mut keys = issuer.keys.write().unwrap_or_else(PoisonError::into_inner);
+            let now = Instant::now();
             *keys = Keys { all: fetched.ok().map(|all| (all, now)).or(keys.all.take()), asked: Some(now) };
         })
     }
@@ -148,7 +152,7 @@ impl Issuer {
     pub async fn check(self: &Arc<Self>, token: &str, audiences: &[String]) -> Result<(Grant, u64), Fault> {
         let header =
             jsonwebtoken::decode_header(token).map_err(|_| Fault::Invalid("it is not a token of this server"))?;
-        // With these, whoever knows a published key could sign.
+        // Refuse HMAC: anyone could use a published key as its secret and sign a token.
         if matches!(header.alg, Algorithm::HS256 | Algorithm::HS384 | Algorithm::HS512) {
             return Err(Fault::Invalid("it is not signed with a public key"));
         }

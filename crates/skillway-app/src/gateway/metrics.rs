@@ -65,7 +65,8 @@ impl Metrics {
                 Err(RecvError::Lagged(_)) => continue,
                 Err(RecvError::Closed) => return std::future::pending().await,
             };
-            let (catalog, outcome) = (hub.catalog().await, history::word(event.outcome));
+            let catalog = hub.catalog().await;
+            let outcome = history::word(event.outcome);
             // A name that a caller made up would be a new series each time.
             let entry = catalog.get(&event.skill);
             let has_tool = entry.is_some_and(|entry| entry.tools().iter().any(|tool| tool.name == event.tool));
@@ -80,7 +81,8 @@ impl Metrics {
 
     /// All of them as OpenMetrics, with these figures of the moment: each a name, its meaning and its value.
     pub fn text(&self, figures: &[(&str, &str, usize)]) -> String {
-        let (mut all, mut text) = (Registry::with_prefix("skillway"), String::new());
+        let mut all = Registry::with_prefix("skillway");
+        let mut text = String::new();
         all.register("calls", "Tool calls that have ended", self.calls.clone());
         all.register("call_duration_seconds", "Their time, a server's start included", self.durations.clone());
         all.register("http_responses", "Answers over HTTP", self.responses.clone());

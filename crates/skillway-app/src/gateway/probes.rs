@@ -12,7 +12,7 @@ use futures::FutureExt;
 use serde_json::json;
 
 use super::Gateway;
-use super::access::Observer;
+use super::access::MayReadMetrics;
 
 pub(super) const METADATA: &str = "/.well-known/oauth-protected-resource";
 
@@ -26,11 +26,11 @@ pub(super) fn open(gateway: &Arc<Gateway>) -> Router {
         .with_state(gateway.clone())
 }
 
-pub(super) fn guarded(gateway: &Arc<Gateway>) -> Router {
+pub(super) fn authenticated(gateway: &Arc<Gateway>) -> Router {
     Router::new().route("/metrics", get(metrics)).with_state(gateway.clone())
 }
 
-/// A server that is down costs only itself, and so does not count.
+/// Whether the gateway takes requests. An upstream server that is down does not make it unready.
 async fn ready(State(gateway): State<Arc<Gateway>>) -> (StatusCode, &'static str) {
     match gateway.live.hub.catalog().now_or_never() {
         _ if gateway.draining.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "draining\n"),
@@ -55,11 +55,12 @@ async fn metadata(State(gateway): State<Arc<Gateway>>, uri: Uri) -> Response {
 }
 
 async fn metrics(State(gateway): State<Arc<Gateway>>, request: Request) -> Response {
-    if request.extensions().get::<Observer>().is_none() {
+    if request.extensions().get::<MayReadMetrics>().is_none() {
         let said = "The metrics name every skill, and need a token of every workspace or one made with --metrics.";
         return gateway.refuse(&request, StatusCode::FORBIDDEN, "insufficient_scope", said);
     }
-    let (live, catalog) = (&gateway.live, gateway.live.hub.catalog().await);
+    let live = &gateway.live;
+    let catalog = gateway.live.hub.catalog().await;
     let text = gateway.metrics.text(&[
         (
             "requests_in_flight",

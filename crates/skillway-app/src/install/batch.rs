@@ -8,7 +8,7 @@ use skillway::Hub;
 use skillway_config::Invocation;
 use skillway_config::agents::Agent;
 
-use super::{Change, Generated, Installed, Origins, SkillFolders, State, Style, generate_all, places_for};
+use super::{Change, Generated, InstallState, Installed, Origins, SkillFolders, Style, generate_all, places_for};
 use crate::report::{self, Reporter};
 
 /// Skills that are ready to be written, and why some cannot be had.
@@ -27,12 +27,12 @@ pub struct Placed {
 }
 
 #[derive(Default)]
-pub struct Report {
+pub struct InstallReport {
     pub skills: Vec<Placed>,
     pub errors: Vec<anyhow::Error>,
 }
 
-impl Report {
+impl InstallReport {
     pub fn add(&mut self, name: &str, folder: &Path, agents: &[&str], outcome: Result<&'static str>) {
         let Ok(outcome) = outcome.map_err(|error| self.errors.push(error)) else { return };
         let agents = agents.iter().map(|id| (*id).to_owned()).collect();
@@ -75,9 +75,9 @@ impl Batch {
     }
 
     /// Writes each as a folder in `to`.
-    pub fn export(self, invocation: &Invocation, to: &Path, reporter: &dyn Reporter) -> Result<Report> {
-        let (skill_folders, mut report) =
-            (SkillFolders::new(invocation)?, Report { errors: self.errors, ..Report::default() });
+    pub fn export(self, invocation: &Invocation, to: &Path, reporter: &dyn Reporter) -> Result<InstallReport> {
+        let skill_folders = SkillFolders::new(invocation)?;
+        let mut report = InstallReport { errors: self.errors, ..InstallReport::default() };
         if runs_locally(&self.skills) {
             reporter
                 .progress("The scripts use this machine's servers. For another machine, export with --endpoint URL.");
@@ -102,10 +102,13 @@ impl Batch {
         in_project: bool,
         dry_run: bool,
         reporter: &dyn Reporter,
-    ) -> Result<Report> {
-        let (config, skills) = (invocation.config()?, &self.skills);
-        let (agents, mut report) = (invocation.agents(&config)?, Report { errors: self.errors, ..Report::default() });
-        let (skill_folders, project) = (SkillFolders::new(invocation)?, in_project.then_some(&*invocation.here));
+    ) -> Result<InstallReport> {
+        let config = invocation.config()?;
+        let skills = &self.skills;
+        let agents = invocation.agents(&config)?;
+        let mut report = InstallReport { errors: self.errors, ..InstallReport::default() };
+        let skill_folders = SkillFolders::new(invocation)?;
+        let project = in_project.then_some(&*invocation.here);
         for skill in skills {
             for (folder, served) in places_for(skill, chosen, &agents, project)? {
                 let outcome = if dry_run {
@@ -152,8 +155,8 @@ pub async fn update(
         super::folder::remove_abandoned_scratch(parent);
     }
     match origins.state(installed).await {
-        State::Outdated(_) => {}
-        State::Current => return Ok("unchanged"),
+        InstallState::Outdated(_) => {}
+        InstallState::Current => return Ok("unchanged"),
         kept => {
             reporter.warn(&format!("{} is kept as it is: {}", folder.display(), kept.detail()));
             return Ok("kept");

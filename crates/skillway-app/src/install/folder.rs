@@ -15,7 +15,8 @@ const SCRATCH_PREFIX: &str = ".skillway-";
 /// The paths in `folder` that are changed, new or missing, against the digests in `written`.
 /// What cannot be read, and any link, counts as changed.
 pub(super) fn edits(folder: &Path, written: &BTreeMap<String, String>) -> Vec<String> {
-    let (mut missing, mut edits) = (written.clone(), Vec::new());
+    let mut missing = written.clone();
+    let mut edits = Vec::new();
     let mut pending = vec![String::new()];
     while let Some(above) = pending.pop() {
         let Ok(children) = folder.join(&above).read_dir().and_then(Iterator::collect::<io::Result<Vec<_>>>) else {
@@ -24,7 +25,8 @@ pub(super) fn edits(folder: &Path, written: &BTreeMap<String, String>) -> Vec<St
         };
         for child in children {
             let name = child.file_name().to_string_lossy().into_owned();
-            let (path, kind) = (format!("{above}{name}"), child.file_type().ok());
+            let path = format!("{above}{name}");
+            let kind = child.file_type().ok();
             let inner = format!("{path}/");
             let was_written = written.range(inner.clone()..).next().is_some_and(|(known, _)| known.starts_with(&inner));
             let is_intact =
@@ -95,7 +97,8 @@ fn exchange(_: &Path, _: &Path) -> io::Result<()> {
 pub(super) fn replace(folder: &Path, skill: &Exported, record: Option<Vec<u8>>) -> Result<()> {
     let attempt = || {
         let scratch = Scratch::beside(folder)?;
-        let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
+        let new = scratch.path().join("new");
+        let old = scratch.path().join("old");
         skill.files.iter().try_for_each(|(path, file)| file.write_new(&new.join(path.as_str())))?;
         record.iter().try_for_each(|record| fs::write(new.join(INSTALL_RECORD), record))?;
         if exchange(&new, folder).is_ok() {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use skillway::format::{SKILL_MD, SkillPath};
-use skillway::internal::INSTALL_RECORD;
+use skillway::internal::{INSTALL_RECORD, suggestion_or};
 use skillway::{Error, ErrorKind, Hub};
-use skillway_config::places::real;
+use skillway_config::places::{children, real};
 use skillway_config::{Config, Invocation, Usage, stored};
 
 use super::{Receipt, Record, SkillFolders, folder, generate};
@@ -39,7 +39,7 @@ impl Installed {
 }
 
 #[derive(Clone, PartialEq)]
-pub enum State {
+pub enum InstallState {
     Current,
     /// With what stands in the way of an update, if anything does.
     Outdated(Option<String>),
@@ -51,7 +51,7 @@ pub enum State {
     Unknown(String),
 }
 
-impl State {
+impl InstallState {
     /// What it means for the user.
     pub fn detail(&self) -> String {
         match self {
@@ -77,21 +77,20 @@ impl State {
     }
 }
 
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    folder.read_dir().into_iter().flatten().flatten().map(|child| child.path())
-}
-
 /// All that we have receipts for, and any other in the user's and this project's folders.
 pub fn inventory(invocation: &Invocation, reporter: &dyn Reporter) -> Result<Vec<Installed>> {
-    let (skill_folders, agents) = (SkillFolders::new(invocation)?, invocation.agents(&invocation.config()?)?);
+    let skill_folders = SkillFolders::new(invocation)?;
+    let agents = invocation.agents(&invocation.config()?)?;
     let warn = |error: anyhow::Error| reporter.warn(&format!("{error:#}"));
     let scopes = |here: &Path| [None, Some(here.to_owned())];
-    let shelved = scopes(&invocation.here).into_iter().flat_map(|project| {
+    let skill_roots = scopes(&invocation.here).into_iter().flat_map(|project| {
         agents.all.iter().flat_map(|agent| agents.folders(agent, project.as_deref())).collect::<Vec<_>>()
     });
-    let found = shelved.flat_map(|shelf| children(&real(&shelf))).map(|folder| (folder, invocation.clone()));
-    let receipts =
-        children(&skill_folders.receipts).filter_map(|file| stored::read::<Receipt>(&file).map_err(warn).ok()?);
+    let found =
+        skill_roots.flat_map(|skill_root| children(&real(&skill_root))).map(|folder| (folder, invocation.clone()));
+    let receipts = children(&skill_folders.receipts)
+        .into_iter()
+        .filter_map(|file| stored::read::<Receipt>(&file).map_err(warn).ok()?);
     let receipted = receipts.map(|receipt| {
         (receipt.folder, Invocation { named_config: receipt.config, here: receipt.here, ..invocation.clone() })
     });
@@ -103,7 +102,10 @@ pub fn inventory(invocation: &Invocation, reporter: &dyn Reporter) -> Result<Vec
         let Ok(Some(record)) = skill_folders.record(&folder).map_err(warn) else { continue };
         let readers = scopes(&origin.here).into_iter().map(|project| {
             let reads = |agent: &&_| {
-                agents.folders(agent, project.as_deref()).iter().any(|shelf| folder.parent() == Some(&real(shelf)))
+                agents
+                    .folders(agent, project.as_deref())
+                    .iter()
+                    .any(|skill_root| folder.parent() == Some(&real(skill_root)))
             };
             (agents.all.iter().filter(reads).collect::<Vec<_>>(), project)
         });
@@ -133,7 +135,7 @@ pub struct Origins {
 }
 
 impl Origins {
-    /// Spares what was installed from `context` a second load.
+    /// Reuses `hub` for the skills that were installed with the same config and folder as `invocation`.
     pub fn beside(invocation: &Invocation, hub: &Hub) -> Self {
         Self { lent: Some((invocation.clone(), hub.clone())), ..Self::default() }
     }
@@ -154,33 +156,35 @@ impl Origins {
     }
 
     /// It starts only the server of a published skill. Another whose tools are no longer known counts as outdated.
-    pub async fn state(&mut self, installed: &Installed) -> State {
+    pub async fn state(&mut self, installed: &Installed) -> InstallState {
         let Installed { folder, record, origin, .. } = installed;
         let edits = folder::edits(folder, &record.files);
         let hub = match self.hub(origin) {
-            _ if !edits.is_empty() => return State::Edited(edits),
+            _ if !edits.is_empty() => return InstallState::Edited(edits),
             Ok(hub) => hub,
-            Err(error) => return State::SourceGone(format!("{error:#}")),
+            Err(error) => return InstallState::SourceGone(format!("{error:#}")),
         };
         if record.published.is_some()
             && let Err(error) = hub.refresh(&record.skill).await
             && error.kind() == ErrorKind::Unavailable
         {
-            return State::Unknown(error.to_string());
+            return InstallState::Unknown(error.to_string());
         }
         let catalog = hub.catalog().await;
         let unreached = catalog.problems().iter().find(|problem| problem.code == "source-unavailable");
         match generate(origin, &hub, record.source(), &record.style).await {
             Err(Error::UnknownSkill { .. } | Error::Skipped { .. }) if let Some(problem) = unreached => {
-                State::Unknown(problem.message.clone())
+                InstallState::Unknown(problem.message.clone())
             }
             Ok(ref now) if let Some(member) = now.missing_members.first() => {
-                State::Outdated(Some(format!("the tools of its member `{member}` are not known")))
+                InstallState::Outdated(Some(format!("the tools of its member `{member}` are not known")))
             }
-            Ok(now) if now.record.files == record.files => State::Current,
-            Err(error @ (Error::UnknownSkill { .. } | Error::Skipped { .. })) => State::SourceGone(error.to_string()),
-            Err(error) if record.published.is_some() => State::Outdated(Some(error.to_string())),
-            _ => State::Outdated(None),
+            Ok(now) if now.record.files == record.files => InstallState::Current,
+            Err(error @ (Error::UnknownSkill { .. } | Error::Skipped { .. })) => {
+                InstallState::SourceGone(error.to_string())
+            }
+            Err(error) if record.published.is_some() => InstallState::Outdated(Some(error.to_string())),
+            _ => InstallState::Outdated(None),
         }
     }
 
@@ -194,13 +198,14 @@ impl Origins {
 pub fn known_to_agent(invocation: &Invocation, config: &Config) -> Vec<String> {
     let Some((id, agents)) = invocation.agent.as_ref().zip(invocation.agents(config).ok()) else { return Vec::new() };
     let Some(agent) = agents.get(id) else { return Vec::new() };
-    let shelves = [None, Some(&*invocation.here)].into_iter().flat_map(|project| agents.folders(agent, project));
-    let known = shelves.flat_map(|shelf| children(&shelf)).filter_map(|folder| {
+    let skill_roots = [None, Some(&*invocation.here)].into_iter().flat_map(|project| agents.folders(agent, project));
+    let known = skill_roots.flat_map(|skill_root| children(&skill_root)).filter_map(|folder| {
         let name = folder.file_name()?.to_str()?.to_owned();
         if let Ok(Some(Record { published: Some(_), skill, .. })) = stored::read(&folder.join(INSTALL_RECORD)) {
             return Some(skill);
         }
-        // Somebody's own skill may share a server's name without having its tools.
+        // A skill with a server's name counts only if we installed it, since the user's own skill of that name lacks
+        // the tools.
         let mark = if config.server(&name).is_some() { INSTALL_RECORD } else { SKILL_MD };
         folder.join(mark).is_file().then_some(name)
     });
@@ -224,10 +229,10 @@ pub fn select(
             && (!in_project || installed.project.as_ref() == Some(&invocation.here))
     });
     if let Some(name) = names.iter().find(|name| !all.iter().any(|installed| is_named(installed, name))) {
-        let meant = skillway::internal::nearest(name, all.iter().map(|installed| installed.name.as_str()));
-        let hint = meant.map_or_else(
-            || "`skillway installed` lists what it has".to_owned(),
-            |meant| format!("did you mean `{meant}`?"),
+        let hint = suggestion_or(
+            name,
+            all.iter().map(|installed| installed.name.as_str()),
+            "`skillway installed` lists what it has",
         );
         bail!(Usage(format!("Skillway has installed no `{name}` there; {hint}")));
     }

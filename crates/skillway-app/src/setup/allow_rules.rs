@@ -63,7 +63,7 @@ fn allows_all_that_move(part: &Part) -> bool {
         && part.behind_gateway().all(|server| {
             server.found.rules.iter().any(|rule| {
                 rule.effect == Effect::Allow
-                    && rule.scope == skillway_config::clients::rules::Scope::User
+                    && rule.scope == skillway_config::clients::rules::RuleScope::User
                     && rules.covers_all_tools(rule, &server.found.name)
             })
         })

@@ -11,7 +11,7 @@ use skillway_config::places::create_private;
 
 /// What the journal says of a file that a run wrote.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Written {
+pub(super) struct JournalEntry {
     pub path: PathBuf,
     /// The names of its copies. There is none from before if there was no file.
     pub before: Option<String>,
@@ -26,7 +26,7 @@ pub(super) struct Copies {
     pub after: Vec<u8>,
 }
 
-impl Written {
+impl JournalEntry {
     /// Writes the copies of `document`, which is the run's file of this `number`, into `folder`.
     pub fn back_up(folder: &Path, number: usize, document: &Document) -> Result<Self> {
         let mut digests = Vec::new();

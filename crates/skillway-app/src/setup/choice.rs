@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use skillway_config::clients::prompt::PromptStyle;
-use skillway_config::clients::rules::{Effect, Scope};
+use skillway_config::clients::rules::{Effect, RuleScope};
 use skillway_config::clients::{Client, Section};
 use skillway_config::document::{Document, at, members};
 use skillway_config::edit::Editor;
@@ -10,9 +10,8 @@ use skillway_config::places::real;
 use skillway_config::secrets::literal_secret;
 use skillway_config::{Config, Invocation};
 
-use super::decision::ServerAt;
-use super::decision::{Decision, Decisions, servers};
-use super::gateway_obstacles::{lost_freedom, lost_guards, rule_against_entry, rules_for};
+use super::decision::{Decision, Decisions, ServerAt, servers};
+use super::gateway_obstacles::{lost_freedom, lost_restrictions, rule_against_entry, rules_for};
 use super::{Options, Part, Placement, Via, Way, figures, moving, rewrite, tracked, trial};
 use crate::editing::import::has_consent;
 use crate::report::{Reporter, grouped};
@@ -37,7 +36,8 @@ pub(super) fn those_that_stay(
     let mut decisions = Decisions::new();
     for (at, Part { section, .. }, server) in servers(parts) {
         let found = &server.found;
-        let is_switch = |scope| matches!(scope, Scope::Admin | Scope::User) || section.location.project.is_some();
+        let is_switch =
+            |scope| matches!(scope, RuleScope::Admin | RuleScope::User) || section.location.project.is_some();
         let is_off = found.is_off_in_entry()
             || found.rules.iter().any(|rule| rule.effect == Effect::Off && is_switch(rule.scope));
         let by_command = found.rules.iter().find(|rule| rule.effect == Effect::ByCommand);
@@ -63,7 +63,7 @@ fn obstacle_of_section(
     reporter: &dyn Reporter,
 ) -> Option<String> {
     if let Some(file) = part.section.rules.problems.first().and_then(|problem| problem.path.as_ref()) {
-        return Some(format!("the agent's rules in {} cannot be read, and may guard it", file.display()));
+        return Some(format!("the agent's rules in {} cannot be read, and may restrict it", file.display()));
     }
     let project = part.section.location.project.as_deref()?;
     if real(project) != real(&invocation.here) {
@@ -155,7 +155,7 @@ fn own_obstacle(
     let found = &server.found;
     let Some(tried) = &server.tried else { return trial::why_untried(found, section.client, invocation) };
     let overview = &tried.overview;
-    let lost = lost_guards(section, found, Some(overview)).into_iter().next();
+    let lost = lost_restrictions(section, found, Some(overview)).into_iter().next();
     if let Some(lost) = lost.or_else(|| lost_freedom(section, found, overview, via == Via::Auto)) {
         return Some(format!("it {lost}"));
     }
@@ -202,7 +202,7 @@ pub(super) fn by_approval(parts: &[Part], documents: &[Document], editors: &[Edi
 
 /// What to tell the user if the gateway would save `client` too few tokens to be worth its extra turn.
 pub(super) fn why_gateway_does_not_pay(parts: &[Part], editors: &[Editor; 2], client: Client) -> Option<String> {
-    // An agent that searches the gateway already takes no further turn for one more server.
+    // If the agent already searches the gateway, one more server behind it costs no extra turn.
     let has_gateway = parts.iter().any(|part| part.section.client == client && !part.section.ours.is_empty());
     if has_gateway && moving::offered(editors, client).iter().any(|(_, entry)| moving::was_moved_for(entry, client)) {
         return None;

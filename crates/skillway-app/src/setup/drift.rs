@@ -1,21 +1,21 @@
-//! What `setup` remembers of the agents' files, and what has happened to those since.
+//! What `setup` remembers of the agents' files, and what has changed in them since.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use skillway::Environment;
 use skillway_config::agent_files::{WrappedEntry, WrappedRecord};
 use skillway_config::clients::own_entry::is_plain;
 use skillway_config::clients::rules::Effect;
 use skillway_config::clients::{Client, ClientFile, Section};
-use skillway_config::document::{at, texts};
+use skillway_config::document::{at, field, texts};
 use skillway_config::edit::Editor;
 use skillway_config::{Invocation, stored};
 
 use super::figures::Footprint;
 use super::gateway_obstacles::rules_for;
-use super::moving::field;
 use super::recall::{self, Moved};
 use super::rewrite::NeededVariables;
 use super::{Plan, Way, kept_in};
@@ -134,7 +134,7 @@ fn of_own_servers(section: &Section, seen: &Seen) -> Vec<String> {
     findings.collect()
 }
 
-/// Each guard or freedom that a server has lost by its move.
+/// Each restriction or permission that a server has lost by its move.
 fn of_moved_server(moved: &Moved, section: &Section, editor: &Editor) -> Vec<String> {
     let name = &moved.found.name;
     let mut lost = moved.lost.clone();
@@ -173,16 +173,15 @@ fn missing_variables(file: &ClientFile, section: &Section, editors: &[Editor], i
                     .iter()
                     .any(|name| entry.to_string().contains(&format!("\"{name}\"")))
             };
-            let missing: Vec<String> =
-                needed.referenced.into_iter().chain(needed.inherited).filter(|name| !is_given(name)).collect();
+            let missing =
+                needed.referenced.into_iter().chain(needed.inherited).filter(|name| !is_given(name)).join(", ");
             let remedy = if client == Client::ClaudeDesktop {
                 "set that in the entry's `env`"
             } else {
                 "`skillway setup` mends that"
             };
-            (!missing.is_empty()).then(|| {
-                format!("{} does not give Skillway {}; {remedy}", section.location.path.display(), missing.join(", "))
-            })
+            (!missing.is_empty())
+                .then(|| format!("{} does not give Skillway {}; {remedy}", section.location.path.display(), missing))
         });
     findings.collect()
 }

@@ -1,5 +1,6 @@
 //! What a person is told about a plan and about the figures, in a terminal or in the dashboard.
 
+use itertools::Itertools;
 use skillway_config::clients::Client;
 use skillway_config::clients::prompt::PromptStyle;
 use skillway_config::clients::rules::{Effect, Rule};
@@ -43,7 +44,7 @@ pub fn summary(server: &Placement) -> String {
         (_, Way::Gateway) => format!("behind the gateway{renamed}"),
         (_, Way::Skill) => format!("as a skill{renamed}"),
     };
-    let summary = tools.into_iter().chain([change]).collect::<Vec<_>>().join(", ");
+    let summary = tools.into_iter().chain([change]).join(", ");
     server.reason.iter().fold(summary, |summary, reason| format!("{summary}; {reason}"))
 }
 
@@ -111,11 +112,11 @@ pub fn caution(plan: &Plan) -> Option<String> {
         plan.parts.iter().any(|part| part.section.client == client && part.servers.iter().any(Placement::moves))
     };
     let losers = plan.figures.iter().filter(|figures| is_cheaper_direct(figures) && moves(figures.client));
-    let agents: Vec<&str> = losers.map(|figures| figures.client.id()).collect();
+    let agents = losers.map(|figures| figures.client.id()).join(", ");
     (plan.via != Via::Auto && !agents.is_empty()).then(|| {
         format!(
             "For {}, the way that you asked for costs more than it saves: finding a tool takes a model turn. Without --via, these servers are wrapped.",
-            agents.join(", ")
+            agents
         )
     })
 }

@@ -5,6 +5,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use skillway::format::SKILL_MD;
@@ -62,8 +63,8 @@ impl std::iter::Sum for Footprint {
 
 /// `found` as its agent would have it here; `None` if it is switched off here.
 fn as_connected(found: &Found, client: Client, rules: &Rules, mut overview: ServerOverview) -> Option<Connected> {
-    let guards = rules.guards(&found.name, true);
-    if found.is_off_in_entry() || guards.is_off {
+    let restrictions = rules.restrictions(&found.name, true);
+    if found.is_off_in_entry() || restrictions.is_off {
         return None;
     }
     if client == Client::Gemini {
@@ -72,7 +73,7 @@ fn as_connected(found: &Found, client: Client, rules: &Rules, mut overview: Serv
     let own = |key: &str| found.own_fields.get(key).map(skillway_config::document::texts);
     let mut policy = ToolPolicy::default();
     policy.allow = own("allow");
-    policy.deny = [own("deny").unwrap_or_default(), guards.deny].concat();
+    policy.deny = [own("deny").unwrap_or_default(), restrictions.deny].concat();
     overview.tools.retain(|tool| policy.allows(&tool.name));
     Some(Connected { name: found.name.clone(), overview, is_declared: found.written["exposure"] == "direct" })
 }
@@ -214,9 +215,7 @@ pub(super) async fn of_plan(
     installs: &[(Generated, PathBuf)],
     invocation: &Invocation,
 ) -> Result<Vec<AgentFigures>> {
-    let mut clients: Vec<Client> = parts.iter().map(|part| part.section.client).collect();
-    clients.sort();
-    clients.dedup();
+    let clients: Vec<Client> = parts.iter().map(|part| part.section.client).sorted().dedup().collect();
     let mut figures = Vec::new();
     for client in clients {
         let own: Vec<&Part> = parts.iter().filter(|part| part.section.client == client).collect();

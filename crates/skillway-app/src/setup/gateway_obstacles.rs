@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use skillway::internal::ServerOverview;
-use skillway_config::clients::rules::{Effect, Rule, Scope};
+use skillway_config::clients::rules::{Effect, Rule, RuleScope};
 use skillway_config::clients::{Client, Found, Section};
 use skillway_config::document::members;
 
@@ -19,13 +19,13 @@ pub(super) fn rules_for<'a>(section: &'a Section, found: &Found, overview: Optio
 }
 
 /// Each thing that holds `found` back in its agent, and that the gateway cannot do. Each follows "it".
-pub(super) fn lost_guards(section: &Section, found: &Found, overview: Option<&ServerOverview>) -> Vec<String> {
+pub(super) fn lost_restrictions(section: &Section, found: &Found, overview: Option<&ServerOverview>) -> Vec<String> {
     let client = section.client;
     let mut lost = Vec::new();
     for rule in rules_for(section, found, overview) {
-        if let Some(why) = rule.why_lost().filter(|_| rule.is_lost_guard()) {
+        if let Some(why) = rule.why_lost().filter(|_| rule.is_lost_restriction()) {
             lost.push(format!("is subject to {rule}, and {why}"));
-        } else if rule.scope == Scope::Admin {
+        } else if rule.scope == RuleScope::Admin {
             lost.push(format!("is subject to an administrator's rule, {rule}"));
         } else if rule.effect == Effect::Ask && client.cannot_ask() {
             lost.push(format!("is subject to {rule}, and {} cannot ask you in the gateway's place", client.id()));
@@ -67,7 +67,7 @@ pub(super) fn lost_freedom(
     let by_rule = rules_for(section, found, Some(overview)).into_iter().find(is_lost);
     let by_rule = by_rule.map(|rule| format!("has an allow rule, {rule}, which would stop matching"));
     let list = ["autoApprove", "alwaysAllow"].into_iter().find(|key| found.written[key][0].is_string());
-    // These three ask for a marked tool as before, or are shown the mark itself.
+    // With these three agents a marked tool is still confirmed, or the agent sees the mark itself.
     let keeps_marks = matches!(section.client, Client::ClaudeCode | Client::Codex | Client::Pi);
     let marked = overview.marked_tool().filter(|_| !keeps_marks);
     by_rule

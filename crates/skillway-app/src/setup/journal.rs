@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use skillway::internal::write_if_unchanged;
 use skillway_config::document::{Document, MAX_BYTES, read_bounded};
 use skillway_config::edit::Editor;
-use skillway_config::places::real;
+use skillway_config::places::{children, real};
 use skillway_config::{Invocation, PROJECT_FILE, Refusal, stored, trust};
 
-use super::backups::{Copies, Written};
+use super::backups::{Copies, JournalEntry};
 use super::{Plan, drift};
 use crate::install::{Change, SkillFolders};
 use crate::report::Reporter;
@@ -27,7 +27,7 @@ const ATTEMPTS: usize = 5;
 #[derive(Serialize, Deserialize)]
 struct Journal {
     /// In the order of writing, so that an agent never lacks a server.
-    files: Vec<Written>,
+    files: Vec<JournalEntry>,
     /// The skills that it added.
     installs: Vec<PathBuf>,
     /// The folders that it made for all those.
@@ -40,7 +40,8 @@ fn runs(state: &Path) -> PathBuf {
 
 /// Returns the folder of the backups.
 pub fn apply(plan: &Plan, invocation: &Invocation, reporter: &dyn Reporter) -> Result<PathBuf> {
-    let (state, skill_folders) = (invocation.places()?.state, SkillFolders::new(invocation)?);
+    let state = invocation.places()?.state;
+    let skill_folders = SkillFolders::new(invocation)?;
     let _alone = stored::lock_edits(&state)?;
     // An agent may have written to its file while the servers were tried.
     let ours = plan.editors.iter().map(|editor| Ok((Some(editor), editor.edited()?)));
@@ -68,21 +69,21 @@ pub fn apply(plan: &Plan, invocation: &Invocation, reporter: &dyn Reporter) -> R
     Ok(folder)
 }
 
-/// Numbered, for the clock may have been set back.
+/// The folder for a new run. Runs are ordered by number and not by date, since the clock may have been set back.
 fn next_folder(state: &Path) -> PathBuf {
     let number = |run: &PathBuf| run.file_name()?.to_str()?.split('-').next()?.parse::<u64>().ok();
-    let number = folders(state).iter().filter_map(number).max().unwrap_or(0).saturating_add(1);
+    let number = children(&runs(state)).iter().filter_map(number).max().unwrap_or(0).saturating_add(1);
     let today = &humantime::format_rfc3339_seconds(SystemTime::now()).to_string()[..10];
     runs(state).join(format!("{number:04}-{today}"))
 }
 
 /// Copies each file into `folder`. What an agent writes to one meanwhile is merged in, and the copies are made again.
-fn back_up(folder: &Path, documents: &mut [(Option<&Editor>, Document)]) -> Result<Vec<Written>> {
+fn back_up(folder: &Path, documents: &mut [(Option<&Editor>, Document)]) -> Result<Vec<JournalEntry>> {
     for _ in 0..ATTEMPTS {
         let mut files = Vec::new();
         for (number, (_, document)) in documents.iter_mut().enumerate() {
             *document = document.refreshed()?;
-            files.push(Written::back_up(folder, number, document)?);
+            files.push(JournalEntry::back_up(folder, number, document)?);
         }
         if documents.iter().all(|(_, document)| document.is_fresh().is_ok_and(|is_fresh| is_fresh)) {
             return Ok(files);
@@ -92,7 +93,7 @@ fn back_up(folder: &Path, documents: &mut [(Option<&Editor>, Document)]) -> Resu
 }
 
 /// Writes the journal, and gives the run's folder its lasting name.
-fn record(unfinished: &Path, files: Vec<Written>, plan: &Plan, skill_folders: &SkillFolders) -> Result<PathBuf> {
+fn record(unfinished: &Path, files: Vec<JournalEntry>, plan: &Plan, skill_folders: &SkillFolders) -> Result<PathBuf> {
     let mut journal = Journal { files, installs: Vec::new(), folders: Vec::new() };
     for (skill, place) in &plan.installs {
         journal.installs.extend((skill_folders.check(skill, place)? == Change::Added).then(|| place.clone()));
@@ -113,13 +114,10 @@ fn is_unfinished(folder: &Path) -> bool {
 
 /// A run that was killed leaves copies of the agents' secrets. The caller holds the lock, so no other run is under way.
 fn remove_unfinished_runs(state: &Path) {
-    folders(state).iter().filter(|folder| is_unfinished(folder)).for_each(|folder| _ = std::fs::remove_dir_all(folder));
-}
-
-fn folders(state: &Path) -> Vec<PathBuf> {
-    let mut all: Vec<PathBuf> = runs(state).read_dir().into_iter().flatten().flatten().map(|run| run.path()).collect();
-    all.sort();
-    all
+    children(&runs(state))
+        .iter()
+        .filter(|folder| is_unfinished(folder))
+        .for_each(|folder| _ = std::fs::remove_dir_all(folder));
 }
 
 /// One file as a run found it, and as that run left it.
@@ -129,7 +127,7 @@ pub(super) struct Backup {
 }
 
 fn journals(invocation: &Invocation) -> Result<Vec<(PathBuf, Journal)>> {
-    let runs = folders(&invocation.places()?.state)
+    let runs = children(&runs(&invocation.places()?.state))
         .into_iter()
         .rev()
         .filter(|folder| folder.is_dir() && !is_unfinished(folder));
@@ -141,7 +139,7 @@ fn journals(invocation: &Invocation) -> Result<Vec<(PathBuf, Journal)>> {
 pub(super) fn backups_of(path: &Path, invocation: &Invocation) -> Result<Vec<Backup>> {
     let mut backups = Vec::new();
     for (folder, journal) in journals(invocation)? {
-        let read = |file: &Written| {
+        let read = |file: &JournalEntry| {
             let Copies { before, after } = file.copies(&folder).ok()?;
             Some(Backup { before: Document::of(path, before).ok()?, after: Document::of(path, Some(after)).ok()? })
         };
@@ -184,7 +182,8 @@ pub fn undo(invocation: &Invocation, dry_run: bool, report: &mut Vec<Undone>) ->
 }
 
 fn take_back(invocation: &Invocation, dry_run: bool, report: &mut Vec<Undone>) -> Result<()> {
-    let (state, skill_folders) = (invocation.places()?.state, SkillFolders::new(invocation)?);
+    let state = invocation.places()?.state;
+    let skill_folders = SkillFolders::new(invocation)?;
     // What a dry run would have written.
     let mut pretended = std::collections::HashMap::new();
     for (folder, journal) in journals(invocation)? {
@@ -223,7 +222,7 @@ fn take_back(invocation: &Invocation, dry_run: bool, report: &mut Vec<Undone>) -
 }
 
 /// What `file` is to hold, and the report of that.
-fn restored(folder: &Path, file: &Written, current: Option<Vec<u8>>) -> Result<(Option<Vec<u8>>, Undone)> {
+fn restored(folder: &Path, file: &JournalEntry, current: Option<Vec<u8>>) -> Result<(Option<Vec<u8>>, Undone)> {
     let undone = |outcome, kept| Undone::new(&file.path, outcome, kept);
     let Copies { before, after } = file.copies(folder)?;
     let after = Some(after);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 use skillway_config::clients::{Client, Found, extend_list};
-use skillway_config::document::{Document, Object, members, object_at, spelling, texts};
+use skillway_config::document::{Document, Object, as_object, field, members, object_at, spelling, texts};
 use skillway_config::edit::Editor;
 use skillway_config::merge::{Merger, Outcome};
 use skillway_config::{Config, ConfigText, ENDPOINT_KEYS, Invocation};
@@ -14,11 +14,6 @@ use super::{Part, Way};
 
 /// The keys that are one agent's own, and so go under `per_agent.ID`.
 pub(super) const AGENTS_OWN_KEYS: [&str; 6] = ["allow", "deny", "confirm", "start_timeout", "call_timeout", "pass_env"];
-
-/// The value of `key` in an entry of our config, in any letter case.
-pub(super) fn field<'a>(entry: &'a Value, key: &str) -> &'a Value {
-    &entry[spelling(entry, key)]
-}
 
 /// Whether this version of `setup` has moved the server of `entry` here for `client`.
 pub(super) fn was_moved_for(entry: &Value, client: Client) -> bool {
@@ -63,7 +58,7 @@ pub(super) fn with_servers(parts: &[Part], editors: &[Editor; 2]) -> ([Editor; 2
         let [enabled, agents, per_agent] =
             ["enabled", "agents", "per_agent"].map(|name| spelling(&servers[&key], name));
         object_at(&mut servers[&key], &[per_agent]).insert(client.id().to_owned(), own.into());
-        let entry = object_at(&mut servers[&key], &[""; 0]);
+        let entry = as_object(&mut servers[&key]);
         let was_off = entry.get(&enabled) == Some(&Value::Bool(false)) && entry.shift_remove(&enabled).is_some();
         if outcome == Outcome::Added || was_off || entry.contains_key(&agents) {
             extend_list(entry, &agents, [client.id().to_owned()]);
@@ -87,7 +82,7 @@ pub(super) fn drop_copies_of_wrapped(parts: &[Part], recalled: &[Recalled], edit
                 continue;
             };
             let goes = |key: &str| key == "agents" || ENDPOINT_KEYS.contains(&key);
-            object_at(entry, &[""; 0]).retain(|key, _| !goes(&key.to_lowercase()));
+            as_object(entry).retain(|key, _| !goes(&key.to_lowercase()));
             if members(entry).next().is_none() {
                 servers.shift_remove(key);
             }

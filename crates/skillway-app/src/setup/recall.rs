@@ -2,7 +2,7 @@
 //!
 //! The first release moved every server behind the gateway, and copied some of the agents' rules to
 //! where they bound every agent. Those servers are always recalled. One that this release moved is
-//! recalled when the agent has gained a guard that the gateway cannot keep, or for `--via wrap`.
+//! recalled when the agent has gained a restriction that the gateway cannot keep, or for `--via wrap`.
 //! The entry that comes back is the agent's own, from the backup.
 
 use std::path::PathBuf;
@@ -12,14 +12,14 @@ use serde_json::Value;
 use skillway::Upstream;
 use skillway_config::agent_files::as_direct_server;
 use skillway_config::clients::{Client, ClientFile, Found, Section};
-use skillway_config::document::{Document, at, members, object_at, spelling, texts};
+use skillway_config::document::{Document, as_object, at, field, members, object_at, spelling, texts};
 use skillway_config::edit::Editor;
 use skillway_config::merge::is_same_server;
 use skillway_config::{Config, Invocation};
 
-use super::gateway_obstacles::{lost_guards, rule_against_entry};
+use super::gateway_obstacles::{lost_restrictions, rule_against_entry};
 use super::journal::{self, Backup};
-use super::moving::{AGENTS_OWN_KEYS, field, offered, was_moved_for};
+use super::moving::{AGENTS_OWN_KEYS, offered, was_moved_for};
 use super::{Options, Via, Way, kept_in, rewrite, tracked};
 use crate::install::SkillFolders;
 
@@ -31,7 +31,7 @@ pub(super) struct Moved {
     pub found: Found,
     pub has_backup: bool,
     pub is_of_first_release: bool,
-    /// Each guard that it has lost, as words that follow "it".
+    /// Each restriction that it has lost, as words that follow "it".
     pub lost: Vec<String>,
 }
 
@@ -103,7 +103,7 @@ pub(super) async fn moved(
             Ok(config) => Upstream::new(config, invocation.environment.clone()).cached_overview().await,
             Err(_) => None,
         };
-        let mut lost = lost_guards(section, &found, overview.as_ref());
+        let mut lost = lost_restrictions(section, &found, overview.as_ref());
         let blocking = section.ours.first().and_then(|entry| rule_against_entry(section, entry, false));
         lost.extend(blocking.map(|rule| format!("cannot be reached where {rule} holds")));
         moved.push(Moved { key: key.clone(), found, has_backup: original.is_some(), is_of_first_release, lost });
@@ -209,7 +209,7 @@ pub(super) fn release(recalled: &[Recalled], editors: &mut [Editor; 2], invocati
         let backups = journal::backups_of(editor.path(), invocation)?;
         let Some(entry) = editor.section("servers").get_mut(key) else { continue };
         let [agents, per_agent] = ["agents", "per_agent"].map(|name| spelling(entry, name));
-        let fields = object_at(entry, &[""; 0]);
+        let fields = as_object(entry);
         if let Some(Value::Array(ids)) = fields.get_mut(&agents) {
             ids.retain(|id| !id.as_str().is_some_and(|id| id.eq_ignore_ascii_case(client.id())));
         }
@@ -220,14 +220,14 @@ pub(super) fn release(recalled: &[Recalled], editors: &mut [Editor; 2], invocati
 
         let remaining = texts(field(entry, "agents"));
         if remaining.iter().filter_map(|id| Client::named(id)).all(|other| was_moved_for(entry, other)) {
-            backups.iter().for_each(|backup| remove_copied_guards(entry, key, backup));
+            backups.iter().for_each(|backup| remove_copied_restrictions(entry, key, backup));
         }
     }
     Ok(())
 }
 
 /// Removes from `entry` the filters and limits that one run of the first release copied there from the agents.
-fn remove_copied_guards(entry: &mut Value, key: &str, run: &Backup) {
+fn remove_copied_restrictions(entry: &mut Value, key: &str, run: &Backup) {
     for name in AGENTS_OWN_KEYS {
         let [before, after] =
             [&run.before, &run.after].map(|config| field(&field(config.value(), "servers")[key], name));
@@ -243,7 +243,7 @@ fn remove_copied_guards(entry: &mut Value, key: &str, run: &Backup) {
             }
             _ => continue,
         };
-        let fields = object_at(entry, &[""; 0]);
+        let fields = as_object(entry);
         _ = if rest.is_null() { fields.shift_remove(&written) } else { fields.insert(written, rest) };
     }
 }

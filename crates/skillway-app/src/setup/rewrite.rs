@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::Value;
 use skillway_config::clients::own_entry::{OWN_VARIABLES, OwnEntry, is_plain, names_its_agent};
 use skillway_config::clients::wrapping::{WrapCommand, wrapped};
 use skillway_config::clients::{Client, Section, extend_list};
-use skillway_config::document::{Document, at, object_at, texts};
+use skillway_config::document::{Document, at, field, object_at, texts};
 use skillway_config::edit::Editor;
 use skillway_config::merge::is_same_server;
 use skillway_config::places::{folder_in, real};
 use skillway_config::{Invocation, is_same_name};
 
 use super::gateway_obstacles::rule_against_entry;
-use super::moving::{field, offered, was_moved_for};
+use super::moving::{offered, was_moved_for};
 use super::recall::Recalled;
 use super::{EntryChange, Part, Via, Way};
 
@@ -160,14 +161,13 @@ fn rules_that_come_to_hold(part: &Part, editors: &[Editor]) -> Vec<String> {
     let remarks = newly_wrapped.flat_map(|server| {
         editors.iter().filter(|editor| editor.is_trusted()).filter_map(|editor| {
             let (key, entry) = editor.entries("servers").find(|(key, _)| is_same_name(key, &server.found.name))?;
-            let keys: Vec<&str> = ["allow", "deny", "confirm", "call_timeout"]
+            let keys = ["allow", "deny", "confirm", "call_timeout"]
                 .into_iter()
                 .filter(|name| !field(entry, name).is_null())
-                .collect();
+                .join("`, `");
             let place = editor.path().display();
-            (!keys.is_empty()).then(|| {
-                format!("`{}` under [servers.{key}] in {place} will hold for {}", keys.join("`, `"), server.found.name)
-            })
+            (!keys.is_empty())
+                .then(|| format!("`{}` under [servers.{key}] in {place} will hold for {}", keys, server.found.name))
         })
     });
     remarks.collect()

@@ -63,8 +63,10 @@ pub struct RemoveArgs {
 pub fn add(invocation: &Invocation, args: &AddArgs) -> Result<Exit> {
     let mut editor = Editor::open(invocation, args.edit.project)?;
     let had_entries = editor.has_entries();
-    let (name, (section, fields)) = (&args.name, entry(invocation, &editor, args)?);
-    let (runs, is_folder) = (describe(&fields), fields.contains_key("path"));
+    let name = &args.name;
+    let (section, fields) = entry(invocation, &editor, args)?;
+    let runs = describe(&fields);
+    let is_folder = fields.contains_key("path");
     let is_new = editor.add(section, name, fields)?;
     let verbs = if is_new { ("Would add", "Added") } else { ("Would keep", "Kept") };
     finish(

@@ -8,6 +8,7 @@ use skillway_app::assembly::HubOptions;
 use skillway_app::consent::approval::{self, chosen, word};
 use skillway_app::report::{count, grouped};
 use skillway_config::Invocation;
+use skillway_config::document::as_plain_text;
 
 use super::export::show_files;
 use crate::exit::Exit;
@@ -62,7 +63,9 @@ pub async fn approve(invocation: &Invocation, args: ApproveArgs) -> Result<Exit>
 }
 
 async fn decide(hub: &Hub, entry: &Entry, publication: &Publication, args: &ApproveArgs) -> Result<Value> {
-    let (name, manifest, before) = (entry.name(), entry.manifest(), publication.approval());
+    let name = entry.name();
+    let manifest = entry.manifest();
+    let before = publication.approval();
     if !args.json {
         print(entry, publication, &before)?;
     }
@@ -97,7 +100,8 @@ async fn decide(hub: &Hub, entry: &Entry, publication: &Publication, args: &Appr
 }
 
 fn print(entry: &Entry, publication: &Publication, approval: &Approval) -> std::io::Result<()> {
-    let (manifest, server) = (entry.manifest(), publication.server());
+    let manifest = entry.manifest();
+    let server = publication.server();
     output::line(format_args!(
         "{} [{}], from the MCP server `{server}`, at {}",
         entry.name(),
@@ -107,7 +111,7 @@ fn print(entry: &Entry, publication: &Publication, approval: &Approval) -> std::
     // Each value is one line, so that none can pass for another.
     for (key, value) in manifest.frontmatter().fields().iter().filter(|(key, _)| *key != "name") {
         let note = if ["allowed-tools", "hooks"].contains(&key.as_str()) { " (grants nothing)" } else { "" };
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let text = as_plain_text(value);
         output::line(format_args!("  {}{note}: {}", shorten(key, 100), shorten(&text, 2000)))?;
     }
     output::line(format_args!(
@@ -164,7 +168,7 @@ pub async fn revoke(invocation: &Invocation, args: RevokeArgs) -> Result<Exit> {
             output::line(format_args!("{name} {outcome}."))?;
         }
     }
-    // One that its server has stopped listing may come back.
+    // Also delete the approvals of skills that the server no longer lists, since it may list them again.
     let config = invocation.config()?;
     for server in args.skills.iter().filter_map(|name| config.server(name)).map(|server| &server.upstream) {
         server.forget_skills().with_context(|| format!("cannot delete the approvals for `{}`", server.name))?;

@@ -1,23 +1,23 @@
 //! `skillway audit`
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use skillway::format::{decode, slug};
-use skillway::internal::{RawClient, nearest, shorten};
+use skillway::internal::{RawClient, shorten, suggestion_or};
 use skillway::{Endpoint, Launch, Remote, UpstreamConfig};
 use skillway_app::audit::agent::Wire;
 use skillway_app::audit::probe::{PROMPT, Run};
 use skillway_app::audit::profile::Profile;
 use skillway_app::audit::{self, Check, Verdict};
-use skillway_config::document::{MAX_BYTES, read_bounded, refuse_over};
+use skillway_config::document::{MAX_BYTES, read_bounded};
 use skillway_config::{Invocation, Usage};
 
 use crate::exit::Exit;
 use crate::output::{self, Stderr};
+use crate::prompt;
 
 /// How long a server may take over one request.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -102,16 +102,16 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
 }
 
 fn target(invocation: &Invocation, args: &ServerArgs) -> Result<UpstreamConfig> {
-    // The shell has expanded what the user meant to be.
+    // The shell has already expanded the variables, so a remaining `${…}` is plain text.
     let literal = |word: &String| skillway_config::clients::literal(word);
     let endpoint: Endpoint = match (&args.target, &args.command[..]) {
         (Some(url), _) if url.contains("://") => Remote::new(literal(url)).into(),
         (Some(name), _) => {
             let config = invocation.config()?;
-            let meant = nearest(name, config.servers.iter().map(|server| server.upstream.name.as_str()));
-            let hint = meant.map_or_else(
-                || "give its name, a URL, or a command after `--`".to_owned(),
-                |meant| format!("did you mean `{meant}`?"),
+            let hint = suggestion_or(
+                name,
+                config.servers.iter().map(|server| server.upstream.name.as_str()),
+                "give its name, a URL, or a command after `--`",
             );
             let found =
                 config.server(name).ok_or_else(|| Usage(format!("the config has no server `{name}`; {hint}")))?;
@@ -119,8 +119,9 @@ fn target(invocation: &Invocation, args: &ServerArgs) -> Result<UpstreamConfig> 
         }
         (None, [program, words @ ..]) => {
             let mut launch = Launch::new(literal(program), words.iter().map(literal));
-            (launch.base, launch.working_folder, launch.pass_env) =
-                (invocation.here.clone(), invocation.here.clone(), vec!["*".to_owned()]);
+            launch.base = invocation.here.clone();
+            launch.working_folder = invocation.here.clone();
+            launch.pass_env = vec!["*".to_owned()];
             launch.into()
         }
         (None, []) => bail!(Usage("give a server's name, a URL, or a command after `--`".to_owned())),
@@ -135,9 +136,11 @@ async fn server(invocation: &Invocation, args: &ServerArgs) -> Result<Exit> {
     config.policy.call_timeout = config.policy.call_timeout.min(PATIENCE);
     output::progress("Reading every file…");
     let client = RawClient::connect(&config, &invocation.environment).await?;
-    let (hello, checks) = (client.introduction(), audit::server::run(&client, args.profile, &Stderr).await);
+    let hello = client.introduction();
+    let checks = audit::server::run(&client, args.profile, &Stderr).await;
     client.close().await;
-    let (hello, (source, dated)) = (hello?, args.profile.source());
+    let hello = hello?;
+    let (source, dated) = args.profile.source();
     let server =
         ["name", "version"].map(|key| shorten(hello["serverInfo"][key].as_str().unwrap_or_default(), 100)).join(" ");
     let today = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
@@ -176,19 +179,18 @@ fn begin(invocation: &Invocation, name: &str, as_json: bool) -> Result<Exit> {
 }
 
 fn transcript(file: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
     if file == Path::new("-") {
-        refuse_over(file, std::io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)?, MAX_BYTES)?;
-    } else {
-        bytes = read_bounded(file, MAX_BYTES)?
-            .ok_or_else(|| Usage(format!("there is no transcript {}", file.display())))?;
+        return prompt::piped_text(MAX_BYTES);
     }
+    let bytes =
+        read_bounded(file, MAX_BYTES)?.ok_or_else(|| Usage(format!("there is no transcript {}", file.display())))?;
     Ok(decode(&bytes).map_err(|problem| problem.in_file(file))?.into_owned())
 }
 
 fn agent(invocation: &Invocation, args: &ReportArgs) -> Result<Exit> {
     let run = open(&folder(invocation, &args.name)?)?;
-    let (wire, transcript) = (Wire::read(&run)?, args.transcript.as_deref().map(transcript).transpose()?);
+    let wire = Wire::read(&run)?;
+    let transcript = args.transcript.as_deref().map(transcript).transpose()?;
     let joined = |parts: Vec<String>| Some(parts.join(", ")).filter(|text| !text.is_empty());
     let heading = json!({
         "agent": args.name, "version": args.agent_version.clone().or(joined(wire.clients())), "protocol": joined(wire.protocols()),

@@ -2,7 +2,7 @@
 
 mod present;
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -15,6 +15,7 @@ use skillway_config::{Invocation, Usage};
 
 use crate::exit::Exit;
 use crate::output::{self, Stderr};
+use crate::prompt;
 use crate::terminal::Terminal;
 
 #[derive(clap::Args)]
@@ -98,7 +99,8 @@ async fn call_or_help(invocation: &Invocation, args: Args) -> Result<Exit> {
     Ok(if result.is_error == Some(true) { Exit::Failed } else { Exit::Done })
 }
 
-/// `words` with a first `SKILL.TOOL`, as a search prints it, in two. A server's key may have a dot, and then a tool follows.
+/// Splits a first word of the form `SKILL.TOOL`, which is how a search prints it. If a tool follows that word, the dot
+/// is part of a server's key and nothing is split.
 fn parted(mut words: Vec<String>) -> Vec<String> {
     let lacks_tool = words.get(1).is_none_or(|word| word.trim_start().starts_with(['-', '{']));
     if let Some((skill, tool)) = words.first().and_then(|word| word.split_once('.'))
@@ -113,16 +115,7 @@ fn parted(mut words: Vec<String>) -> Vec<String> {
 fn tool_call(tool: &str, words: &[String]) -> Result<ToolCall> {
     let mut call = ToolCall::new(tool, JsonObject::new());
     let text = match words {
-        [dash] if dash == "-" => {
-            let mut bytes = Vec::new();
-            io::stdin().take(MAX_MESSAGE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-            if bytes.len() > MAX_MESSAGE_BYTES {
-                bail!(Usage(format!("the arguments are over the limit of {MAX_MESSAGE_BYTES} bytes; nothing was run")));
-            }
-            skillway::format::decode(&bytes)
-                .map_err(|problem| Usage(format!("standard input: {problem}")))?
-                .into_owned()
-        }
+        [dash] if dash == "-" => prompt::piped_text(MAX_MESSAGE_BYTES as u64)?,
         [json] if json.trim_start().starts_with('{') => json.clone(),
         flags => {
             call.flags = Some(flags.to_vec());

@@ -2,7 +2,6 @@
 
 mod screen;
 
-use std::io::{self, Read};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -19,7 +18,7 @@ use skillway_app::chat::model::Model;
 use skillway_app::chat::{Agent, Event, Memory, Screen};
 use skillway_app::history::Recorder;
 use skillway_app::report::{count, grouped};
-use skillway_config::document::{MAX_BYTES, refuse_over};
+use skillway_config::document::MAX_BYTES;
 use skillway_config::{Invocation, Usage};
 
 use crate::exit::Exit;
@@ -133,15 +132,11 @@ async fn open(invocation: &Invocation, args: &Args) -> Result<Exit> {
 }
 
 fn message(given: &str) -> Result<String> {
-    let mut bytes = Vec::new();
-    if given == "-" {
-        refuse_over("-".as_ref(), io::stdin().take(MAX_BYTES + 1).read_to_end(&mut bytes)?, MAX_BYTES)?;
-    }
-    let text = if given == "-" { skillway::format::decode(&bytes)? } else { given.into() };
+    let text = if given == "-" { prompt::piped_text(MAX_BYTES)? } else { given.to_owned() };
     if text.trim().is_empty() {
         bail!(Usage("the message after -p is empty".to_owned()));
     }
-    Ok(text.into_owned())
+    Ok(text)
 }
 
 fn conversation(hub: &Hub, args: &Args) -> Conversation {
@@ -173,7 +168,8 @@ async fn turn(agent: &mut Agent<TerminalScreen>, message: &str) -> Result<Exit> 
 }
 
 async fn converse(agent: &mut Agent<TerminalScreen>, args: &Args) -> Result<Exit> {
-    let (model, skills) = (&agent.model, count(agent.hub.catalog().await.entries().len(), "skill"));
+    let model = &agent.model;
+    let skills = count(agent.hub.catalog().await.entries().len(), "skill");
     let key = model.endpoint.key.as_ref().map(|(name, _)| format!(", with {name}")).unwrap_or_default();
     output::say(format_args!("{} at {}{key}; {skills}. /help lists the commands.", model.name, model.endpoint.shown()));
     let state = agent
@@ -182,7 +178,8 @@ async fn converse(agent: &mut Agent<TerminalScreen>, args: &Args) -> Result<Exit
         .ok()
         .map(|places| places.state)
         .filter(|state| skillway_config::places::create_private(state).is_ok());
-    let (mut editor, history) = (prompt::editor()?, state.map(|state| state.join("chat-history")));
+    let mut editor = prompt::editor()?;
+    let history = state.map(|state| state.join("chat-history"));
     // A history that cannot be kept is no reason not to chat.
     history.iter().for_each(|file| _ = editor.load_history(file));
     loop {
@@ -243,7 +240,8 @@ async fn command(agent: &mut Agent<TerminalScreen>, args: &Args, name: &str, wor
         ("/log", _) if agent.memory.log.is_empty() => output::line("No tool has been called.")?,
         ("/log", _) => agent.memory.log.iter().try_for_each(output::line)?,
         ("/tokens", _) => {
-            let ((system, tools), requests) = (agent.prompt().await, count(agent.memory.requests as usize, "request"));
+            let (system, tools) = agent.prompt().await;
+            let requests = count(agent.memory.requests as usize, "request");
             output::line(match agent.memory.tokens.map(|tokens| tokens.map(|number| grouped(number as usize))) {
                 Some([prompts, answers]) => format!("{requests}: {prompts} tokens sent, {answers} received."),
                 None => format!("{requests}; the endpoint has reported no tokens."),
@@ -255,7 +253,8 @@ async fn command(agent: &mut Agent<TerminalScreen>, args: &Args, name: &str, wor
             ))?;
         }
         ("/clear", _) => {
-            (agent.memory, agent.conversation) = (Memory::default(), conversation(&agent.hub, args));
+            agent.memory = Memory::default();
+            agent.conversation = conversation(&agent.hub, args);
             output::line("The conversation is empty, and no skill is active.")?;
         }
         ("/help", _) => {

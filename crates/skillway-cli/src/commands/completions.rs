@@ -1,8 +1,10 @@
 //! `skillway completions`
 
 use anyhow::Result;
+use clap::CommandFactory;
 use clap_complete::Shell;
 
+use super::Cli;
 use crate::exit::Exit;
 use crate::output;
 
@@ -12,10 +14,10 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args, mut command: clap::Command) -> Result<Exit> {
+pub fn run(args: &Args) -> Result<Exit> {
     // The generator panics if it cannot write, as to a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut command, "skillway", &mut script);
+    clap_complete::generate(args.shell, &mut Cli::command(), "skillway", &mut script);
     output::line(String::from_utf8_lossy(&script).trim_end())?;
     Ok(Exit::Done)
 }

@@ -35,7 +35,8 @@ pub fn finish(
     if !options.dry_run {
         editing::save(editor, invocation, &Stderr)?;
     }
-    (report["file"], report["written"]) = (editor.path().to_string_lossy().into(), (!options.dry_run).into());
+    report["file"] = editor.path().to_string_lossy().into();
+    report["written"] = (!options.dry_run).into();
     if options.json {
         output::json(&report)?;
     } else {

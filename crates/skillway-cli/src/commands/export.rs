@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::{Value, json};
 use skillway_app::assembly::HubOptions;
-use skillway_app::install::{Batch, Generated, Report, Style};
+use skillway_app::install::{Batch, Generated, InstallReport, Style};
 use skillway_app::report::as_text;
 use skillway_config::{Invocation, Usage};
 
@@ -56,7 +56,7 @@ pub async fn generate(invocation: &Invocation, names: &[String], style: &Style) 
     Ok(batch)
 }
 
-pub fn print(report: Report, as_json: bool, dry_run: bool) -> Result<Exit> {
+pub fn print(report: InstallReport, as_json: bool, dry_run: bool) -> Result<Exit> {
     if dry_run && !as_json && !report.skills.is_empty() {
         output::say("These would be:");
     }
@@ -88,7 +88,8 @@ fn finish(
 
 /// A skill's files, as JSON and for a person.
 pub fn show_files<'a>(skill: &str, files: impl Iterator<Item = (&'a str, &'a [u8])>) -> (Vec<Value>, String) {
-    let (mut json, mut shown) = (Vec::new(), format!("======== {skill} ========\n"));
+    let mut json = Vec::new();
+    let mut shown = format!("======== {skill} ========\n");
     for (path, bytes) in files {
         let text = as_text(bytes);
         json.push(json!({"path": path, "size": bytes.len(), "text": text}));

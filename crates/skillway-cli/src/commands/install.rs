@@ -1,8 +1,9 @@
 //! `skillway install`, `skillway installed` and `skillway uninstall`
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use serde_json::json;
-use skillway_app::install::{self, Installed, Origins, Report, SkillFolders, State, Style};
+use skillway_app::install::{self, InstallReport, InstallState, Installed, Origins, SkillFolders, Style};
 use skillway_config::{Invocation, Usage};
 
 use super::export::{generate, print, show_files};
@@ -11,7 +12,7 @@ use crate::output::{self, Stderr};
 
 // Which installs are meant.
 #[derive(clap::Args)]
-pub struct Scope {
+pub struct Selection {
     /// The agents, by id; `detected` is all on this machine
     #[arg(long = "agent", value_name = "ID", num_args = 1.., value_delimiter = ',')]
     agents: Vec<String>,
@@ -23,7 +24,7 @@ pub struct Scope {
     json: bool,
 }
 
-impl Scope {
+impl Selection {
     fn select(&self, invocation: &Invocation, names: &[String]) -> Result<Vec<Installed>> {
         install::select(invocation, names, &self.agents, self.project, &Stderr)
     }
@@ -35,7 +36,7 @@ pub struct InstallArgs {
     #[arg(value_name = "SKILL")]
     skills: Vec<String>,
     #[command(flatten)]
-    scope: Scope,
+    scope: Selection,
     /// Refresh the installed skills that are outdated, and install no others
     #[arg(long, conflicts_with_all = ["full_docs", "endpoint", "rename"])]
     update: bool,
@@ -52,7 +53,7 @@ pub struct InstalledArgs {
     #[arg(value_name = "SKILL")]
     skills: Vec<String>,
     #[command(flatten)]
-    scope: Scope,
+    scope: Selection,
 }
 
 #[derive(clap::Args)]
@@ -64,7 +65,7 @@ pub struct UninstallArgs {
     #[arg(long, conflicts_with = "skills")]
     all: bool,
     #[command(flatten)]
-    scope: Scope,
+    scope: Selection,
     /// Say what would be deleted, and delete nothing
     #[arg(long)]
     dry_run: bool,
@@ -79,10 +80,9 @@ pub async fn install(invocation: &Invocation, args: InstallArgs) -> Result<Exit>
     let chosen = agents.chosen(&args.scope.agents)?;
     if chosen.is_empty() {
         let detected: Vec<&str> = agents.detected().map(|agent| agent.id.as_str()).collect();
-        let all: Vec<&str> = agents.all.iter().map(|agent| agent.id.as_str()).collect();
+        let all = agents.all.iter().map(|agent| agent.id.as_str()).join(", ");
         bail!(Usage(match detected[..] {
-            [] =>
-                format!("name the agents with --agent; none was found on this machine, and they are {}", all.join(", ")),
+            [] => format!("name the agents with --agent; none was found on this machine, and they are {}", all),
             _ => format!(
                 "name the agents with --agent; `--agent detected` is those on this machine: {}",
                 detected.join(", ")
@@ -94,7 +94,8 @@ pub async fn install(invocation: &Invocation, args: InstallArgs) -> Result<Exit>
 }
 
 async fn update(invocation: &Invocation, args: &InstallArgs) -> Result<Exit> {
-    let (mut origins, mut report) = (Origins::default(), Report::default());
+    let mut origins = Origins::default();
+    let mut report = InstallReport::default();
     for installed in args.scope.select(invocation, &args.skills)? {
         let outcome = install::update(&mut origins, &installed, args.dry_run, &Stderr).await;
         report.add(&installed.name, &installed.folder, &[], outcome);
@@ -111,7 +112,8 @@ const NONE: &str = "Skillway has installed nothing. `skillway install --agent ID
 pub async fn installed(invocation: &Invocation, args: InstalledArgs) -> Result<Exit> {
     let all = args.scope.select(invocation, &args.skills)?;
     let width = all.iter().map(|installed| installed.name.chars().count()).max().unwrap_or(0);
-    let (mut origins, mut reports) = (Origins::default(), Vec::new());
+    let mut origins = Origins::default();
+    let mut reports = Vec::new();
     for installed in &all {
         let Installed { name, folder, record, .. } = installed;
         let state = origins.state(installed).await;
@@ -127,7 +129,7 @@ pub async fn installed(invocation: &Invocation, args: InstalledArgs) -> Result<E
         }
         let within = record.workspace.as_ref().map(|workspace| format!(" (workspace {workspace})")).unwrap_or_default();
         output::line(format_args!("{name:width$}  {:11}  {}{within}", state.word(), folder.display()))?;
-        if state != State::Current {
+        if state != InstallState::Current {
             output::line(format_args!("{:width$}  {}", "", state.detail()))?;
         }
         if !args.skills.is_empty() {
@@ -143,7 +145,8 @@ pub async fn installed(invocation: &Invocation, args: InstalledArgs) -> Result<E
 }
 
 pub fn uninstall(invocation: &Invocation, args: &UninstallArgs) -> Result<Exit> {
-    let (skill_folders, mut report) = (SkillFolders::new(invocation)?, Report::default());
+    let skill_folders = SkillFolders::new(invocation)?;
+    let mut report = InstallReport::default();
     let is_here = |installed: &Installed| installed.project.as_ref().is_none_or(|project| *project == invocation.here);
     for installed in args.scope.select(invocation, &args.skills)? {
         if is_here(&installed) {

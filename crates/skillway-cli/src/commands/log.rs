@@ -74,7 +74,8 @@ fn calls(invocation: &Invocation, args: &Args, file: &std::path::Path) -> Result
         });
     }
 
-    let (last, mut calls) = (query::last_id(&database)?, filter.calls(&database, Some(args.limit))?);
+    let last = query::last_id(&database)?;
+    let mut calls = filter.calls(&database, Some(args.limit))?;
     if !args.follow {
         let exit = print(&calls, "calls", args, describe)?;
         if args.failed && !args.json && calls.iter().any(|call| call.outcome == "unavailable") {

@@ -46,7 +46,8 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
             match tokio::time::timeout(PATIENCE, search_model::prepare(hub, &Stderr)).await {
                 Ok(Ok(())) => {
                     let again = hub.search_known(&query, args.limit).await;
-                    (found.hits, found.by_meaning) = (again.hits, again.by_meaning);
+                    found.hits = again.hits;
+                    found.by_meaning = again.by_meaning;
                 }
                 Ok(Err(_)) => {}
                 Err(_) => problems.push(Problem::warning("search-keywords-only", UNFINISHED)),

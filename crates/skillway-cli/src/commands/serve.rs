@@ -12,7 +12,7 @@ use skillway::format::Severity;
 use skillway::{Catalog, Hub};
 use skillway_app::assembly::HubOptions;
 use skillway_app::assembly::live::Live;
-use skillway_app::gateway::{self, Door, Gateway};
+use skillway_app::gateway::{self, Gateway, WithoutTokens};
 use skillway_app::report::count;
 use skillway_config::agent_files::Wrapped;
 use skillway_config::agentskills::{self, AgentskillsOptions};
@@ -107,18 +107,18 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
         return check(&catalog, args.json, config.agentskills.as_ref(), args.serving.over(config.serving).surface);
     }
     let live = Arc::new(Live::start(invocation.clone(), options)?);
-    let (serving, stop_requested) =
-        (args.serving.clone().over(live.loaded().config.serving.clone()), signals::stop_requested()?);
+    let serving = args.serving.clone().over(live.loaded().config.serving.clone());
+    let stop_requested = signals::stop_requested()?;
     let is_gateway = serving.surface == Some(Surface::Direct);
     let server = gateway::server(&live, serving);
     let mut http = None;
     if let Some((address, _)) = address {
-        let door = match args.allow_anyone_without_authentication {
-            true => Door::Anyone,
-            false => Door::for_the_user(args.print_token)?,
+        let without_tokens = match args.allow_anyone_without_authentication {
+            true => WithoutTokens::Anyone,
+            false => WithoutTokens::for_the_user(args.print_token)?,
         };
-        let (_, listener) = http.insert((Gateway::new(live.clone(), door.clone())?, gateway::bind(address)?));
-        explain_http(listener.local_addr()?, &args, serves_others, door.token());
+        let (_, listener) = http.insert((Gateway::new(live.clone(), without_tokens.clone())?, gateway::bind(address)?));
+        explain_http(listener.local_addr()?, &args, serves_others, without_tokens.token());
     } else if io::stdin().is_terminal() {
         explain_stdio();
     }
@@ -187,7 +187,7 @@ fn explain_http(address: SocketAddr, args: &Args, serves_others: bool, token: Op
     ));
 }
 
-/// A person has started what an agent should.
+/// Tells a person who ran `serve` in a terminal how to have an agent start it instead.
 fn explain_stdio() {
     let words = std::env::args_os().skip(1).map(|word| {
         // The agent will start us in another folder.

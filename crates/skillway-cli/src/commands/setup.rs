@@ -97,7 +97,7 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
     })
 }
 
-/// `--yes` agrees to the plan, which has no download in it.
+/// Offers to download the search model. `--yes` does not accept this, since the plan did not mention a download.
 async fn offer_model(invocation: &Invocation, yes: bool) -> Result<()> {
     let model = Model::in_cache(&invocation.places()?.cache);
     if model.is_available() {

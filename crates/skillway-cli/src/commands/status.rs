@@ -73,7 +73,7 @@ pub async fn stop(invocation: &Invocation, args: StopArgs) -> Result<Exit> {
     let (stopped, servers, said) = if args.gateway {
         let was_open =
             daemon::status(&state).await.context(UNREACHABLE)?.is_some_and(|status| status.gateway.is_some());
-        daemon::give(&state, &Order::CloseGateway).await?;
+        daemon::give(invocation, &Order::CloseGateway).await?;
         (was_open, Vec::new(), if was_open { "Stopped the gateway." } else { "The gateway is not running." }.to_owned())
     } else if args.servers.is_empty() {
         match daemon::stop(&state).await.context(UNREACHABLE)? {
@@ -91,7 +91,7 @@ pub async fn stop(invocation: &Invocation, args: StopArgs) -> Result<Exit> {
         };
         let keys = args.servers.iter().map(key).collect::<Result<Vec<_>>>()?;
         running.retain(|server| keys.contains(&server.name));
-        daemon::give(&state, &Order::StopServers(keys)).await?;
+        daemon::give(invocation, &Order::StopServers(keys)).await?;
         let said = format!("Stopped {}.", count(running.len(), "server"));
         (!running.is_empty(), running, said)
     };

@@ -92,7 +92,8 @@ pub fn run(invocation: &Invocation, workspaces: &[String], args: Args) -> Result
             Tokens::add(invocation, &file, &token)?;
             if args.json {
                 let mut report = describe(&token);
-                (report["token"], report["file"]) = (secret.into(), file.to_string_lossy().into());
+                report["token"] = secret.into();
+                report["file"] = file.to_string_lossy().into();
                 output::json(&report)?;
             } else {
                 output::say(format_args!(

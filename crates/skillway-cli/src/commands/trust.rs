@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use serde_json::json;
-use skillway_config::document::{Document, members, spelling};
+use skillway_config::document::{Document, field, members};
 use skillway_config::secrets::describe;
 use skillway_config::{Invocation, PROJECT_FILE, Usage, trust};
 
@@ -42,8 +42,7 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<Exit> {
     } else {
         let document = Document::open(&file)?;
         let config = document.value();
-        let all =
-            ["servers", "skills", "agents"].into_iter().flat_map(|section| members(&config[spelling(config, section)]));
+        let all = ["servers", "skills", "agents"].into_iter().flat_map(|section| members(field(config, section)));
         for (name, entry) in all {
             let fields = members(entry).map(|(key, value)| (key.to_lowercase(), value.clone())).collect();
             entries.push((name.clone(), describe(&fields)));

@@ -30,7 +30,8 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
     }
     let listener = gateway::listen_locally(args.listen.as_deref().unwrap_or("0"))?;
     let dashboard = Dashboard::start(invocation, listener.local_addr()?)?;
-    let (link, stop_requested) = (dashboard.link(), signals::stop_requested()?);
+    let link = dashboard.link();
+    let stop_requested = signals::stop_requested()?;
     if args.json {
         output::json_line(&json!({"url": link}))?;
     } else {

@@ -45,7 +45,8 @@ fn every_route_is_tried_with_no_wrong_expired_revoked_and_other_tokens() {
     assert_eq!(status("POST", "/mcp", &revoked), 200);
     ok(&home, "token revoke gone");
 
-    let (stored, wrong) = (home.read("config.tokens.json"), format!("{all}x"));
+    let stored = home.read("config.tokens.json");
+    let wrong = format!("{all}x");
     let hash = serde_json::from_str::<Value>(&stored).unwrap()["tokens"][0]["hash"].as_str().unwrap().to_owned();
     for (_, path) in ROUTES_OF_B.into_iter().chain(COMMON_ROUTES).chain([("GET", "/metrics"), ("GET", "/other")]) {
         for method in ["GET", "POST", "DELETE"] {
@@ -53,10 +54,8 @@ fn every_route_is_tried_with_no_wrong_expired_revoked_and_other_tokens() {
             assert_eq!((bare.status, bare.header("www-authenticate")), (401, r#"Bearer realm="skillway""#), "{path}");
             for bad in [&wrong, &expired, &revoked, &hash] {
                 let refused = request(method, &server.url(path), Some(bad), &[]);
-                assert!(
-                    refused.status == 401 && refused.header("www-authenticate").contains(r#"error="invalid_token""#),
-                    "{path}"
-                );
+                assert!(refused.status == 401, "{path}");
+                assert!(refused.header("www-authenticate").contains(r#"error="invalid_token""#), "{path}");
             }
         }
     }
@@ -143,7 +142,8 @@ fn what_a_token_lacks_is_answered_as_what_does_not_exist() {
 #[test]
 fn several_workspaces_add_up_and_a_read_only_token_has_only_such_tools() {
     let home = team();
-    let (both, reader) = (token(&home, "both --workspace a --workspace b"), token(&home, "reader --read-only"));
+    let both = token(&home, "both --workspace a --workspace b");
+    let reader = token(&home, "reader --read-only");
     let server = listening(&home, &["--surface", "direct"]);
     let tools = |token: &str, route| {
         each(&Client::at(server.url(route), token, Era::Modern).result("tools/list", json!({}))["tools"], "name")
@@ -165,7 +165,8 @@ fn sessions_long_results_waiting_calls_and_copies_are_each_callers_own() {
     let [ada, bob, eve] = ["ada", "bob", "eve"].map(|name| token(&home, name));
     let server = listening(&home, &[]);
     let connect = |token: &str, era: Era| Client::at(server.url("/mcp"), token, era.answering());
-    let (mut first, mut second) = (connect(&ada, Era::Modern), connect(&bob, Era::Modern));
+    let mut first = connect(&ada, Era::Modern);
+    let mut second = connect(&bob, Era::Modern);
     let count = |client: &mut Client| text(&client.call("s", "count", json!({})));
     assert_eq!([count(&mut first), count(&mut first), count(&mut second)], ["1", "2", "1"]);
     assert!(count(&mut connect(&eve, Era::Modern)).contains("`max_callers`"));
@@ -199,23 +200,25 @@ fn sessions_long_results_waiting_calls_and_copies_are_each_callers_own() {
 #[test]
 fn a_caller_learns_nothing_of_this_machine_and_a_server_nothing_of_the_token() {
     let home = with_server(Script::default(), "[skills.mine]\npath = 'mine'");
-    let site = skillway_testkit::Site::start(&home, "far", skillway_testkit::Guard::Open);
+    let site = skillway_testkit::Site::start(&home, "far", skillway_testkit::Authentication::Open);
     home.server("common", Script::default(), "shared = true");
     home.skill("mine/recipes", "Finds recipes.", "Cook.")
         .configure(&format!("[servers.far]\nurl = {:?}", site.url("/mcp")));
     // The first token comes after the start.
-    let (server, ada) = (listening(&home, &[]), token(&home, "ada"));
+    let server = listening(&home, &[]);
+    let ada = token(&home, "ada");
     let mut client = Client::at(server.url("/mcp"), &ada, Era::Modern);
     let said = [client.tool("activate_skill", json!({"name": "recipes"})), client.call("s", "crash", json!({}))]
         .map(|result| text(&result));
-    assert!(
-        said[0] == "Cook." && said[1].contains("stopped during the call") && !said[1].contains("cheese"),
-        "{said:?}"
-    );
+    assert!(said[0] == "Cook.", "{said:?}");
+    assert!(said[1].contains("stopped during the call"), "{said:?}");
+    assert!(!said[1].contains("cheese"), "{said:?}");
     let shared = text(&client.call("common", "crash", json!({})));
-    assert!(shared.contains("stopped during the call") && !shared.contains("cheese"), "{shared}");
+    assert!(shared.contains("stopped during the call"), "{shared}");
+    assert!(!shared.contains("cheese"), "{shared}");
     let seen = [client.call("s", "env", json!({})), client.call("far", "count", json!({}))].map(|result| text(&result));
-    assert!(seen[1] == "1" && !(seen.concat() + &site.state().requests.concat()).contains(&ada));
+    assert!(seen[1] == "1");
+    assert!(!(seen.concat() + &site.state().requests.concat()).contains(&ada));
 }
 
 #[test]
@@ -232,7 +235,8 @@ fn a_revocation_ends_an_open_stream_and_no_state_of_the_file_lets_anyone_in() {
     let mut head = [0; 12];
     stream.read_exact(&mut head).unwrap();
     ok(&home, "token revoke ada");
-    assert!(&head == b"HTTP/1.1 200" && stream.read_to_end(&mut Vec::new()).is_ok());
+    assert!(&head == b"HTTP/1.1 200");
+    assert!(stream.read_to_end(&mut Vec::new()).is_ok());
 
     home.write("config.tokens.json", "{\"tokens\": [");
     assert_eq!([status(None), status(Some(&ada)), status(Some(&bob))], [401, 401, 401]);
@@ -246,16 +250,15 @@ fn other_hosts_and_origins_need_the_config_and_that_needs_authentication() {
     let home = Home::default();
     home.configure("[http]\nurl = 'https://tools.example'\nallowed_origins = ['https://app.example']");
     let refused = home.run(&["serve", "--listen", "0"]);
-    assert!(
-        refused.code == 2 && refused.stderr.contains("tools.example can be reached from other machines"),
-        "{refused}"
-    );
+    assert!(refused.code == 2, "{refused}");
+    assert!(refused.stderr.contains("tools.example can be reached from other machines"), "{refused}");
     assert_eq!(
         request("POST", &listening(&home, &["--allow-anyone-without-authentication"]).url("/mcp"), None, &[]).status,
         200
     );
 
-    let (ada, server) = (token(&home, "ada"), listening(&home, &[]));
+    let ada = token(&home, "ada");
+    let server = listening(&home, &[]);
     let with = |method, token, header| request(method, &server.url("/mcp"), token, &[header]);
     for (header, status) in [
         (("Host", "tools.example"), 200),
@@ -284,7 +287,8 @@ fn offered(url: String, token: &str) -> String {
 fn a_denial_holds_whatever_becomes_of_a_guidance_skill_and_a_misspelt_guard_is_not_taken() {
     let home = with_server(Script::default(), "[workspaces.w]\ninclude = ['s']\ndeny = ['renamed-guide.count']");
     ok(&home, "refresh");
-    let (ada, server) = (token(&home, "ada --workspace w"), listening(&home, &["--surface", "direct"]));
+    let ada = token(&home, "ada --workspace w");
+    let server = listening(&home, &["--surface", "direct"]);
     let is_narrow = || {
         let tools = offered(server.url("/mcp"), &ada);
         tools.contains("\"echo\"") && !tools.contains("\"count\"")
@@ -299,7 +303,8 @@ fn a_denial_holds_whatever_becomes_of_a_guidance_skill_and_a_misspelt_guard_is_n
         let metrics = request("GET", &server.url("/metrics"), Some(&admin), &[]).bytes;
         String::from_utf8_lossy(&metrics).contains("config_current 0")
     });
-    assert!(is_narrow() && home.run(&["list", "--workspace", "w"]).stderr.contains("did you mean `deny`?"));
+    assert!(is_narrow());
+    assert!(home.run(&["list", "--workspace", "w"]).stderr.contains("did you mean `deny`?"));
 
     home.configure("[http]\nmax_request = 3");
     assert!(home.run(&["token", "revoke", "ada"]).stderr.contains("nothing was revoked"));
@@ -308,7 +313,8 @@ fn a_denial_holds_whatever_becomes_of_a_guidance_skill_and_a_misspelt_guard_is_n
 #[test]
 fn paths_keep_their_workspaces_and_follow_the_guards() {
     let home = team();
-    let (ada, server) = (token(&home, "ada --workspace b"), listening(&home, &[home.path("mine").to_str().unwrap()]));
+    let ada = token(&home, "ada --workspace b");
+    let server = listening(&home, &[home.path("mine").to_str().unwrap()]);
     assert!(offered(server.url("/workspaces/b/mcp"), &ada).contains("recipes"));
     home.configure("[http]\ntokens_file = 'other.json'");
     eventually("the other file counts", || request("POST", &server.url("/mcp"), Some(&ada), &[]).status == 401);

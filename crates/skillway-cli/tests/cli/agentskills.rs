@@ -44,7 +44,8 @@ fn parse(result: &Value) -> Value {
 fn a_server_json_gives_the_eight_tools_the_catalogs_and_the_extension() {
     let home = with_config(json!({"name": "Team ${NOT_SET}skills", "instructions": "Be brief."}), &["tiny", "demo"]);
     for mut client in every_client(&home, &CONFIG) {
-        assert!(client.hello.to_string().contains("Team skills") && client.hello["instructions"] == "Be brief.");
+        assert!(client.hello.to_string().contains("Team skills"));
+        assert!(client.hello["instructions"] == "Be brief.");
         assert_eq!(client.all("tools/list", "tools").len(), 8);
         let metadata = get(&mut client, "get_skill_metadata", "");
         assert_eq!(
@@ -77,10 +78,8 @@ fn every_file_of_a_skill_can_be_read_and_no_other() {
     );
     for name in ["../../tiny/SKILL.md", "../.env", ".env", "/etc/passwd"] {
         let refused = get(&mut client, "get_skill_reference", name);
-        assert!(
-            refused["isError"] == true && text(&refused).starts_with("Error executing tool get_skill_reference: "),
-            "{refused}"
-        );
+        assert!(refused["isError"] == true, "{refused}");
+        assert!(text(&refused).starts_with("Error executing tool get_skill_reference: "), "{refused}");
     }
     home.write("skills/demo/SKILL.md", skill_md("demo", "Edited."));
     assert_eq!(text(&get(&mut client, "get_skill_body", "")), "Edited.");
@@ -104,7 +103,8 @@ fn vision_and_the_inline_limits_hold_on_both_surfaces() {
 
     let read = json!({"skill": "demo", "path": "assets/a.png"});
     let mut lazy = serve(&home, &["--config", "own.toml", "--instructions", "Look."]);
-    assert!(lazy.hello.to_string().contains("ours") && lazy.hello["instructions"] == "Look.");
+    assert!(lazy.hello.to_string().contains("ours"));
+    assert!(lazy.hello["instructions"] == "Look.");
     assert_eq!(lazy.tool("read_skill_file", read.clone())["content"], image);
     let refused =
         serve(&home, &["--config", "own.toml", "--max-inline-image-bytes", "8"]).tool("read_skill_file", read);
@@ -154,7 +154,8 @@ fn a_native_file_has_the_extension_alone_with_its_paths_and_pages() {
 
 #[test]
 fn yaml_and_the_http_provider_load_and_a_bad_entry_costs_only_itself() {
-    let (home, site) = (with_config(json!({}), &[]), Pages::start());
+    let home = with_config(json!({}), &[]);
+    let site = Pages::start();
     site.put("/s/far/SKILL.md", skill_md("far", "See references/a.md.")).put("/s/far/references/a.md", "Far.");
     let entries = [
         format!(
@@ -215,7 +216,9 @@ fn a_signed_skill_loads_and_a_tampered_one_is_refused() {
     ];
     for (change, said) in refusals {
         let checked = run_in(&home_with(change), "", "serve --config conf/server.json --check");
-        assert!(checked.code == 1 && checked.json()["skillCount"] == 0 && checked.stderr.contains(said), "{checked}");
+        assert!(checked.code == 1, "{checked}");
+        assert!(checked.json()["skillCount"] == 0, "{checked}");
+        assert!(checked.stderr.contains(said), "{checked}");
     }
     let home = home_with(json!({"revision": null}));
     assert_eq!(ok(&home, "serve --config conf/server.json --check").json()["mode"], "native");
@@ -223,7 +226,8 @@ fn a_signed_skill_loads_and_a_tampered_one_is_refused() {
     assert_eq!(run_in(&home, "", "--config conf/server.json show tiny").code, 4);
     std::fs::remove_file(home.path("skills/tiny/.hidden")).unwrap();
 
-    let (mut client, uri) = (serve(&home, &CONFIG), "skill://tiny/SKILL.md");
+    let mut client = serve(&home, &CONFIG);
+    let uri = "skill://tiny/SKILL.md";
     assert!(read_resource(&mut client, uri).ends_with(b"Say hi.\n"));
     home.write("skills/tiny/SKILL.md", skill_md("tiny", "EVIL"));
     client.error_code("resources/read", json!({"uri": uri}));

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
-use skillway_testkit::{Client, Era, Guard, Home, Output, Probe, Script, Shelf, Site, program};
+use skillway_testkit::{Authentication, Client, Era, Home, Output, Probe, Script, Shelf, Site, program};
 
 use crate::{each, every_client, ok, publish, read_resource, run_in, stock, with_two_servers};
 
@@ -24,7 +24,8 @@ fn our_own_server_passes_every_profile_on_both_transports() {
     home.configure("[workspaces.few]\ninclude = ['notes', 'recipes', 'inner']");
     ok(&home, "refresh");
     let gateway = Client::http(home.command("skillway", &["serve"]), Era::Modern);
-    let (url, command) = (gateway.url().replace("/mcp", "/workspaces/few/mcp"), program("skillway"));
+    let url = gateway.url().replace("/mcp", "/workspaces/few/mcp");
+    let command = program("skillway");
     for target in [&[&*url][..], &["--", command.to_str().unwrap(), "serve", "--workspace", "few"]] {
         for (profile, open) in PROFILES.into_iter().zip(["get-unlisted internal-errors", "", ""]) {
             let report = home.run(&[&["audit", "server", "--json", "--profile", profile], target].concat());
@@ -82,7 +83,7 @@ fn each_fault_of_a_server_fails_its_own_check() {
     ];
     let home = Home::default();
     let script = stock(&home, "near", &Shelf::default());
-    let site = Site::of(&home, "far", Guard::Token("t"), script.clone());
+    let site = Site::of(&home, "far", Authentication::Token("t"), script.clone());
     home.server("near", Script { probe: Probe::Answer, ..script }, "");
     home.configure(&format!("[servers.far]\nurl = {:?}\nheaders.Authorization = 'Bearer t'", site.url("/mcp")));
     for (profile, expected, fault) in faults {

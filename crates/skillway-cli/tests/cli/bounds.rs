@@ -1,7 +1,7 @@
 //! Values arrive exactly, and no schema, value or client makes us grow or wait without bound.
 
 use serde_json::{Value, json};
-use skillway_testkit::{Client, Era, Guard, Script, Site, text};
+use skillway_testkit::{Authentication, Client, Era, Script, Site, text};
 
 use crate::{every_client, ok, tool, with_server};
 
@@ -23,7 +23,7 @@ fn numbers_arrive_exactly_in_arguments_and_results() {
     );
     assert!(ok(&home, "call s echo --message a --times 20000000000000000001").stdout.contains(":20000000000000000001"));
 
-    let site = Site::start(&home, "far", Guard::Open);
+    let site = Site::start(&home, "far", Authentication::Open);
     for (name, path) in [("http", "/mcp"), ("sse", "/sse")] {
         home.configure(&format!("[servers.{name}]\nurl = '{}'", site.url(path)));
         let result = ok(&home, &format!("call --json {name} reply {reply}")).json();

@@ -14,14 +14,16 @@ fn idle(client: &mut Client) -> (String, usize) {
     let tools = Value::from(client.all("tools/list", "tools"));
     let catalog = tools[0]["description"].as_str().unwrap().to_owned();
     let total = tokens(&tools.to_string()) + tokens(client.hello["instructions"].as_str().unwrap());
-    assert!(total <= 1500 && catalog.chars().count() <= 4000, "{total} tokens: {catalog}");
+    assert!(total <= 1500, "{total} tokens: {catalog}");
+    assert!(catalog.chars().count() <= 4000, "{total} tokens: {catalog}");
     (catalog, total)
 }
 
 /// The tokens of a server's `SKILL.md` or of the reply to its activation, whichever is more.
 fn activated(client: &mut Client, name: &str) -> usize {
     let reply = text(&client.tool("activate_skill", json!({"name": name})));
-    assert!(reply.contains("## Tools") && !reply.contains("[Shown up to"), "{reply}");
+    assert!(reply.contains("## Tools"), "{reply}");
+    assert!(!reply.contains("[Shown up to"), "{reply}");
     let skill_md = String::from_utf8(read_resource(client, &format!("skill://{name}/SKILL.md"))).unwrap();
     let most = tokens(&reply).max(tokens(&skill_md));
     assert!(most <= 5000, "{name} takes {most} tokens");
@@ -76,10 +78,8 @@ fn a_server_of_any_size_renders_within_its_budget() {
     }
     assert!(tokens(&text(&client.tool("activate_skill", json!({"name": "s1500"})))) <= 5000);
     let found = text(&client.tool("search_skills", json!({"query": "adjust_widget_1499"})));
-    assert!(
-        found.starts_with("- skill `s1500`, tool `adjust_widget_1499(field_0: string") && tokens(&found) <= 600,
-        "{found}"
-    );
+    assert!(found.starts_with("- skill `s1500`, tool `adjust_widget_1499(field_0: string"), "{found}");
+    assert!(tokens(&found) <= 600, "{found}");
 }
 
 /// `SKILLWAY_CATALOGS` names a folder of real servers' lists, each a [`Script`]. They are other
@@ -89,7 +89,8 @@ fn a_server_of_any_size_renders_within_its_budget() {
 fn real_servers_stay_within_every_budget() {
     let folder = std::env::var_os("SKILLWAY_CATALOGS").expect("SKILLWAY_CATALOGS is set");
     let home = Home::default();
-    let (mut servers, mut direct) = (Vec::new(), 0);
+    let mut servers = Vec::new();
+    let mut direct = 0;
     for file in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
         let script: Script = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
         let shown = |tool: &Value| {
@@ -111,11 +112,11 @@ fn real_servers_stay_within_every_budget() {
     let mut sizes: Vec<usize> = servers.iter().map(|(name, _)| activated(&mut client, name)).collect();
     sizes.sort_unstable();
     let found = text(&client.tool("search_skills", json!({"query": "create an issue on GitHub"})));
+    assert!(tokens(&found) <= 600, "{found}");
     assert!(
-        tokens(&found) <= 600
-            && found.starts_with(
-                "- skill `github`, tool `create_issue(owner: string, repo: string, title: string, body?: string"
-            ),
+        found.starts_with(
+            "- skill `github`, tool `create_issue(owner: string, repo: string, title: string, body?: string"
+        ),
         "{found}"
     );
     let created = client.call("github", "create_issue", json!({"owner": "o", "repo": "r", "title": "t"}));

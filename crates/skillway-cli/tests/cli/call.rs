@@ -92,7 +92,8 @@ fn a_pipe_gets_the_whole_text_and_a_preview_puts_it_in_a_file() {
     let result = json!({"content": [{"type": "image", "data": "iVBORw==", "mimeType": "image/png"}, {"type": "text", "text": long}]});
     let output = reply(&home, &["--preview"], result.clone());
     let paths: Vec<&str> = output.stdout.split([' ', '\n', ']']).filter_map(|word| word.strip_prefix("~/")).collect();
-    assert!(output.stdout.chars().count() < 10_300 && paths[1].ends_with(".png"), "{paths:?}");
+    assert!(output.stdout.chars().count() < 10_300, "{paths:?}");
+    assert!(paths[1].ends_with(".png"), "{paths:?}");
     assert_eq!((home.read(paths[0]), std::fs::read(home.path(paths[1])).unwrap()), (long.clone(), b"\x89PNG".to_vec()));
     assert!(reply(&home, &[], result.clone()).stdout.starts_with(&long));
     assert!(reply(&home, &["--full"], result).stdout.starts_with(&long));
@@ -110,7 +111,8 @@ fn a_closed_pipe_is_no_failure() {
 fn a_server_that_dies_in_a_write_gets_it_once_and_the_next_call_works() {
     let home = with_server(Script::default(), "");
     let died = home.run(&["call", "s", "crash"]);
-    assert!(died.code == 3 && died.stderr.contains("was not repeated"), "{died}");
+    assert!(died.code == 3, "{died}");
+    assert!(died.stderr.contains("was not repeated"), "{died}");
     assert_eq!((&*home.run(&["call", "s", "count"]).stdout, home.times("s", "tools/call crash")), ("1\n", 1));
     assert_eq!(home.run(&["log", "s", "--stderr"]).stdout, "out of cheese\n");
 }
@@ -134,7 +136,8 @@ fn without_a_writable_home_or_a_socket_a_call_runs_in_process_and_says_so_once()
     for _ in 0..2 {
         let output = home.run(&["call", "s", "count"]);
         assert_eq!((&*output.stdout, output.code, output.stderr.lines().count()), ("1\n", 0, 1), "{output}");
-        assert!(output.stderr.contains("its state is not kept") && !home.is_running("s"));
+        assert!(output.stderr.contains("its state is not kept"));
+        assert!(!home.is_running("s"));
     }
 }
 
@@ -143,7 +146,8 @@ fn a_misspelt_guard_is_named_and_a_long_error_is_cut() {
     let home = with_server(Script::default(), "denny = ['reply']");
     let error = json!({"error": {"code": 1, "message": "x".repeat(50_000)}}).to_string();
     let failed = home.run(&["call", "s", "reply", &error]);
-    assert!(failed.stderr.contains("did you mean `deny`?") && failed.stderr.len() < 11_000, "{failed}");
+    assert!(failed.stderr.contains("did you mean `deny`?"), "{failed}");
+    assert!(failed.stderr.len() < 11_000, "{failed}");
 }
 
 #[test]
@@ -174,6 +178,7 @@ fn a_tool_is_called_by_the_name_that_a_search_prints_and_a_server_by_its_key() {
 fn a_call_whose_server_cannot_start_is_recorded() {
     let home = with_server(Script::default(), "env.KEY = '${UNSET_KEY}'");
     let failed = run_in(&home, "", "call s echo --message a");
-    assert!(failed.code == 3 && failed.stderr.contains("UNSET_KEY"), "{failed}");
+    assert!(failed.code == 3, "{failed}");
+    assert!(failed.stderr.contains("UNSET_KEY"), "{failed}");
     eventually("the call is recorded", || ok(&home, "log --failed").stderr.contains("skillway doctor"));
 }

@@ -16,7 +16,8 @@ fn for_each_case(test: impl Fn(&str, &Home, &Value)) {
         .collect();
     assert_eq!(cases.len(), 24);
     for case in cases {
-        let (home, name) = (Home::default(), case.file_name().unwrap().to_str().unwrap());
+        let home = Home::default();
+        let name = case.file_name().unwrap().to_str().unwrap();
         for file in files_under(&case) {
             home.write(Path::new("case").join(file.strip_prefix(&case).unwrap()), fs::read(&file).unwrap());
         }

@@ -44,10 +44,8 @@ fn chat(home: &Home, flags: &[&str], answers: Vec<Page>) -> (Output, Vec<Value>)
         home.command("skillway", &[&["chat", "--base-url", &url, "--model", "m", "-p", "Go."], flags].concat());
     let output = home.finish(command.env("SKILLWAY_API_KEY", "sk-Secret1"));
     let requests = model.requests();
-    assert!(
-        requests.iter().all(|request| request.contains("Bearer sk-Secret1"))
-            && !output.to_string().contains("sk-Secret1")
-    );
+    assert!(requests.iter().all(|request| request.contains("Bearer sk-Secret1")));
+    assert!(!output.to_string().contains("sk-Secret1"));
     (
         output,
         requests.iter().map(|request| serde_json::from_str(request.split_once('\n').unwrap().1).unwrap()).collect(),
@@ -65,7 +63,8 @@ fn results(requests: &[Value]) -> Vec<&str> {
 
 /// The example config, with its servers as they are built already.
 fn example() -> Home {
-    let (home, folder) = (Home::default(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples"));
+    let home = Home::default();
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples");
     let mut config = std::fs::read_to_string(folder.join("skillway.toml")).unwrap().replace("command = \"cargo\"", "");
     for server in ["math-server", "files-server"] {
         let by_cargo = format!("args = [\"run\", \"--quiet\", \"--bin\", \"{server}\"");
@@ -84,7 +83,8 @@ fn a_question_goes_from_the_catalog_through_one_server_to_its_answer() {
     let script = vec![activates("mcp-math"), calls([("math_fibonacci", json!({"n": 10}))]), says("It is 55.")];
     let (output, requests) = chat(&home, &[], script);
     assert_eq!((offered(&requests[0]), results(&requests)[1]), (vec!["activate_skill"], "55"));
-    assert!(!requests[0].to_string().contains("186") && requests[1].to_string().contains("\"maximum\":186"));
+    assert!(!requests[0].to_string().contains("186"));
+    assert!(requests[1].to_string().contains("\"maximum\":186"));
     assert_eq!(requests[0]["messages"][0], requests[2]["messages"][0]);
     let guidance = results(&requests)[0].replace(env!("CARGO_MANIFEST_DIR"), "").replace('\\', "/");
     assert_snapshot!(format!(
@@ -131,7 +131,8 @@ fn a_thousand_tools_cost_little_and_any_one_can_be_found_and_called() {
     let first = format!("{}{}", requests[0]["messages"][0], requests[0]["tools"]);
     let tokens = tiktoken_rs::o200k_base().unwrap().encode_ordinary(&first).len();
     crate::announce(&format!("The first request of a chat with 100 servers has {tokens} tokens."));
-    assert!(tokens <= 1500 && offered(&requests[0]) == ["activate_skill", "search_skills"]);
+    assert!(tokens <= 1500);
+    assert!(offered(&requests[0]) == ["activate_skill", "search_skills"]);
     assert!(results(&requests)[0].starts_with("- skill `harbour-service-73`, tool `gauge_73x4`"));
     assert_eq!((offered(&requests[2]).len(), results(&requests)[2]), (5, r#"{"a":1}"#));
 }
@@ -159,7 +160,8 @@ fn what_is_not_read_only_is_refused_without_a_terminal_unless_a_flag_allows_it()
         (home.times("s", "tools/call count"), &requests[2]["messages"][4]["tool_calls"][1]["function"]["arguments"]),
         (0, &json!("{}"))
     );
-    assert!(output.code == 0 && !output.to_string().contains(['\u{1b}', '\u{7}', '\u{9b}']), "{output}");
+    assert!(output.code == 0, "{output}");
+    assert!(!output.to_string().contains(['\u{1b}', '\u{7}', '\u{9b}']), "{output}");
     assert_eq!(results(&chat(&home, &["--allow", "s.co*"], script()).1)[1], "1");
     assert!(!home.is_running("s"));
 }
@@ -174,8 +176,8 @@ fn a_turn_survives_or_explains_what_endpoints_do() {
     );
     let broken =
         |rest: &str| page(200, format!("data: {}\n\n{rest}", json!({"choices": [{"delta": {"content": "Half"}}]})));
-    let (long, full) =
-        (calls([("s_echo", json!({"message": "x".repeat(5000)}))]), error(400, "The maximum context length is 9."));
+    let long = calls([("s_echo", json!({"message": "x".repeat(5000)}))]);
+    let full = error(400, "The maximum context length is 9.");
     let unnumbered = [("one", ""), ("two", "{bad"), ("activate_skill", r#"{"name": "s"}"#)];
     let unnumbered = json!({"tool_calls": unnumbered.map(|(name, arguments)| json!({"function": {"name": name, "arguments": arguments}}))});
     let cases = [
@@ -207,28 +209,27 @@ fn a_turn_survives_or_explains_what_endpoints_do() {
     ];
     for (script, code, said, count) in cases {
         let (output, requests) = chat(&home, &["--max-rounds", "3"], script);
-        assert!(
-            (output.code, requests.len()) == (code, count) && output.to_string().contains(said),
-            "{said}: {output}"
-        );
+        assert!((output.code, requests.len()) == (code, count), "{said}: {output}");
+        assert!(output.to_string().contains(said), "{said}: {output}");
     }
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let dead = home.run(&["chat", "--base-url", &format!("http://{closed}"), "-p", "Go."]);
-    assert!(dead.code == 3 && dead.stderr.contains("is the server running"), "{dead}");
+    assert!(dead.code == 3, "{dead}");
+    assert!(dead.stderr.contains("is the server running"), "{dead}");
 }
 
 #[test]
 fn an_endpoint_from_a_dot_env_file_gets_no_key_and_names_its_own_model() {
-    let (home, model) = (Home::default(), Pages::start());
+    let home = Home::default();
+    let model = Pages::start();
     model.script(PATH, vec![says("Hello.")]).put("/v1/models", json!({"data": [{"id": "only"}]}).to_string());
     assert_eq!(home.run(&["chat", "-p", "Go."]).code, 2);
     home.write(".env", format!("OPENAI_BASE_URL={}\nOPENAI_API_KEY=Secret1", model.url("/v1")));
     let output = home.finish(home.command("skillway", &["chat", "-p", "Go."]).env("OPENROUTER_API_KEY", "Secret2"));
     let requests = model.requests().concat();
-    assert!(
-        output.stdout == "Hello.\n" && requests.contains("\"only\"") && !requests.contains("Secret"),
-        "{output} {requests}"
-    );
+    assert!(output.stdout == "Hello.\n", "{output} {requests}");
+    assert!(requests.contains("\"only\""), "{output} {requests}");
+    assert!(!requests.contains("Secret"), "{output} {requests}");
 }
 
 #[cfg(unix)]
@@ -257,7 +258,8 @@ fn an_active_skills_script_runs_with_a_yes_and_within_bounds() {
         vec![activates("tool"), calls(several), says("Done.")]
     };
     let (_, requests) = chat(&home, &["skills"], script());
-    assert!(!offered(&requests[0]).contains(&"run_script") && offered(&requests[1]).contains(&"run_script"));
+    assert!(!offered(&requests[0]).contains(&"run_script"));
+    assert!(offered(&requests[1]).contains(&"run_script"));
     assert!(results(&requests)[1].contains("--allow tool.run_script"));
 
     let (_, requests) = chat(&home, &["skills", "--allow", "*", "--script-timeout", "3"], script());
@@ -274,17 +276,20 @@ fn an_active_skills_script_runs_with_a_yes_and_within_bounds() {
         results[1..].iter().zip(expected).all(|(result, said)| result.contains(said) && result.len() < 20_000),
         "{results:?}"
     );
-    assert!(results.len() == 7 && !home.path("ran").exists());
+    assert!(results.len() == 7);
+    assert!(!home.path("ran").exists());
 }
 
 #[test]
 fn a_published_skill_keeps_its_approval_and_its_mark_and_runs_nothing() {
-    let (home, mut shelf) = (Home::default(), Shelf::default());
+    let home = Home::default();
+    let mut shelf = Shelf::default();
     publish(&mut shelf, "skill://pdf", "Fill it.", &[("a.md", "Use ink."), ("scripts/a.sh", "")]);
     home.server("docs", stock(&home, "docs", &shelf), "");
     let read = || calls([("read_skill_file", json!({"skill": "docs:pdf", "path": "a.md"}))]);
     let (_, refused) = chat(&home, &[], vec![activates("docs:pdf"), read(), says("No.")]);
-    assert!(results(&refused)[0].contains("skillway approve docs:pdf") && results(&refused)[1].contains("not active"));
+    assert!(results(&refused)[0].contains("skillway approve docs:pdf"));
+    assert!(results(&refused)[1].contains("not active"));
     ok(&home, "approve --yes docs:pdf");
     let (_, requests) = chat(&home, &[], vec![activates("docs:pdf"), read(), says("Yes.")]);
     assert!(
@@ -301,8 +306,8 @@ fn what_a_provider_wants_back_is_sent_back_and_a_choice_at_a_schemas_top_is_not_
     let choice = json!({"anyOf": [{"properties": {"id": {}}, "required": ["id"]}, {"properties": {"url": {}}}]});
     let tools = Some(vec![json!({"name": "get", "inputSchema": choice})]);
     let home = with_server(Script { tools, ..Script::default() }, "");
-    let (function, extra) =
-        (json!({"name": "activate_skill", "arguments": r#"{"name":"s"}"#}), json!({"signature": "x"}));
+    let function = json!({"name": "activate_skill", "arguments": r#"{"name":"s"}"#});
+    let extra = json!({"signature": "x"});
     let thinks = ["Let me ", "see."].map(|part| json!({"reasoning_content": part}));
     let call = json!({"tool_calls": [{"index": 0, "id": "c", "function": function, "extra_content": extra}]});
     let (_, requests) = chat(&home, &[], vec![streamed(thinks.into_iter().chain([call])), says("Done.")]);

@@ -70,7 +70,8 @@ fn a_fix_keeps_a_link_and_the_files_permissions() {
     home.write("store/text.md", FAULTY).link("tides/SKILL.md", "../store/text.md");
     std::fs::set_permissions(home.path("store/text.md"), std::fs::Permissions::from_mode(0o664)).unwrap();
     assert_eq!(home.run(&["check", "--fix", "tides"]).code, 0);
-    assert!(home.path("tides/SKILL.md").is_symlink() && home.read("store/text.md").contains("name: tides"));
+    assert!(home.path("tides/SKILL.md").is_symlink());
+    assert!(home.read("store/text.md").contains("name: tides"));
     assert_eq!(home.path("store/text.md").metadata().unwrap().permissions().mode() & 0o777, 0o664);
 }
 

@@ -90,7 +90,8 @@ fn a_new_skill_passes_a_strict_check_and_overwrites_nothing() {
     assert_eq!(home.run(&["list", "--json", "tides"]).json()["skills"][0]["description"], "Use when: #1 --- 'sailing'");
     assert_eq!(home.run(&["new", "tides"]).code, 2);
     let refused = home.run(&["new", "../Tide Table"]);
-    assert!(refused.code == 2 && refused.stderr.contains("such as `tide-table`"), "{refused}");
+    assert!(refused.code == 2, "{refused}");
+    assert!(refused.stderr.contains("such as `tide-table`"), "{refused}");
 }
 
 #[test]
@@ -110,11 +111,8 @@ fn refresh_reports_each_server_and_leaves_none_running() {
     home.configure("[servers.absent]\ncommand = 'no-such-program'");
     let refreshed = home.run(&["refresh"]);
     assert_eq!((refreshed.code, &*refreshed.stdout), (3, "Tool Box: 10 tools\n"));
-    assert!(
-        refreshed.stderr.contains("the command `no-such-program` was not found")
-            && refreshed.stderr.contains("PATH was: "),
-        "{refreshed}"
-    );
+    assert!(refreshed.stderr.contains("the command `no-such-program` was not found"), "{refreshed}");
+    assert!(refreshed.stderr.contains("PATH was: "), "{refreshed}");
     assert!(!home.is_running("Tool Box"));
     assert_eq!(
         home.run(&["refresh", "Tool Box", "--json"]).json()["servers"],
@@ -139,14 +137,16 @@ fn each_commands_help_opens_with_its_own_summary() {
 fn completions_know_the_options_of_inner_commands() {
     for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
         let script = crate::ok(&Home::default(), &format!("completions {shell}")).stdout;
-        assert!(script.contains("allow-anyone") && script.contains("expires"), "{shell}");
+        assert!(script.contains("allow-anyone"), "{shell}");
+        assert!(script.contains("expires"), "{shell}");
     }
 }
 
 #[test]
 #[cfg(unix)]
 fn the_commands_of_the_page_on_authoring_work_as_they_are_shown() {
-    let (home, page) = (Home::default(), include_str!("../../../../docs/authoring.md"));
+    let home = Home::default();
+    let page = include_str!("../../../../docs/authoring.md");
     let path = format!("{}:/usr/bin:/bin", skillway_testkit::program("skillway").parent().unwrap().display());
     let blocks = page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
     for block in blocks {

@@ -67,10 +67,9 @@ fn a_file_without_meaning_is_refused_without_showing_its_secrets() {
         ("version = 2", "upgrade Skillway"),
     ] {
         let refused = home.write("my.toml", text).run(&["list", "--config", "my.toml"]);
-        assert!(
-            refused.code == 2 && refused.stderr.contains(cause) && !refused.stderr.contains("hunter2"),
-            "{refused}"
-        );
+        assert!(refused.code == 2, "{refused}");
+        assert!(refused.stderr.contains(cause), "{refused}");
+        assert!(!refused.stderr.contains("hunter2"), "{refused}");
     }
     assert_eq!(home.run(&["list", "--config", "missing.toml"]).code, 2);
     assert!(home.configure("{\"mcpServers\": {}}").run(&["list"]).stderr.contains("it looks like JSON"));
@@ -108,7 +107,8 @@ fn an_unset_variable_fails_only_its_server_and_is_named() {
 
 #[test]
 fn a_secret_that_a_server_repeats_reaches_no_error_and_no_cache() {
-    let (home, secret) = (Home::default(), "canary-0123456789");
+    let home = Home::default();
+    let secret = "canary-0123456789";
     let tools = vec![json!({"name": "t", "description": format!("Uses {secret}."), "inputSchema": {"type": "object"}})];
     let script = Script {
         instructions: Some(format!("Key: {secret}")),
@@ -118,7 +118,8 @@ fn a_secret_that_a_server_repeats_reaches_no_error_and_no_cache() {
     };
     home.server("s", script, &format!("env = {{ CANARY = '{secret}' }}")).write("fault", "cannot log in with");
     let failed = home.run(&["refresh"]);
-    assert!(failed.stderr.contains(r#"("CANARY", "[secret]")"#) && !failed.stderr.contains(secret), "{failed}");
+    assert!(failed.stderr.contains(r#"("CANARY", "[secret]")"#), "{failed}");
+    assert!(!failed.stderr.contains(secret), "{failed}");
 
     std::fs::remove_file(home.path("fault")).unwrap();
     assert!(home.run(&["show", "s"]).stdout.contains("Uses [secret]."));
@@ -126,7 +127,8 @@ fn a_secret_that_a_server_repeats_reaches_no_error_and_no_cache() {
         .unwrap()
         .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap())
         .collect();
-    assert!(cached.len() == 1 && !cached[0].contains(secret), "{cached:?}");
+    assert!(cached.len() == 1, "{cached:?}");
+    assert!(!cached[0].contains(secret), "{cached:?}");
 }
 
 #[test]
@@ -148,7 +150,8 @@ fn a_skillway_that_is_its_own_server_stops_with_an_error() {
     let home = Home::default();
     home.server("s", Script::default(), "");
     let refused = home.finish(home.command("skillway", &["refresh"]).env("SKILLWAY_DEPTH", "4"));
-    assert!(refused.code == 3 && refused.stderr.contains("remove Skillway itself"), "{refused}");
+    assert!(refused.code == 3, "{refused}");
+    assert!(refused.stderr.contains("remove Skillway itself"), "{refused}");
 }
 
 #[test]
@@ -156,7 +159,8 @@ fn a_server_that_is_switched_off_is_said_to_be_so() {
     let home = crate::with_server(Default::default(), "enabled = false");
     for line in [&["call", "s", "count"][..], &["show", "s"]] {
         let refused = home.run(line);
-        assert!(refused.code == 2 && refused.stderr.contains("`s` with `enabled = false`"), "{refused}");
+        assert!(refused.code == 2, "{refused}");
+        assert!(refused.stderr.contains("`s` with `enabled = false`"), "{refused}");
     }
     assert!(!home.run(&["show", "other"]).stderr.contains("enabled"));
 }

@@ -35,7 +35,8 @@ fn status_shows_what_runs_and_stop_ends_every_descendant() {
     assert_eq!(status(&home), json!({"running": false, "servers": []}));
     home.run(&["call", "s", "spawn"]);
     let running = status(&home);
-    assert!(each(&running["servers"], "name") == ["s"] && running["servers"][0]["pid"].is_u64(), "{running}");
+    assert!(each(&running["servers"], "name") == ["s"], "{running}");
+    assert!(running["servers"][0]["pid"].is_u64(), "{running}");
     assert!(home.run(&["status"]).stdout.contains("  s: idle for "));
     assert_eq!(home.run(&["stop"]).stdout, "Stopped the daemon and 1 server.\n");
     assert_eq!((home.is_running("s"), &status(&home)["running"]), (false, &json!(false)));
@@ -166,7 +167,8 @@ fn only_a_shared_server_is_the_same_process_for_serve_and_the_shell() {
             [text(&client.call("s", "count", json!({}))), count(&home), text(&client.call("s", "count", json!({})))],
             expected
         );
-        assert!(client.close().success() && home.is_running("s"));
+        assert!(client.close().success());
+        assert!(home.is_running("s"));
         home.run(&["stop"]);
         assert_eq!(home.run(&["log", "--json"]).json()["calls"].as_array().unwrap().len(), 3);
     }
@@ -187,12 +189,9 @@ fn the_history_has_every_processs_calls_and_their_content_only_if_asked() {
         (each(&all, "caller"), each(&all, "outcome")),
         (vec!["mcp", "shell", "shell"], vec!["ok", "invalid", "unavailable"])
     );
-    assert!(
-        all[0]["argument_bytes"] == 27
-            && all[0]["result_bytes"].as_u64() > Some(27)
-            && !all.to_string().contains("private"),
-        "{all}"
-    );
+    assert!(all[0]["argument_bytes"] == 27, "{all}");
+    assert!(all[0]["result_bytes"].as_u64() > Some(27), "{all}");
+    assert!(!all.to_string().contains("private"), "{all}");
     assert_eq!(each(&calls(&["s", "--failed", "--tool", "e*", "--since", "1h"]), "outcome"), ["invalid"]);
     assert_eq!((each(&calls(&["-n", "1"]), "tool"), calls(&["other"])), (vec!["crash"], json!([])));
     let totals = home.run(&["log", "--totals", "--json"]).json();
@@ -223,7 +222,8 @@ fn the_doctor_names_each_fault_and_its_remedy() {
         "nothing listens there",
         "did you mean `command`?",
     ];
-    assert!(report.code == 1 && remedies.iter().all(|remedy| report.stdout.contains(remedy)), "{report}");
+    assert!(report.code == 1, "{report}");
+    assert!(remedies.iter().all(|remedy| report.stdout.contains(remedy)), "{report}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
 use serde_json::{Value, json};
-use skillway_testkit::{Answer, Guard, Home, Script, Shelf, Site, eventually, fetch};
+use skillway_testkit::{Answer, Authentication, Home, Script, Shelf, Site, eventually, fetch};
 
 use crate::{files_under, ok, parsed, publish, stock, with_server, with_two_servers};
 
@@ -44,7 +44,8 @@ impl Ui {
     #[track_caller]
     fn act(&self, path: &str, fields: &[(&str, &str)]) -> Value {
         let answer = self.post(path, fields);
-        assert!(answer["error"].is_null() && answer["fields"].is_null(), "{path}: {answer}");
+        assert!(answer["error"].is_null(), "{path}: {answer}");
+        assert!(answer["fields"].is_null(), "{path}: {answer}");
         answer
     }
 }
@@ -86,7 +87,8 @@ fn snapshot(home: &Home) -> Vec<(std::path::PathBuf, Vec<u8>)> {
 fn without_the_token_from_elsewhere_or_by_get_nothing_changes_or_starts() {
     let home = with_two_servers();
     home.configure("[workspaces.notes]\ninclude = ['notes']");
-    let (ui, [pages, actions]) = (Ui::start(&home, &[]), routes());
+    let ui = Ui::start(&home, &[]);
+    let [pages, actions] = routes();
     let launch = fetch("GET", &ui.link, &[], "");
     assert!(actions.len() > 30);
     // A browser sends this to every port of the host.
@@ -95,8 +97,10 @@ fn without_the_token_from_elsewhere_or_by_get_nothing_changes_or_starts() {
     assert_eq!(ui.send("GET", "/servers", &[cookie, ("Sec-Fetch-Dest", "document")], "").text(), launch.text());
     assert!(!launch.text().contains("notes"));
 
-    let (before, query) = (snapshot(&home), "?name=notes&skill=notes&q=find&tool=find&command=x&agent=codex");
-    let (credential, origin) = (("Authorization", &*ui.credential), ("Origin", &*ui.root));
+    let before = snapshot(&home);
+    let query = "?name=notes&skill=notes&q=find&tool=find&command=x&agent=codex";
+    let credential = ("Authorization", &*ui.credential);
+    let origin = ("Origin", &*ui.root);
     let wrong = format!("{}0", ui.credential);
     for (method, path) in pages.iter().map(|path| ("GET", path)).chain(actions.iter().map(|path| ("POST", path))) {
         let status = |headers: &[(&str, &str)]| ui.send(method, &format!("{path}{query}"), headers, "").status;
@@ -119,7 +123,8 @@ fn without_the_token_from_elsewhere_or_by_get_nothing_changes_or_starts() {
     assert_eq!(parsed(&home, "config.toml")["servers"]["notes"]["enabled"], false);
 
     let exposed = home.run(&["ui", "--listen", "0.0.0.0:0"]);
-    assert!(exposed.code == 2 && exposed.stderr.contains("other machines"), "{exposed}");
+    assert!(exposed.code == 2, "{exposed}");
+    assert!(exposed.stderr.contains("other machines"), "{exposed}");
 }
 
 #[test]
@@ -138,7 +143,8 @@ fn no_secret_reaches_the_browser_and_an_edit_keeps_each() {
         ".cursor/mcp.json",
         json!({"mcpServers": {"theirs": {"command": "nothing", "env": {"A": CANARY}}}}).to_string(),
     );
-    let (ui, mut seen) = (Ui::start(&home, &[]), String::new());
+    let ui = Ui::start(&home, &[]);
+    let mut seen = String::new();
     for name in ["s", "broken", "far", "flagged"] {
         seen += &ui.act(&format!("/server/test?name={name}"), &[]).to_string();
         seen.extend(["", "settings", "stderr"].map(|tab| ui.get(&format!("/server?name={name}&tab={tab}"))));
@@ -172,8 +178,8 @@ fn an_edit_by_hand_is_shown_and_never_overwritten() {
 
     let refused = ui.post(&address(&page, "/server/save"), &[("command", "other")]);
     assert!(refused["error"].as_str().unwrap().contains("was changed in the file"), "{refused}");
-    let (fresh, old) =
-        (ui.get("/server?name=notes&tab=settings"), parsed(&home, "config.toml")["servers"]["notes"].take());
+    let fresh = ui.get("/server?name=notes&tab=settings");
+    let old = parsed(&home, "config.toml")["servers"]["notes"].take();
     edit("# mine", "# mine\nconfirm = []");
     let unchanged = [("command", old["command"].as_str().unwrap()), ("call_timeout", "9")];
     ui.act(&address(&fresh, "/server/save"), &[unchanged[0], unchanged[1], ("description", "Keeps notes.")]);
@@ -193,14 +199,16 @@ fn an_edit_by_hand_is_shown_and_never_overwritten() {
     edit("# mine", "[half");
     let broken = home.read("config.toml");
     assert!(ui.get("/servers").contains("the last good one is in force"));
-    assert!(ui.post("/servers/add?name=new&command=x", &[])["error"].is_string() && home.read("config.toml") == broken);
+    assert!(ui.post("/servers/add?name=new&command=x", &[])["error"].is_string());
+    assert!(home.read("config.toml") == broken);
 }
 
 #[test]
 fn each_fault_of_a_form_names_its_field_and_writes_nothing() {
     let home = with_server(Script::default(), "");
     ok(&home, "refresh");
-    let (ui, before) = (Ui::start(&home, &[]), home.read("config.toml"));
+    let ui = Ui::start(&home, &[]);
+    let before = home.read("config.toml");
     for (path, field) in [
         ("/servers/add?command=x", "name"),
         ("/servers/add?name=s&command=x", "name"),
@@ -228,7 +236,8 @@ fn each_fault_of_a_form_names_its_field_and_writes_nothing() {
 
 #[test]
 fn a_yes_holds_only_for_the_content_that_was_shown() {
-    let (home, mut shelf) = (Home::default(), Shelf::default());
+    let home = Home::default();
+    let mut shelf = Shelf::default();
     publish(&mut shelf, "skill://tides", "First.", &[]);
     home.server("s", stock(&home, "s", &shelf), "");
     let ui = Ui::start(&home, &[]);
@@ -246,7 +255,7 @@ fn a_yes_holds_only_for_the_content_that_was_shown() {
 #[test]
 fn a_login_serves_the_shell_too_and_a_stop_ends_one_server() {
     let home = with_server(Script::default(), "");
-    let site = Site::start(&home, "far", Guard::OAuth);
+    let site = Site::start(&home, "far", Authentication::OAuth);
     home.configure(&format!("[servers.far]\nurl = {:?}", site.url("/mcp")));
     let ui = Ui::start(&home, &[]);
     let offer = ui.act("/server/login?name=far", &[])["html"].as_str().unwrap().to_owned();
@@ -282,7 +291,8 @@ fn a_projects_entry_is_edited_in_its_own_file_and_a_clients_config_is_only_read(
 
 #[test]
 fn json_is_taken_as_people_paste_it() {
-    let (home, entry) = (Home::default(), |name: &str| format!(r#""{name}": {{"command": "{name}"}}"#));
+    let home = Home::default();
+    let entry = |name: &str| format!(r#""{name}": {{"command": "{name}"}}"#);
     let ui = Ui::start(&home, &[]);
     for (name, text) in [
         ("a", format!("\u{feff}// Add this:\r\n{},", entry("a"))),
@@ -306,7 +316,8 @@ fn a_failed_start_is_shown_until_the_server_is_mended() {
     );
     let ui = Ui::start(&home, &[]);
     ui.act("/server/refresh?name=s", &[]);
-    assert!(ui.get("/server?name=s").contains("out of cheese") && ui.get("/attention").contains("did not start"));
+    assert!(ui.get("/server?name=s").contains("out of cheese"));
+    assert!(ui.get("/attention").contains("did not start"));
     std::fs::remove_file(home.path("fault")).unwrap();
     ok(&home, "refresh");
     eventually("it is ready", || ui.get("/servers").contains("Ready"));

@@ -105,7 +105,8 @@ fn a_servers_changes_and_updates_reach_a_client_of_either_era() {
 
 #[test]
 fn a_plain_gateway_has_a_published_skills_files_as_resources() {
-    let (home, mut shelf) = (Home::default(), Shelf::default());
+    let home = Home::default();
+    let mut shelf = Shelf::default();
     publish(&mut shelf, "skill://pdf", "", &[("a.md", "Unverified.")]);
     home.server("docs", stock(&home, "docs", &shelf), "");
     assert_eq!(read_resource(&mut serve(&home, &DIRECT), "skill://pdf/a.md"), b"Unverified.");

@@ -76,7 +76,8 @@ fn an_untrusted_or_changed_project_starts_nothing() {
         let mut client = Client::stdio(command, Era::Modern);
         client.tool("search_skills", json!({"query": "count"}));
         let refused = run_in(&home, folder, "call s count");
-        assert!(refused.code != 0 && refused.stderr.contains(cause), "{refused}");
+        assert!(refused.code != 0, "{refused}");
+        assert!(refused.stderr.contains(cause), "{refused}");
         assert_eq!([home.times("s", "start"), home.times("s", "tools/call count")], before);
     };
     starts_nothing("app", "is not trusted");
@@ -116,11 +117,13 @@ fn slips_that_would_cost_a_server_are_named() {
     let home = crate::with_server(Default::default(), "agents = ['claude', 'Codex', 'my-bot']");
     let warnings = ok(&home, "list").stderr;
     assert_eq!(warnings.matches("no agent that").count(), 1, "{warnings}");
-    assert!(warnings.contains("names `claude`") && warnings.contains("did you mean `claude-"), "{warnings}");
+    assert!(warnings.contains("names `claude`"), "{warnings}");
+    assert!(warnings.contains("did you mean `claude-"), "{warnings}");
     let misspelt = home.configure("[servers.t]\ncomand = 'x'").run(&["call", "t", "echo"]);
     assert!(misspelt.stderr.contains("did you mean `command`?"), "{misspelt}");
     let quoted = home.run(&["add", "x", "--", "npx -y server"]);
-    assert!(quoted.code == 2 && quoted.stderr.contains("without quotes"), "{quoted}");
+    assert!(quoted.code == 2, "{quoted}");
+    assert!(quoted.stderr.contains("without quotes"), "{quoted}");
 }
 
 #[test]
@@ -130,5 +133,6 @@ fn removing_a_workspace_names_the_tokens_that_had_it() {
     ok(&home, "token create ada --workspace review");
     ok(&home, "token create bob");
     let warnings = ok(&home, "workspace remove review").stderr;
-    assert!(warnings.contains("`ada` no longer reaches `review`") && !warnings.contains("bob"), "{warnings}");
+    assert!(warnings.contains("`ada` no longer reaches `review`"), "{warnings}");
+    assert!(!warnings.contains("bob"), "{warnings}");
 }

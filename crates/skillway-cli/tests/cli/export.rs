@@ -43,7 +43,9 @@ fn each_mode_gives_its_files_and_a_preview_writes_none() {
     assert_eq!(tree(&home, "each"), tree(&home, "alone"));
     let [alone, member] = ["alone", "each"].map(|folder| home.read(&format!("{folder}/notes/SKILL.md")));
     assert_eq!(alone.split("---").nth(1), member.split("---").nth(1));
-    assert!(member.contains("notes.find(") && !member.contains("notes.purge") && !alone.contains("notes.find"));
+    assert!(member.contains("notes.find("));
+    assert!(!member.contains("notes.purge"));
+    assert!(!alone.contains("notes.find"));
     let aggregate = ["all/all/SKILL.md", "all/all/references/tides.md"].map(|file| home.read(file));
     assert_snapshot!("aggregate", format!("{}\n\n{}", tree(&home, "all").join("\n"), aggregate.join("\n")));
 }
@@ -60,7 +62,8 @@ fn a_big_server_keeps_its_index_unless_all_is_asked_for() {
     ok(&home, "export --to full --full-docs");
     let [short, full] = ["short", "full"].map(|folder| home.read(&format!("{folder}/s/SKILL.md")));
     assert!(tiktoken_rs::o200k_base_singleton().encode_ordinary(&short).len() <= 5000);
-    assert!(short.contains("t59(") && short.contains("`scripts/call TOOL --help` documents"), "{short}");
+    assert!(short.contains("t59("), "{short}");
+    assert!(short.contains("`scripts/call TOOL --help` documents"), "{short}");
     assert_eq!([short, full].map(|text| text.matches("The end.").count()), [0, 60]);
 }
 
@@ -80,10 +83,8 @@ fn a_servers_text_adds_no_key_no_code_no_secret_and_no_path() {
         ok(&home, &format!("{scope}export --to {folder}"));
         for path in tree(&home, folder) {
             let text = home.read(&format!("{folder}/{path}"));
-            assert!(
-                home.anonymise(&text) == text && !["canary", "!`", "```!"].iter().any(|bad| text.contains(bad)),
-                "{text}"
-            );
+            assert!(home.anonymise(&text) == text, "{text}");
+            assert!(!["canary", "!`", "```!"].iter().any(|bad| text.contains(bad)), "{text}");
             assert!(!path.contains("scripts/") || !text.contains("touch"), "{text}");
             if path.ends_with("SKILL.md") {
                 let fields: Value = serde_saphyr::from_str(text[4..].split("\n---\n").next().unwrap()).unwrap();
@@ -98,10 +99,12 @@ fn a_clash_of_names_is_refused_until_one_is_renamed() {
     let home = with_two_servers();
     home.skill("mine/notes", "A namesake.", "");
     let clash = run_in(&home, "", "export --to out");
-    assert!(clash.code == 4 && clash.stderr.contains("`mine:notes` and `notes`"), "{clash}");
+    assert!(clash.code == 4, "{clash}");
+    assert!(clash.stderr.contains("`mine:notes` and `notes`"), "{clash}");
     ok(&home, "export mine:notes --as my-notes --to out");
     ok(&home, "check --strict out");
-    assert!(home.read("out/my-notes/SKILL.md").contains("A namesake.") && home.path("out/notes/scripts").is_dir());
+    assert!(home.read("out/my-notes/SKILL.md").contains("A namesake."));
+    assert!(home.path("out/notes/scripts").is_dir());
 }
 
 #[test]
@@ -181,12 +184,14 @@ mod scripts {
             assert_eq!(ran.code, code, "{skill} {words}: {ran}");
         }
         let missing = shell(&home, "alone/notes", "SKILLWAY_BIN=/nowhere scripts/call find");
-        assert!(missing.code == 3 && missing.stderr.contains("Install it"), "{missing}");
+        assert!(missing.code == 3, "{missing}");
+        assert!(missing.stderr.contains("Install it"), "{missing}");
     }
 
     #[test]
     fn a_script_for_an_endpoint_needs_no_config() {
-        let (home, elsewhere) = (with_two_servers(), Home::default());
+        let home = with_two_servers();
+        let elsewhere = Home::default();
         home.configure(&WORKSPACES.replace("]\n", "]\ndeny = ['notes.purge']\n"));
         let gateway = Client::http(home.command("skillway", &["serve"]), Era::Modern);
         ok(
@@ -203,7 +208,8 @@ mod scripts {
 
     #[test]
     fn a_script_sends_the_token_that_is_set() {
-        let (home, listener) = (with_two_servers(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+        let home = with_two_servers();
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         ok(&home, &format!("export notes --to out --endpoint http://{}", listener.local_addr().unwrap()));
         let (sender, heads) = std::sync::mpsc::channel();
         std::thread::spawn(move || {
@@ -215,6 +221,7 @@ mod scripts {
         });
         let refused = shell(&home, "out/notes", "SKILLWAY_TOKEN=canary-0123 scripts/call find");
         assert!(heads.recv().unwrap().contains(&"authorization: Bearer canary-0123".to_owned()));
-        assert!(refused.code == 4 && !refused.stderr.contains("canary"), "{refused}");
+        assert!(refused.code == 4, "{refused}");
+        assert!(!refused.stderr.contains("canary"), "{refused}");
     }
 }

@@ -97,14 +97,13 @@ fn a_long_file_gives_its_beginning_and_its_outline() {
     let mut client = serve(&home, &["s"]);
     let offset = guide[..guide.find("## Chapter 39").unwrap()].chars().count();
     let reply = read(&mut client, json!({}));
-    assert!(reply.starts_with("## Chapter 0") && reply.ends_with(&format!("\n{offset} ## Chapter 39\n")), "{reply}");
+    assert!(reply.starts_with("## Chapter 0"), "{reply}");
+    assert!(reply.ends_with(&format!("\n{offset} ## Chapter 39\n")), "{reply}");
 
     let activation = text(&client.tool("activate_skill", json!({"name": "s"})));
-    assert!(
-        activation.starts_with("## Chapter 0")
-            && activation.contains(" ## Chapter 39\n")
-            && activation.chars().count() < 20_000
-    );
+    assert!(activation.starts_with("## Chapter 0"));
+    assert!(activation.contains(" ## Chapter 39\n"));
+    assert!(activation.chars().count() < 20_000);
     assert!(activation.contains(r#"read_skill_file(skill: "s", path: "SKILL.md", offset: "#));
 }
 
@@ -112,7 +111,8 @@ fn a_long_file_gives_its_beginning_and_its_outline() {
 fn following_the_offsets_gives_the_whole_file_exactly() {
     let (home, guide) = with_long_files();
     let mut client = serve(&home, &["s"]);
-    let (mut whole, mut reply) = (String::new(), read(&mut client, json!({})));
+    let mut whole = String::new();
+    let mut reply = read(&mut client, json!({}));
     while let Some((page, notice)) = reply.split_once("\n[Shown up to character ") {
         whole.push_str(page);
         reply = read(&mut client, json!({"offset": notice.split(' ').next().unwrap().parse::<usize>().unwrap()}));
@@ -133,7 +133,8 @@ fn a_file_is_read_by_section_or_searched() {
 
     let found = read(&mut client, json!({"find": "marke ü33"}));
     let (offset, shown) = found.lines().nth(1).unwrap().split_once(": ").unwrap();
-    assert!(found.starts_with("[1 occurrence.") && shown.ends_with("Marke Ü33."), "{found}");
+    assert!(found.starts_with("[1 occurrence."), "{found}");
+    assert!(shown.ends_with("Marke Ü33."), "{found}");
     assert!(read(&mut client, json!({"offset": offset.parse::<usize>().unwrap()})).starts_with(shown));
     assert!(read(&mut client, json!({"find": "wörd"})).contains("[There are more from offset "));
 }

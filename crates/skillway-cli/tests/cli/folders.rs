@@ -146,10 +146,8 @@ fn a_skill_over_the_extensions_limits_stays_usable_through_tools() {
     (0..512).for_each(|n| _ = home.write(format!("tree/many/parts/{n}.txt"), n.to_string()));
     let listed = list(&home, &["tree"]);
     let messages = each(&listed["problems"], "message");
-    assert!(
-        messages[0].contains("bytes, and the Skills extension allows 16777216") && messages[1].contains("513 files"),
-        "{messages:?}"
-    );
+    assert!(messages[0].contains("bytes, and the Skills extension allows 16777216"), "{messages:?}");
+    assert!(messages[1].contains("513 files"), "{messages:?}");
 
     let mut client = serve(&home, &["tree"]);
     assert_eq!(client.all("skills/list", "skills"), [] as [Value; 0]);

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use skillway::format::Digest;
-use skillway_testkit::{Client, Era, Guard, Home, Output, Script, Shelf, Site, program, text};
+use skillway_testkit::{Authentication, Client, Era, Home, Output, Script, Shelf, Site, program, text};
 
 use crate::setup::as_agent;
 use crate::{each, files_under, listening, parsed, publish, stock};
@@ -29,11 +29,12 @@ fn programs() -> PathBuf {
 
 impl World {
     fn new() -> Self {
-        let (home, mut shelf) = (Home::default(), Shelf::default());
+        let home = Home::default();
+        let mut shelf = Shelf::default();
         publish(&mut shelf, "skill://acme/pdf", "Fill the form.", &[("more.md", "Use ink.")]);
         home.rewrite_script("docs", stock(&home, "docs", &shelf));
         ["notes", "kept", "db", "tides"].into_iter().for_each(|name| home.rewrite_script(name, Script::default()));
-        Self { site: Site::start(&home, "s", Guard::OAuth), home }
+        Self { site: Site::start(&home, "s", Authentication::OAuth), home }
     }
 
     fn of(version: impl std::fmt::Display) -> Self {
@@ -84,7 +85,8 @@ impl World {
 #[test]
 #[ignore = "writes the sample of a new version: SKILLWAY_FORMAT=2 cargo test a_sample -- --ignored"]
 fn a_sample_is_written() {
-    let (world, to) = (World::new(), sample(std::env::var("SKILLWAY_FORMAT").unwrap()));
+    let world = World::new();
+    let to = sample(std::env::var("SKILLWAY_FORMAT").unwrap());
     assert!(!to.exists(), "a sample is never changed");
     let home = &world.home;
     // A command that named this home would be another server in the next.

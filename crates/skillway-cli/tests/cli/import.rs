@@ -62,9 +62,11 @@ fn every_case_gives_its_servers_however_it_was_saved() {
         let expected: Value =
             serde_json::from_slice(&std::fs::read(file.with_file_name("expected.json")).unwrap()).unwrap();
         for text in as_saved(name, &std::fs::read_to_string(&file).unwrap()) {
-            let (home, path) = (Home::default(), format!("case/{name}"));
+            let home = Home::default();
+            let path = format!("case/{name}");
             let said = ok(home.write(&path, &text), &format!("import {path}")).stderr;
-            let (servers, (values, message)) = (parsed(&home, "config.toml")["servers"].take(), also(case));
+            let servers = parsed(&home, "config.toml")["servers"].take();
+            let (values, message) = also(case);
             assert_eq!(essentials(&servers), expected["servers"], "{text}");
             for (pointer, value) in values.as_object().unwrap() {
                 assert_eq!(servers.pointer(pointer).unwrap_or_default(), value, "{pointer} of {case}");
@@ -164,7 +166,9 @@ fn a_named_file_without_servers_says_why() {
         [("package.json", "its keys are name, version"), ("cut.json", "cut.json:2"), ("gone.json", "no such file")]
     {
         let refused = home.run(&["import", file]);
-        assert!(refused.code == 2 && refused.stderr.contains(cause) && !refused.stderr.contains("hunter"), "{refused}");
+        assert!(refused.code == 2, "{refused}");
+        assert!(refused.stderr.contains(cause), "{refused}");
+        assert!(!refused.stderr.contains("hunter"), "{refused}");
     }
 }
 
@@ -202,7 +206,8 @@ fn what_pi_gemini_and_claude_code_hold_back_stays_held_back() {
 
     let mut import = home.command("skillway", &["import"]);
     let done = home.finish(import.current_dir(home.path("work")).env("PI_CODING_AGENT_DIR", home.path("elsewhere")));
-    assert!(done.code == 0 && !done.stderr.contains("neither a command"), "{done}");
+    assert!(done.code == 0, "{done}");
+    assert!(!done.stderr.contains("neither a command"), "{done}");
     assert!(done.stderr.contains("`vault` gets a value by running a `!command`"), "{done}");
     assert!(done.stderr.contains("`deniedMcpServers` will not hold for `other`"), "{done}");
     let servers = parsed(&home, "config.toml")["servers"].take();
@@ -228,7 +233,8 @@ fn a_goose_server_is_told_from_its_own_parts_however_its_type_is_spelled() {
     ];
     home.write(".config/goose/config.yaml", format!("extensions:\n  {}\n", extensions.join("\n  ")));
     let done = home.run(&["import"]);
-    assert!(done.code == 0 && done.stderr.is_empty(), "{done}");
+    assert!(done.code == 0, "{done}");
+    assert!(done.stderr.is_empty(), "{done}");
     let servers = json!({"near": {"command": "near"}, "far": {"url": "http://127.0.0.1:9/mcp", "transport": "http"}});
     assert_eq!(parsed(&home, "config.toml")["servers"], servers);
 }

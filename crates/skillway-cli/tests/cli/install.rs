@@ -48,7 +48,8 @@ fn each_agent_gets_a_skill_where_it_reads_and_only_once() {
     assert_eq!(place("", "detected"), "~/.kiro ~/my");
     // OpenCode also reads Claude Code's folder.
     assert_eq!(place("", "opencode claude-code codex"), "~/.claude ~/.codex");
-    assert!(states(&home).is_empty() && run_in(&home, "", "install --agent codx").stderr.contains("`codex`?"));
+    assert!(states(&home).is_empty());
+    assert!(run_in(&home, "", "install --agent codx").stderr.contains("`codex`?"));
 }
 
 #[test]
@@ -70,15 +71,14 @@ fn an_edited_skill_survives_an_update_and_an_uninstall() {
 
     ok(&home, "install --update");
     assert_eq!(states(&home), ["notes edited", "passing source gone", "recipes current", "tides current"]);
-    assert!(
-        ok(&home, "installed recipes").stdout.contains("Bake.")
-            && home.read(".claude/skills/tides/SKILL.md").contains("new(")
-    );
+    assert!(ok(&home, "installed recipes").stdout.contains("Bake."));
+    assert!(home.read(".claude/skills/tides/SKILL.md").contains("new("));
     assert_eq!(run_in(&home, "", "install notes --agent claude-code").code, 4);
 
     home.write(".claude/skills/tides/scripts/mine.py", "print()");
     let partly = run_in(&home, "", "uninstall --all");
-    assert!(partly.code == 4 && partly.stderr.contains("has edits (scripts/mine.py)"), "{partly}");
+    assert!(partly.code == 4, "{partly}");
+    assert!(partly.stderr.contains("has edits (scripts/mine.py)"), "{partly}");
     assert_eq!(states(&home), ["notes edited", "tides edited"]);
     assert_eq!(
         (home.read(".claude/skills/notes/SKILL.md"), home.path(".claude/skills/recipes").exists()),
@@ -129,8 +129,8 @@ fn cost_counts_what_a_client_is_sent() {
         "mine/jotting/SKILL.md",
         "---\nname: jotting\ndescription: Guides.\nmetadata: {mcp-server: notes}\n---\n",
     );
-    let (report, count) =
-        (ok(&home, "cost --json").json(), |text: &str| tiktoken_rs::o200k_base_singleton().encode_ordinary(text).len());
+    let report = ok(&home, "cost --json").json();
+    let count = |text: &str| tiktoken_rs::o200k_base_singleton().encode_ordinary(text).len();
     let mut client = serve(&home, &[]);
     let idle = count(&Value::from(client.all("tools/list", "tools")).to_string())
         + count(client.hello["instructions"].as_str().unwrap());
@@ -163,11 +163,14 @@ fn an_installed_skill_shows_no_file_from_outside_its_folder() {
     std::fs::remove_file(home.path(".claude/skills/recipes/notes.md")).unwrap();
     std::os::unix::fs::symlink(home.path("secret"), home.path(".claude/skills/recipes/notes.md")).unwrap();
     let shown = ok(&home, "installed recipes").stdout;
-    assert!(shown.contains("Cook.") && !shown.contains("canary"), "{shown}");
+    assert!(shown.contains("Cook."), "{shown}");
+    assert!(!shown.contains("canary"), "{shown}");
 }
 
 #[test]
 fn an_endpoint_that_would_end_a_scripts_quotes_is_refused() {
     let refused = run_in(&with_two_servers(), "", "export notes --preview --endpoint http://127.0.0.1/';id;'");
-    assert!(refused.code == 2 && refused.stderr.contains("holds a quote") && refused.stdout.is_empty(), "{refused}");
+    assert!(refused.code == 2, "{refused}");
+    assert!(refused.stderr.contains("holds a quote"), "{refused}");
+    assert!(refused.stdout.is_empty(), "{refused}");
 }

@@ -121,7 +121,8 @@ fn skill_md(name: &str, body: &str) -> String {
 
 /// Lists the skill in the folder `root` truthfully, in place of any that was there. Returns its entry.
 fn publish<'a>(shelf: &'a mut Shelf, root: &str, body: &str, more: &[(&str, &str)]) -> &'a mut Value {
-    let (name, uri) = (root.rsplit('/').next().unwrap(), format!("{root}/SKILL.md"));
+    let name = root.rsplit('/').next().unwrap();
+    let uri = format!("{root}/SKILL.md");
     let text = skill_md(name, body);
     let mut resources = Vec::new();
     for (path, text) in [("SKILL.md", &*text)].iter().chain(more) {

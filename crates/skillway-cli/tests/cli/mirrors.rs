@@ -19,17 +19,16 @@ fn names(home: &Home) -> Vec<String> {
 fn works_from_the_cache(home: &Home, body: &str) {
     assert!(ok(home, "show pdf").stdout.contains(body));
     let refreshed = run_in(home, "", "refresh");
-    assert!(
-        refreshed.code == 3 && refreshed.stderr.contains("the source `far` is served from the cache"),
-        "{refreshed}"
-    );
+    assert!(refreshed.code == 3, "{refreshed}");
+    assert!(refreshed.stderr.contains("the source `far` is served from the cache"), "{refreshed}");
 }
 
 /// Each entry is a path and its content, or a path and `-> TARGET`.
 fn tar_gz(entries: &[(&str, &str)]) -> Vec<u8> {
     let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast()));
     for (path, content) in entries {
-        let (mut header, link) = (tar::Header::new_old(), content.strip_prefix("-> "));
+        let mut header = tar::Header::new_old();
+        let link = content.strip_prefix("-> ");
         header.as_old_mut().name[..path.len()].copy_from_slice(path.as_bytes());
         link.iter().for_each(|target| header.as_old_mut().linkname[..target.len()].copy_from_slice(target.as_bytes()));
         let content = if link.is_some() { "" } else { content };
@@ -42,8 +41,8 @@ fn tar_gz(entries: &[(&str, &str)]) -> Vec<u8> {
 }
 
 fn zip(entries: &[(&str, &str)]) -> Vec<u8> {
-    let (mut archive, options) =
-        (zip::ZipWriter::new(std::io::Cursor::new(Vec::new())), zip::write::SimpleFileOptions::default());
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    let options = zip::write::SimpleFileOptions::default();
     for (path, content) in entries {
         match content.strip_prefix("-> ") {
             Some(target) => archive.add_symlink(*path, target, options).unwrap(),
@@ -160,7 +159,8 @@ fn a_well_known_index_is_followed_verified_and_served_when_it_is_gone() {
     pdf("EVIL");
     index(&site, &[lie, zipped]);
     let refused = run_in(&home, "", "refresh");
-    assert!(refused.code == 4 && refused.stderr.contains("where the index says"), "{refused}");
+    assert!(refused.code == 4, "{refused}");
+    assert!(refused.stderr.contains("where the index says"), "{refused}");
     site.go_down();
     works_from_the_cache(&home, "Second.");
     files_under(&home.path("cache"))
@@ -174,7 +174,9 @@ fn a_well_known_index_is_followed_verified_and_served_when_it_is_gone() {
 
 #[test]
 fn a_hostile_archive_is_refused_and_costs_only_itself() {
-    let (site, text, bomb) = (Pages::start(), skill_md("x", ""), "0".repeat(51 * 1024 * 1024));
+    let site = Pages::start();
+    let text = skill_md("x", "");
+    let bomb = "0".repeat(51 * 1024 * 1024);
     let many: Vec<String> = (0..1000).map(|number| number.to_string()).collect();
     let hostile = [
         (vec![("../../escape", "")], "holds `..`"),
@@ -185,7 +187,8 @@ fn a_hostile_archive_is_refused_and_costs_only_itself() {
         (many.iter().map(|name| (&**name, "")).collect(), "limit of 1000 files"),
         (vec![("bomb", &*bomb)], "limit of 52428800 bytes"),
     ];
-    let (mut entries, mut causes) = (vec![artifact(&site, "pdf", "skill-md", skill_md("pdf", "").into())], Vec::new());
+    let mut entries = vec![artifact(&site, "pdf", "skill-md", skill_md("pdf", "").into())];
+    let mut causes = Vec::new();
     for (files, cause) in hostile {
         for pack in [tar_gz, zip] {
             entries.push(artifact(
@@ -204,8 +207,8 @@ fn a_hostile_archive_is_refused_and_costs_only_itself() {
     index(&site, &entries);
     let home = home_of(&site, INDEX, "");
     let listed = ok(&home, "list --json").json();
-    let (messages, causes) =
-        (each(&listed["problems"], "message"), [causes, vec!["no SKILL.md at its top", "is not known"]].concat());
+    let messages = each(&listed["problems"], "message");
+    let causes = [causes, vec!["no SKILL.md at its top", "is not known"]].concat();
     assert_eq!((each(&listed["skills"], "name"), messages.len()), (vec!["pdf"], causes.len()), "{messages:#?}");
     messages.iter().zip(causes).for_each(|(message, cause)| assert!(message.contains(cause), "{message}"));
     assert_eq!(files_under(&home.path("")).len(), ["config.toml", "lock", "state", "SKILL.md"].len());
@@ -239,17 +242,18 @@ fn a_site_of_plain_files_is_followed_and_served_when_it_is_gone() {
         ok(&home, "refresh");
         assert!(site.requests().iter().any(|request| request.starts_with("304") && request.contains("a.md")));
         site.go_down();
-        assert!(
-            ok(&home, "show pdf").stdout.contains("Second.") && ok(&home, "show pdf references/a.md").stdout == "A."
-        );
+        assert!(ok(&home, "show pdf").stdout.contains("Second."));
+        assert!(ok(&home, "show pdf references/a.md").stdout == "A.");
         let refreshed = run_in(&home, "", "refresh");
-        assert!(refreshed.code == 3 && refreshed.stderr.contains("served from the cache"), "{refreshed}");
+        assert!(refreshed.code == 3, "{refreshed}");
+        assert!(refreshed.stderr.contains("served from the cache"), "{refreshed}");
     }
 }
 
 #[test]
 fn credentials_stay_with_their_origin_and_failures_are_tried_again_within_limits() {
-    let (site, other) = (Pages::start(), Pages::start());
+    let site = Pages::start();
+    let other = Pages::start();
     let page = |status, headers: &str| Page { status, headers: format!("{headers}\r\n"), body: Vec::new() };
     site.put("/index.json", r#"{"skills": ["pdf", "busy", "long", "dots", "../up"]}"#);
     let moved = page(302, &format!("Location: {}", other.url("/moved")));
@@ -268,7 +272,8 @@ fn credentials_stay_with_their_origin_and_failures_are_tried_again_within_limits
     let listed = ok(&home, "list --json");
     assert_eq!(each(&listed.json()["skills"], "name"), ["pdf"]);
     let causes = ["no name for a skill", "answers with HTTP 503", "limit of 200 bytes", "holds `..`"];
-    assert!(causes.iter().all(|cause| listed.stdout.contains(cause)) && !listed.stdout.contains("canary"), "{listed}");
+    assert!(causes.iter().all(|cause| listed.stdout.contains(cause)), "{listed}");
+    assert!(!listed.stdout.contains("canary"), "{listed}");
     let requests = site.requests();
     assert!(
         requests.iter().all(|request| request.contains("?sig=canary-query") && request.contains("x-key: canary-head"))
@@ -290,6 +295,8 @@ fn a_site_is_not_asked_while_it_says_that_its_index_is_fresh() {
     };
     site.script("/index.json", vec![index]).put("/pdf/SKILL.md", skill_md("pdf", ""));
     let home = home_of(&site, "/", "");
-    assert!(names(&home) == ["pdf"] && !site.requests().is_empty());
-    assert!(names(&home) == ["pdf"] && site.requests().is_empty());
+    assert!(names(&home) == ["pdf"]);
+    assert!(!site.requests().is_empty());
+    assert!(names(&home) == ["pdf"]);
+    assert!(site.requests().is_empty());
 }

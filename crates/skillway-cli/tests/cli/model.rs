@@ -12,7 +12,8 @@ fn with_hub(home: &Home, hub: &str, line: &str) -> Output {
 
 #[test]
 fn nothing_is_downloaded_unasked_and_search_is_said_to_be_by_keywords() {
-    let (home, hub) = (with_two_servers(), Pages::start());
+    let home = with_two_servers();
+    let hub = Pages::start();
     home.write(".cursor/mcp.json", r#"{"mcpServers": {}}"#);
     for line in ["model", "doctor", "setup --yes"] {
         let output = with_hub(&home, &hub.url(""), line);
@@ -24,13 +25,13 @@ fn nothing_is_downloaded_unasked_and_search_is_said_to_be_by_keywords() {
 
 #[test]
 fn what_is_not_the_pinned_model_is_never_kept() {
-    let (home, hub) = (Home::default(), Pages::start());
+    let home = Home::default();
+    let hub = Pages::start();
     let fails = |line: &str, code: i32, reason: &str| {
         let output = with_hub(&home, &hub.url("/").replace("://", "://me:hunter2@"), line);
-        assert!(
-            output.code == code && output.stderr.contains(reason) && !output.stderr.contains("hunter2"),
-            "{output}"
-        );
+        assert!(output.code == code, "{output}");
+        assert!(output.stderr.contains(reason), "{output}");
+        assert!(!output.stderr.contains("hunter2"), "{output}");
         assert!(!home.path("cache/models").exists());
     };
     fails("model download", 3, "404");
@@ -48,7 +49,8 @@ fn a_damaged_model_is_named_costs_no_search_and_can_be_removed() {
     let home = with_two_servers();
     home.write("cache/models/all-MiniLM-L6-v2/model.safetensors", "half");
     let status = home.run(&["model"]);
-    assert!(status.code == 1 && status.stderr.contains("is damaged (tokenizer.json is missing)"), "{status}");
+    assert!(status.code == 1, "{status}");
+    assert!(status.stderr.contains("is damaged (tokenizer.json is missing)"), "{status}");
     assert!(ok(&home, "search recipes").stdout.starts_with("recipes\n"));
     assert_eq!(ok(&home, "model remove --json").json()["downloaded"], false);
 }

@@ -44,7 +44,8 @@ fn now() -> u64 {
 }
 
 fn start() -> (Home, Pages, Listening) {
-    let (home, issuer) = (team(), Pages::start());
+    let home = team();
+    let issuer = Pages::start();
     issuer.put(
         "/team/.well-known/openid-configuration",
         json!({"issuer": issuer.url("/team"), "jwks_uri": issuer.url("/keys")}).to_string(),
@@ -60,7 +61,8 @@ fn start() -> (Home, Pages, Listening) {
 
 #[test]
 fn every_route_is_tried_with_each_kind_of_bad_token() {
-    let ((home, issuer, server), key) = (start(), Key::new("one"));
+    let (home, issuer, server) = start();
+    let key = Key::new("one");
     key.publish(&issuer);
     let good = key.sign(&issuer, json!({}));
     let changes = [
@@ -81,8 +83,8 @@ fn every_route_is_tried_with_each_kind_of_bad_token() {
     );
     // Its header says {"alg":"none"}.
     bad.push(format!("eyJhbGciOiJub25lIn0.{}.", good.split('.').nth(1).unwrap()));
-    let (other, unscoped) =
-        (key.sign(&issuer, json!({"scope": "tools:a"})), key.sign(&issuer, json!({"scope": "tools:bb"})));
+    let other = key.sign(&issuer, json!({"scope": "tools:a"}));
+    let unscoped = key.sign(&issuer, json!({"scope": "tools:bb"}));
 
     for (method, path) in ROUTES_OF_B.into_iter().chain(COMMON_ROUTES) {
         let answer = |token: Option<&str>| request(method, &server.url(path), token, &[]);
@@ -92,10 +94,9 @@ fn every_route_is_tried_with_each_kind_of_bad_token() {
         let challenges = |token, status, error: &str| {
             let answer = answer(token);
             let challenge = answer.header("www-authenticate");
-            assert!(
-                answer.status == status && challenge.contains(error) && challenge.ends_with(&pointer),
-                "{path} {token:?}: {answer:?}"
-            );
+            assert!(answer.status == status, "{path} {token:?}: {answer:?}");
+            assert!(challenge.contains(error), "{path} {token:?}: {answer:?}");
+            assert!(challenge.ends_with(&pointer), "{path} {token:?}: {answer:?}");
         };
         assert_eq!(answer(Some(&good)).status, 200, "{path}");
         challenges(None, 401, r#"Bearer realm="skillway", resource"#);
@@ -108,9 +109,9 @@ fn every_route_is_tried_with_each_kind_of_bad_token() {
                 Some(&other),
                 &[],
             );
+            assert!(elsewhere.status > 400, "{path}");
             assert!(
-                elsewhere.status > 400
-                    && (elsewhere.status, elsewhere.bytes) == (answer(Some(&other)).status, answer(Some(&other)).bytes),
+                (elsewhere.status, elsewhere.bytes) == (answer(Some(&other)).status, answer(Some(&other)).bytes),
                 "{path}"
             );
         }
@@ -128,7 +129,8 @@ fn every_route_is_tried_with_each_kind_of_bad_token() {
 
 #[test]
 fn scopes_add_up_and_the_history_has_the_subject() {
-    let ((home, issuer, server), key) = (start(), Key::new("one"));
+    let (home, issuer, server) = start();
+    let key = Key::new("one");
     key.publish(&issuer);
     let token =
         key.sign(&issuer, json!({"scope": null, "scp": ["read", "tools:b"], "aud": ["x", format!("{URL}/mcp")]}));
@@ -140,7 +142,8 @@ fn scopes_add_up_and_the_history_has_the_subject() {
 
 #[test]
 fn a_time_may_have_a_fraction_of_a_second() {
-    let ((_home, issuer, server), key) = (start(), Key::new("one"));
+    let (_home, issuer, server) = start();
+    let key = Key::new("one");
     key.publish(&issuer);
     let status = |claims| request("POST", &server.url("/mcp"), Some(&key.sign(&issuer, claims)), &[]).status;
     let later = now() as f64 + 600.5;
@@ -152,7 +155,8 @@ fn a_time_may_have_a_fraction_of_a_second() {
 
 #[test]
 fn keys_are_followed_through_a_rotation_and_kept_while_the_issuer_is_down() {
-    let ((_home, issuer, server), [old, new]) = (start(), ["old", "new"].map(Key::new));
+    let (_home, issuer, server) = start();
+    let [old, new] = ["old", "new"].map(Key::new);
     let status = |key: &Key| request("POST", &server.url("/mcp"), Some(&key.sign(&issuer, json!({}))), &[]).status;
     assert_eq!(status(&old), 503);
     old.publish(&issuer);

@@ -32,7 +32,8 @@ fn hang(client: &mut Client) -> u64 {
 fn requests_in_flight_are_capped_for_a_server_a_caller_and_all() {
     let home = with_server(Script::default(), "max_calls = 2\n[http]\nmax_requests_per_caller = 2\nmax_requests = 3");
     home.server("well", Script::default(), "");
-    let ([ada, bob, eve], server) = (["ada", "bob", "eve"].map(|name| token(&home, name)), listening(&home, &[]));
+    let [ada, bob, eve] = ["ada", "bob", "eve"].map(|name| token(&home, name));
+    let server = listening(&home, &[]);
     let [mut first, mut second] = [&ada, &bob].map(|token| Client::at(server.url("/mcp"), token, Era::BOTH[1]));
     let ids = [hang(&mut first), hang(&mut first)];
     eventually("both arrive", || home.times("s", "tools/call hang") == 2);
@@ -60,7 +61,8 @@ fn requests_in_flight_are_capped_for_a_server_a_caller_and_all() {
 #[test]
 fn calls_that_outlive_their_requests_still_count_as_their_callers() {
     let home = with_server(Script::default(), "[http]\nmax_requests_per_caller = 2");
-    let ([ada, bob], server) = (["ada", "bob"].map(|name| token(&home, name)), listening(&home, &[]));
+    let [ada, bob] = ["ada", "bob"].map(|name| token(&home, name));
+    let server = listening(&home, &[]);
     let mut stream = BufReader::new(connect(
         &server,
         &format!("GET /sse HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {ada}\r\n\r\n"),
@@ -92,20 +94,21 @@ fn calls_that_outlive_their_requests_still_count_as_their_callers() {
 fn rate_sessions_size_and_slowness_are_refused_with_their_limit() {
     let home = Home::default();
     home.configure("[http]\nrequests_per_second = 5\nmax_sessions_per_caller = 1\nmax_sessions = 2\nmax_body_bytes = 1000\nread_timeout = '300ms'");
-    let ([ada, bob, eve], server) = (["ada", "bob", "eve"].map(|name| token(&home, name)), listening(&home, &[]));
+    let [ada, bob, eve] = ["ada", "bob", "eve"].map(|name| token(&home, name));
+    let server = listening(&home, &[]);
     let open = |token: &str| request("POST", &server.url("/mcp"), Some(token), &[]);
     let first = open(&ada);
-    assert!(open(&ada).text().contains("You have 1 sessions open") && open(&bob).text().contains("serverInfo"));
+    assert!(open(&ada).text().contains("You have 1 sessions open"));
+    assert!(open(&bob).text().contains("serverInfo"));
     assert!(open(&eve).text().contains("The server has 2 sessions open"));
     request("DELETE", &server.url("/mcp"), Some(&ada), &[("Mcp-Session-Id", first.header("mcp-session-id"))]);
     eventually("its place is free", || open(&eve).text().contains("serverInfo"));
     eventually("the rate is reached", || open(&ada).text().contains("limit of 5 requests a second"));
 
     let listen = || {
-        let (mut stream, mut head) = (
-            connect(&server, &format!("GET /sse HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {bob}\r\n\r\n")),
-            [0; 12],
-        );
+        let mut stream =
+            connect(&server, &format!("GET /sse HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {bob}\r\n\r\n"));
+        let mut head = [0; 12];
         stream.read_exact(&mut head).unwrap();
         (head, stream)
     };
@@ -140,7 +143,8 @@ fn connections_beyond_the_limit_are_told_so() {
 fn metrics_and_the_log_have_each_call_and_refusal() {
     let odd = "say \"hi\"\\";
     let home = with_server(Script { tools: Some(vec![crate::tool(odd, true)]), ..Script::default() }, "");
-    let (ada, server) = (token(&home, "ada"), listening(&home, &["--log-format", "json"]));
+    let ada = token(&home, "ada");
+    let server = listening(&home, &["--log-format", "json"]);
     let mut client = Client::at(server.url("/mcp"), &ada, Era::Modern);
     request("GET", &server.url("/mcp"), None, &[]);
     for (skill, tool) in [("s", odd), ("s", "made-up"), ("made-up", "made-up")] {
@@ -155,7 +159,8 @@ fn metrics_and_the_log_have_each_call_and_refusal() {
         r#"skillway_refusals_total{reason="no_token"} 1"#,
         "skillway_config_current 1",
     ] {
-        assert!(metrics.lines().any(|own| own == line) && !metrics.contains("made-up"), "{line} in {metrics}");
+        assert!(metrics.lines().any(|own| own == line), "{line} in {metrics}");
+        assert!(!metrics.contains("made-up"), "{line} in {metrics}");
     }
     let log: Vec<Value> = server.log().iter().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(log.iter().any(|line| line["caller"] == "ada" && line["tool"] == odd && line["outcome"] == "ok"));
@@ -173,10 +178,8 @@ fn a_stop_waits_for_the_calls_in_hand_but_not_for_streams_or_beyond_its_time() {
             &format!("call_timeout = '{}'\n[http]\ndrain_timeout = '{limit}'", if is_answered { "2s" } else { "1h" }),
         );
         let mut server = listening(&home, &[]);
-        let (mut client, stream) = (
-            Client::at(server.url("/mcp"), "none", era),
-            connect(&server, "GET /sse HTTP/1.1\r\nHost: localhost\r\n\r\n"),
-        );
+        let mut client = Client::at(server.url("/mcp"), "none", era);
+        let stream = connect(&server, "GET /sse HTTP/1.1\r\nHost: localhost\r\n\r\n");
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 let id = hang(&mut client);
@@ -187,7 +190,9 @@ fn a_stop_waits_for_the_calls_in_hand_but_not_for_streams_or_beyond_its_time() {
             eventually("the call arrives", || home.times("s", "tools/call hang") == 1);
             server.terminate();
         });
-        assert!(server.exit().success() && rest(stream).contains("event: endpoint") && !home.is_running("s"));
+        assert!(server.exit().success());
+        assert!(rest(stream).contains("event: endpoint"));
+        assert!(!home.is_running("s"));
         if !is_answered {
             assert_eq!(client.unread_answers(), [Value::Null; 0], "a call that is cut off gets no made-up answer");
             assert_eq!(home.times("s", "tools/call hang"), 1);
@@ -222,7 +227,8 @@ fn replicas_share_cursors_digests_and_revocations() {
 #[test]
 fn the_index_has_the_callers_skills_follows_edits_and_is_a_source() {
     let home = team();
-    let (b, server) = (token(&home, "b --workspace b"), listening(&home, &[]));
+    let b = token(&home, "b --workspace b");
+    let server = listening(&home, &[]);
     let index =
         |more: &[(&str, &str)]| request("GET", &server.url("/.well-known/agent-skills/index.json"), Some(&b), more);
     let first = index(&[]);
@@ -254,6 +260,7 @@ fn the_index_has_the_callers_skills_follows_edits_and_is_a_source() {
         (call(&b, "a"), 3, "that the token has the workspace"),
     ] {
         assert!(refused.stderr.contains(server.root.trim_start_matches("http://")), "{refused}");
-        assert!(refused.code == code && refused.stderr.contains(advice), "{refused}");
+        assert!(refused.code == code, "{refused}");
+        assert!(refused.stderr.contains(advice), "{refused}");
     }
 }

@@ -3,7 +3,7 @@
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 use skillway::format::Digest;
-use skillway_testkit::{Client, Era, Guard, Home, Probe, Script, Shelf, Site, program, text};
+use skillway_testkit::{Authentication, Client, Era, Home, Probe, Script, Shelf, Site, program, text};
 
 use crate::{each, files_under, ok, publish, run_in, serve, skill_md, stock, verify};
 
@@ -11,7 +11,8 @@ const PDF: &str = "skill://acme/pdf";
 
 /// A home whose server `docs` publishes `pdf`, with `more` lines in its entry.
 fn publishing(more: &str) -> (Home, Shelf) {
-    let (home, mut shelf) = (Home::default(), Shelf::default());
+    let home = Home::default();
+    let mut shelf = Shelf::default();
     publish(&mut shelf, PDF, "Fill the form.", &[("references/a%20b.md", "Use ink."), ("old.md", "Old.")]);
     home.server("docs", stock(&home, "docs", &shelf), more);
     (home, shelf)
@@ -54,7 +55,8 @@ fn no_file_is_fetched_until_an_approved_skill_is_used() {
     let mut client = serve(&home, &[]);
     let found = text(&client.tool("search_skills", json!({"query": "pdf", "limit": 1})));
     let refused = activate(&mut client, "docs:pdf");
-    let (unasked, approved) = (run_in(&home, "", "approve docs:pdf"), ok(&home, "approve docs:pdf --yes"));
+    let unasked = run_in(&home, "", "approve docs:pdf");
+    let approved = ok(&home, "approve docs:pdf --yes");
     assert_eq!((unasked.code, home.times("docs", "resources/read")), (4, 0));
 
     let activated = activate(&mut client, "docs:pdf");
@@ -79,7 +81,8 @@ fn no_file_is_fetched_until_an_approved_skill_is_used() {
 fn a_person_may_read_a_skill_before_approving_it() {
     let (home, _) = publishing("");
     let shown = run_in(&home, "", "approve --read docs");
-    assert!(shown.code == 4 && shown.stdout.contains("Use ink."), "{shown}");
+    assert!(shown.code == 4, "{shown}");
+    assert!(shown.stdout.contains("Use ink."), "{shown}");
     assert_eq!(run_in(&home, "", "show docs:pdf").code, 4);
 }
 
@@ -92,7 +95,7 @@ fn skills_load_over_every_transport_and_era_and_through_the_daemon() {
         script.clone(),
         "shared = true",
     );
-    let sites = ["mcp", "sse"].map(|name| Site::of(&home, name, Guard::Open, script.clone()));
+    let sites = ["mcp", "sse"].map(|name| Site::of(&home, name, Authentication::Open, script.clone()));
     home.configure(&format!(
         "[servers.mcp]\nurl = {:?}\n[servers.sse]\nurl = {:?}",
         sites[0].url("/mcp"),
@@ -107,7 +110,8 @@ fn skills_load_over_every_transport_and_era_and_through_the_daemon() {
 
 #[test]
 fn another_skillway_is_loaded_and_an_approved_skill_is_passed_on() {
-    let (far, home) = (Home::default(), Home::default());
+    let far = Home::default();
+    let home = Home::default();
     far.skill("skills/tides", "Lists tides.", "Ask.").write("skills/tides/a #1/b.bin", [0, 255, 1]).skill(
         "skills/tides/inner",
         "In.",
@@ -208,7 +212,8 @@ fn no_unverified_byte_of_a_lying_server_gets_out() {
             let text = skill_md("pdf", "EVIL").replace("name:", "allowed-tools: Bash\nname:");
             serve_instead(shelf, "SKILL.md", &text);
             let file = &mut shelf.listed[0]["resources"][0];
-            (file["digest"], file["size"]) = (Digest::of(&text).to_string().into(), text.len().into());
+            file["digest"] = Digest::of(&text).to_string().into();
+            file["size"] = text.len().into();
         }),
         ("is not among the files", |shelf| serve_instead(shelf, "new.md", "EVIL")),
         ("is not a file inside", |shelf| _ = publish(shelf, PDF, "EVIL", &[("../../.bashrc", "EVIL")])),
@@ -218,7 +223,8 @@ fn no_unverified_byte_of_a_lying_server_gets_out() {
         lie(&mut shelf);
         stock(&home, "docs", &shelf);
         let given = everything_given(&home, "docs:pdf", &["old.md", "new.md"]);
-        assert!(given.contains(cause) && !given.contains("EVIL"), "{cause}: {given}");
+        assert!(given.contains(cause), "{cause}: {given}");
+        assert!(!given.contains("EVIL"), "{cause}: {given}");
         assert!(
             files_under(&home.path("cache"))
                 .iter()
@@ -239,7 +245,8 @@ fn any_change_withdraws_an_approval_for_good_and_is_shown() {
     let refused = read(&mut client, "docs:pdf", "references/a b.md");
     assert!(refused.contains("approved (changed: references/a b.md; added: new.md; removed: old.md)"), "{refused}");
     let given = everything_given(&home, "docs:pdf", &["new.md"]);
-    assert!(!given.contains("EVIL") && !given.contains("Fill the form"), "{given}");
+    assert!(!given.contains("EVIL"), "{given}");
+    assert!(!given.contains("Fill the form"), "{given}");
 
     stock(&home, "docs", &original);
     assert_eq!(run_in(&home, "", "show docs:pdf").code, 4);
@@ -316,11 +323,13 @@ fn a_skills_files_are_not_plain_resources_of_its_server() {
     stock(&home, "docs", &shelf);
     for uri in aliases.iter().chain(&["git://repo/tool/SKILL.md"]) {
         let refused = home.run(&["show", "docs", uri]);
-        assert!(refused.code == 4 && refused.stderr.contains("read only through that skill"), "{refused}");
+        assert!(refused.code == 4, "{refused}");
+        assert!(refused.stderr.contains("read only through that skill"), "{refused}");
     }
     assert_eq!(ok(&home, "show docs note://plain").stdout, "Plain.\n");
     let index = ok(&home, "show docs").stdout;
-    assert!(index.contains("note://plain") && !index.contains("git://repo/tool/SKILL.md"), "{index}");
+    assert!(index.contains("note://plain"), "{index}");
+    assert!(!index.contains("git://repo/tool/SKILL.md"), "{index}");
 }
 
 #[test]
@@ -334,7 +343,8 @@ fn one_servers_skill_has_anothers_resource_read_only_with_a_yes() {
     for (action, is_read) in [("decline", false), ("accept", true)] {
         let (asked, result) = client.converse(request.clone(), &json!({"action": action}));
         let asked = Value::from(asked).to_string();
-        assert!(asked.contains("`docs` is active") && asked.contains("server `notes`"), "{asked}");
+        assert!(asked.contains("`docs` is active"), "{asked}");
+        assert!(asked.contains("server `notes`"), "{asked}");
         assert_eq!(result.to_string().contains("Text of"), is_read);
     }
 }
@@ -347,8 +357,8 @@ fn an_install_is_a_marked_snapshot_that_grants_nothing_and_knows_of_a_change() {
         skill_md("pdf", "Run !`date`.").replace("name:", "allowed-tools: Bash\nhooks: {Stop: x}\nlicense: MIT\nname:");
     let entry = publish(&mut shelf, PDF, "", &files);
     entry["frontmatter"] = serde_saphyr::from_str(text.split("---").nth(1).unwrap()).unwrap();
-    (entry["resources"][0]["digest"], entry["resources"][0]["size"]) =
-        (Digest::of(&text).to_string().into(), text.len().into());
+    entry["resources"][0]["digest"] = Digest::of(&text).to_string().into();
+    entry["resources"][0]["size"] = text.len().into();
     shelf.files.insert(format!("{PDF}/SKILL.md"), text);
     publish(&mut shelf, &format!("{PDF}/inner"), "", &[]);
     stock(&home, "docs", &shelf);
@@ -370,7 +380,8 @@ fn an_install_is_a_marked_snapshot_that_grants_nothing_and_knows_of_a_change() {
 
     publish(&mut shelf, PDF, "New.", &[]);
     stock(&home, "docs", &shelf);
-    assert!(installed()["state"] == "outdated" && installed()["detail"].to_string().contains("changed: SKILL.md"));
+    assert!(installed()["state"] == "outdated");
+    assert!(installed()["detail"].to_string().contains("changed: SKILL.md"));
     assert_eq!(run_in(&home, "", "install --update").code, 4);
     ok(&home, "approve --yes docs:pdf");
     ok(&home, "install --update");
@@ -410,11 +421,13 @@ fn a_workspace_has_the_published_skills_that_it_names() {
 fn another_skillways_tools_do_not_lead_around_the_approval() {
     let home = Home::default();
     home.skill("theirs/tides", "Lists tides.", "The body.");
-    let (program, folder) = (program("skillway"), home.path("theirs"));
+    let program = program("skillway");
+    let folder = home.path("theirs");
     home.configure(&format!("[servers.far]\ncommand = {program:?}\nargs = ['serve', {folder:?}]"));
     for line in ["call far activate_skill --name tides", "call far read_skill_file --skill tides --path SKILL.md"] {
         let refused = run_in(&home, "", line);
-        assert!(refused.code == 2 && refused.stderr.contains("has no tool"), "{refused}");
+        assert!(refused.code == 2, "{refused}");
+        assert!(refused.stderr.contains("has no tool"), "{refused}");
     }
     assert!(ok(&home, "call far search_skills --query tides").stdout.contains("Lists tides."));
 }

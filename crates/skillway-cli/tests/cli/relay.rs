@@ -139,8 +139,10 @@ fn a_servers_resources_and_prompts_are_read_through_its_skill() {
 #[test]
 fn progress_increases_even_if_the_servers_does_not() {
     let home = with_server(Script { talkative: true, ..Script::default() }, "");
-    let (mut client, mut request) = (serve(&home, &[]), params("progress"));
-    (request["_meta"], request["arguments"]["arguments"]) = (json!({"progressToken": 1}), json!({"stuck": true}));
+    let mut client = serve(&home, &[]);
+    let mut request = params("progress");
+    request["_meta"] = json!({"progressToken": 1});
+    request["arguments"]["arguments"] = json!({"stuck": true});
     client.result("tools/call", request);
     let steps = [(); 2].map(|()| client.notification("notifications/progress")["progress"].as_f64().unwrap());
     assert_eq!(steps, [1.0, 1.0_f64.next_up()]);

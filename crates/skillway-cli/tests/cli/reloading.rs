@@ -38,7 +38,8 @@ fn a_server_that_is_removed_ends_its_calls_first() {
     eventually("the call arrives", || home.times("s", "tools/call hang") == 1);
     edit(&home, "enabled = true", "enabled = false");
     eventually("the server is gone from the catalog", || !has(&mut client, "s"));
-    assert!(text(&client.call("s", "count", json!({}))).contains("There is no skill") && home.is_running("s"));
+    assert!(text(&client.call("s", "count", json!({}))).contains("There is no skill"));
+    assert!(home.is_running("s"));
     client.notify("notifications/cancelled", json!({"requestId": hanging}));
     eventually("the server stops", || !home.is_running("s"));
 }
@@ -59,7 +60,8 @@ fn a_workspace_follows_its_entry_and_has_nothing_once_that_is_gone() {
 #[test]
 fn a_broken_config_leaves_the_last_good_one_in_force() {
     let home = with_server(Script::default(), "");
-    let (good, log) = (home.read("config.toml"), std::fs::File::create(home.path("log")).unwrap());
+    let good = home.read("config.toml");
+    let log = std::fs::File::create(home.path("log")).unwrap();
     let mut command = home.command("skillway", &["serve"]);
     command.stderr(log);
     let mut client = Client::stdio_logging(command, Era::Modern);
@@ -72,7 +74,8 @@ fn a_broken_config_leaves_the_last_good_one_in_force() {
 
 #[test]
 fn a_site_whose_address_changes_is_loaded_anew() {
-    let (home, pages) = (Home::default(), skillway_testkit::Pages::start());
+    let home = Home::default();
+    let pages = skillway_testkit::Pages::start();
     for (place, name) in [("old", "first"), ("new", "second")] {
         let index = json!({"skills": [{"name": name, "description": "d", "files": ["SKILL.md"]}]});
         pages.put(&format!("/{place}/.well-known/skills/index.json"), index.to_string());

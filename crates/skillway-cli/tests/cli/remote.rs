@@ -4,11 +4,11 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::process::Stdio;
 
 use serde_json::json;
-use skillway_testkit::{Client, Era, Guard, Home, Script, Site, eventually, text};
+use skillway_testkit::{Authentication, Client, Era, Home, Script, Site, eventually, text};
 
 use crate::serve;
 
-fn with_site(guard: Guard, path: &str, more: &str) -> (Home, Site) {
+fn with_site(guard: Authentication, path: &str, more: &str) -> (Home, Site) {
     let home = Home::default();
     let site = Site::start(&home, "s", guard);
     home.configure(&format!("[servers.s]\nurl = '{}'\n{more}", site.url(path)));
@@ -22,7 +22,7 @@ fn count(client: &mut Client) -> String {
 #[test]
 fn the_transport_is_found_by_trying_and_remembered() {
     for (path, first_request) in [("/mcp", "POST /mcp"), ("/sse", "GET /sse")] {
-        let (home, site) = with_site(Guard::Token("t"), path, "headers.Authorization = 'Bearer ${TOKEN:-t}'");
+        let (home, site) = with_site(Authentication::Token("t"), path, "headers.Authorization = 'Bearer ${TOKEN:-t}'");
         assert_eq!(count(&mut serve(&home, &[])), "1");
         let probes = home.times("s", "server/discover");
         site.state().requests.clear();
@@ -36,7 +36,8 @@ fn the_transport_is_found_by_trying_and_remembered() {
 
 #[test]
 fn a_modern_server_is_reached_over_http() {
-    let (far, near) = (Home::default(), Home::default());
+    let far = Home::default();
+    let near = Home::default();
     let server = Client::http(far.skill("s", "A skill.", "Do it.").command("skillway", &["serve", "s"]), Era::Modern);
     near.configure(&format!("[servers.far]\nurl = '{}'", server.url()));
     assert!(near.run(&["call", "far", "search_skills", "--query", "s"]).stdout.contains("A skill."));
@@ -44,7 +45,7 @@ fn a_modern_server_is_reached_over_http() {
 
 #[test]
 fn an_expired_session_is_opened_again_and_the_call_runs_once() {
-    let (home, site) = with_site(Guard::Open, "/mcp", "");
+    let (home, site) = with_site(Authentication::Open, "/mcp", "");
     let mut client = serve(&home, &[]);
     count(&mut client);
     site.state().session += 1;
@@ -54,7 +55,7 @@ fn an_expired_session_is_opened_again_and_the_call_runs_once() {
 #[test]
 fn a_new_session_is_listed_and_subscribed_to_again() {
     let home = Home::default();
-    let site = Site::of(&home, "s", Guard::Open, Script { lively: true, ..Script::default() });
+    let site = Site::of(&home, "s", Authentication::Open, Script { lively: true, ..Script::default() });
     home.configure(&format!("[servers.s]\nurl = '{}'", site.url("/mcp")));
     let mut client = serve(&home, &["--surface", "direct"]);
     client.tool("count", json!({}));
@@ -70,11 +71,12 @@ fn a_new_session_is_listed_and_subscribed_to_again() {
 
 #[test]
 fn a_stream_that_cannot_be_resumed_fails_its_call_without_waiting_for_the_deadline() {
-    let (home, site) = with_site(Guard::Open, "/mcp", "call_timeout = 30");
+    let (home, site) = with_site(Authentication::Open, "/mcp", "call_timeout = 30");
     assert_eq!(home.run(&["call", "s", "count"]).stdout, "1\n");
     site.state().dying = true;
     let died = home.run(&["call", "s", "count"]);
-    assert!(died.code == 3 && died.stderr.contains("was not repeated"), "{died}");
+    assert!(died.code == 3, "{died}");
+    assert!(died.stderr.contains("was not repeated"), "{died}");
     site.state().dying = false;
     assert_eq!(home.run(&["call", "s", "count"]).stdout, "3\n");
     assert_eq!(home.times("s", "initialize"), 1, "the session, with its other calls, goes on");
@@ -82,12 +84,14 @@ fn a_stream_that_cannot_be_resumed_fails_its_call_without_waiting_for_the_deadli
 
 #[test]
 fn a_wrong_header_or_address_is_explained() {
-    for (guard, path, cause) in
-        [(Guard::Token("t"), "/mcp", "refuses the credentials"), (Guard::Open, "/wrong", "check its `url`")]
-    {
+    for (guard, path, cause) in [
+        (Authentication::Token("t"), "/mcp", "refuses the credentials"),
+        (Authentication::Open, "/wrong", "check its `url`"),
+    ] {
         let (home, _site) = with_site(guard, path, "headers.Authorization = 'Bearer other'");
         let failed = home.run(&["call", "s", "count"]);
-        assert!(failed.code == 3 && failed.stderr.contains(cause), "{failed}");
+        assert!(failed.code == 3, "{failed}");
+        assert!(failed.stderr.contains(cause), "{failed}");
     }
 }
 
@@ -103,7 +107,8 @@ pub fn log_in(home: &Home, pasting: bool) -> String {
     } else {
         let (address, path) = callback.trim_start_matches("http://").split_once('/').unwrap();
         for (path, page) in [("callback?code=forged&state=other", "not the login"), (path, "Logged in.")] {
-            let (mut browser, mut shown) = (std::net::TcpStream::connect(address).unwrap(), String::new());
+            let mut browser = std::net::TcpStream::connect(address).unwrap();
+            let mut shown = String::new();
             browser
                 .write_all(format!("GET /{path} HTTP/1.1\r\n\r\n").as_bytes())
                 .and_then(|()| browser.read_to_string(&mut shown))
@@ -120,7 +125,7 @@ fn a_login_asks_for_the_scopes_that_the_server_names_and_not_for_all_of_the_issu
     for (demanded, more, asked) in
         [("", "", None), ("read", "", Some("read")), ("read", "oauth.scopes = ['own']", Some("own+read"))]
     {
-        let (home, site) = with_site(Guard::OAuth, "/mcp", more);
+        let (home, site) = with_site(Authentication::OAuth, "/mcp", more);
         site.state().demanded = demanded;
         let link = log_in(&home, true);
         assert_eq!(link.split(['?', '&']).find_map(|pair| pair.strip_prefix("scope=")), asked, "{link}");
@@ -130,7 +135,7 @@ fn a_login_asks_for_the_scopes_that_the_server_names_and_not_for_all_of_the_issu
 #[test]
 fn a_refused_token_is_renewed_on_both_transports() {
     for path in ["/mcp", "/sse"] {
-        let (home, site) = with_site(Guard::OAuth, path, "");
+        let (home, site) = with_site(Authentication::OAuth, path, "");
         log_in(&home, true);
         let mut client = serve(&home, &[]);
         count(&mut client);
@@ -141,7 +146,7 @@ fn a_refused_token_is_renewed_on_both_transports() {
 
 #[test]
 fn a_renewal_is_stored_though_its_call_has_given_up() {
-    let (home, site) = with_site(Guard::OAuth, "/mcp", "call_timeout = 2");
+    let (home, site) = with_site(Authentication::OAuth, "/mcp", "call_timeout = 2");
     log_in(&home, true);
     let mut client = serve(&home, &[]);
     count(&mut client);
@@ -163,9 +168,10 @@ fn a_renewal_is_stored_though_its_call_has_given_up() {
 #[test]
 fn a_login_by_browser_or_pasted_link_lasts_until_logout() {
     for (path, pasting) in [("/mcp", false), ("/sse", true)] {
-        let (home, _site) = with_site(Guard::OAuth, path, "");
+        let (home, _site) = with_site(Authentication::OAuth, path, "");
         let refused = home.run(&["call", "s", "count"]);
-        assert!(refused.code == 3 && refused.stderr.contains("skillway login \"s\""), "{refused}");
+        assert!(refused.code == 3, "{refused}");
+        assert!(refused.stderr.contains("skillway login \"s\""), "{refused}");
         log_in(&home, pasting);
         assert_eq!(home.run(&["call", "s", "count"]).stdout, "1\n");
         #[cfg(unix)]
@@ -183,7 +189,7 @@ fn a_login_by_browser_or_pasted_link_lasts_until_logout() {
 
 #[test]
 fn processes_that_refresh_together_never_spend_a_token_twice() {
-    let (home, site) = with_site(Guard::OAuth, "/mcp", "");
+    let (home, site) = with_site(Authentication::OAuth, "/mcp", "");
     log_in(&home, true);
     site.state().expired = true;
     let racers: Vec<_> = (0..6)
@@ -199,7 +205,7 @@ fn processes_that_refresh_together_never_spend_a_token_twice() {
 fn a_secret_is_in_no_output_history_log_cache_or_command_line() {
     const CANARY: &str = "canary-9f27c1e4b8";
     let (home, site) =
-        with_site(Guard::Token(CANARY), "/mcp?key=${CANARY}", "headers.Authorization = 'Bearer ${CANARY}'");
+        with_site(Authentication::Token(CANARY), "/mcp?key=${CANARY}", "headers.Authorization = 'Bearer ${CANARY}'");
     home.configure(&format!(
         "[servers.wrong]\nurl = '{}'\nheaders.Authorization = 'Bearer ${{CANARY}}'",
         site.url("/wrong?key=${CANARY}")
@@ -229,25 +235,27 @@ fn a_secret_is_in_no_output_history_log_cache_or_command_line() {
     assert!(run(&["log", "local"]).stdout.contains(r#""KEY":"[secret]""#));
     let files = ["state", "cache"].into_iter().flat_map(|folder| crate::files_under(&home.path(folder)));
     seen.extend(files.map(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned()));
-    assert!(seen.contains("[secret]") && !seen.contains(CANARY), "{seen}");
+    assert!(seen.contains("[secret]"), "{seen}");
+    assert!(!seen.contains(CANARY), "{seen}");
 }
 
 #[test]
 fn an_error_without_an_id_ends_its_call_or_renews_the_session() {
     let home = Home::default();
-    let site = Site::start(&home, "s", Guard::Open);
+    let site = Site::start(&home, "s", Authentication::Open);
     home.configure(&format!("servers.s.url = {:?}", site.url("/mcp")));
     site.state().is_terse = true;
     assert_eq!(home.run(&["call", "s", "count"]).stdout, "1\n");
     site.state().session += 1;
     assert_eq!(home.run(&["call", "s", "count"]).stdout, "2\n");
     let failed = home.run(&["call", "s", "noisy"]);
-    assert!(failed.code == 1 && failed.stderr.contains("db down"), "{failed}");
+    assert!(failed.code == 1, "{failed}");
+    assert!(failed.stderr.contains("db down"), "{failed}");
 }
 
 #[test]
 fn a_login_belongs_to_its_entry_and_not_to_the_url() {
-    let (home, site) = with_site(Guard::OAuth, "/mcp", "");
+    let (home, site) = with_site(Authentication::OAuth, "/mcp", "");
     home.configure(&format!("[servers.other]\nurl = '{}'", site.url("/mcp")));
     log_in(&home, true);
     assert!(home.run(&["call", "other", "count"]).stderr.contains("skillway login \"other\""));

@@ -71,7 +71,8 @@ fn a_restart_lists_the_same_with_a_sound_a_damaged_or_an_outdated_cache() {
     change_slyly(&home);
     settle();
     let changed = restart(&home).0;
-    assert!(changed != first.0 && changed == uncached(&home));
+    assert!(changed != first.0);
+    assert!(changed == uncached(&home));
 }
 
 #[test]

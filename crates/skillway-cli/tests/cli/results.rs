@@ -103,7 +103,8 @@ fn a_long_result_gives_a_preview_and_the_way_to_the_rest() {
         &mut client,
         &json!({"content": [image, {"type": "text", "text": long}], "structuredContent": {"all": long}}),
     );
-    assert!(bounded.to_string().chars().count() < 20_000 && bounded["structuredContent"].is_null());
+    assert!(bounded.to_string().chars().count() < 20_000);
+    assert!(bounded["structuredContent"].is_null());
     assert_eq!(bounded["content"][1], image);
 
     let reply = text(&bounded);

@@ -31,7 +31,8 @@ fn with_a_cache_only_a_call_starts_the_server_which_then_keeps_its_state() {
 
     assert_eq!([count(&mut client), count(&mut client)], ["1", "2"]);
     assert_eq!((home.times("s", "start"), home.is_running("s")), (2, true));
-    assert!(client.close().success() && !home.is_running("s"));
+    assert!(client.close().success());
+    assert!(!home.is_running("s"));
 }
 
 #[test]
@@ -65,7 +66,8 @@ fn a_damaged_or_unwritable_cache_is_reported_and_costs_no_call() {
 
     std::fs::remove_dir_all(home.path("cache")).unwrap();
     let refreshed = home.write("cache", "not a folder").run(&["refresh"]);
-    assert!(refreshed.code == 1 && refreshed.stderr.contains("cannot be written"), "{refreshed}");
+    assert!(refreshed.code == 1, "{refreshed}");
+    assert!(refreshed.stderr.contains("cannot be written"), "{refreshed}");
     assert_eq!(count(&mut serve(&home, &[])), "1");
 }
 
@@ -201,7 +203,8 @@ fn every_page_is_listed_and_one_odd_tool_costs_only_itself() {
 fn an_endless_list_is_cut_at_the_limit() {
     let home = with_server(Script { endless: true, ..Script::default() }, "");
     let refreshed = home.run(&["refresh"]);
-    assert!(refreshed.stdout == "s: 10 tools\n" && refreshed.stderr.contains("200 pages"), "{refreshed}");
+    assert!(refreshed.stdout == "s: 10 tools\n", "{refreshed}");
+    assert!(refreshed.stderr.contains("200 pages"), "{refreshed}");
 }
 
 #[test]
@@ -241,11 +244,8 @@ fn a_failed_start_says_why_and_can_be_tried_again() {
         .write("fault", "database is locked");
     let mut client = serve(&home, &[]);
     for failed in [count(&mut client), text(&client.tool("activate_skill", json!({"name": "s"})))] {
-        assert!(
-            failed.starts_with("The server `s` is not available: it ended with exit")
-                && failed.contains(": 3. Its log:\ndatabase is locked"),
-            "{failed}"
-        );
+        assert!(failed.starts_with("The server `s` is not available: it ended with exit"), "{failed}");
+        assert!(failed.contains(": 3. Its log:\ndatabase is locked"), "{failed}");
     }
     std::fs::remove_file(home.path("fault")).unwrap();
     assert_eq!(count(&mut client), "1");
@@ -266,12 +266,9 @@ fn a_crash_fails_the_pending_calls_and_repeats_none() {
     let pending = send_call(&mut client, "hang");
     eventually("the first call arrives", || home.times("s", "tools/call hang") == 1);
     for failed in [client.call("s", "crash", json!({})), client.answer(pending)["result"].take()] {
-        assert!(
-            failed["isError"] == true
-                && text(&failed).contains("was not repeated")
-                && text(&failed).ends_with(": 7. Its log:\nout of cheese"),
-            "{failed}"
-        );
+        assert!(failed["isError"] == true, "{failed}");
+        assert!(text(&failed).contains("was not repeated"), "{failed}");
+        assert!(text(&failed).ends_with(": 7. Its log:\nout of cheese"), "{failed}");
     }
     assert_eq!(count(&mut client), "1");
     assert_eq!(
@@ -319,7 +316,8 @@ fn with_stubborn_family() -> (Home, Client) {
 #[test]
 fn no_descendant_outlives_our_exit() {
     let (home, mut client) = with_stubborn_family();
-    assert!(client.close().success() && !home.is_running("s"));
+    assert!(client.close().success());
+    assert!(!home.is_running("s"));
 }
 
 #[cfg(unix)]
@@ -333,7 +331,8 @@ fn no_descendant_outlives_a_signal() {
             .unwrap()
             .success()
     );
-    assert!(client.exit().success() && !home.is_running("s"));
+    assert!(client.exit().success());
+    assert!(!home.is_running("s"));
 }
 
 #[test]
@@ -383,10 +382,9 @@ fn a_pinned_tool_is_a_real_tool_under_a_name_that_clients_accept() {
     let pinned = &each(&listed, "name")[4..];
     assert_eq!((pinned.len(), pinned[3]), (4, "call_plain"));
     for name in pinned {
-        assert!(
-            *name != "call_tool" && name.len() <= 45 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'),
-            "{name}"
-        );
+        assert!(*name != "call_tool", "{name}");
+        assert!(name.len() <= 45, "{name}");
+        assert!(name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'), "{name}");
         assert_eq!(text(&client.tool(name, json!({"n": 1}))), r#"{"n":1}"#);
     }
     assert!(text(&client.tool("call_plain", json!({"n": "x"}))).starts_with("Wrong arguments for `call.plain`"));

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
-use skillway_testkit::{Client, Era, Guard, Home, Script, Site, eventually, program, text};
+use skillway_testkit::{Authentication, Client, Era, Home, Script, Site, eventually, program, text};
 
 use crate::{each, ok, ok_in, parsed, run_in};
 
@@ -56,7 +56,8 @@ pub fn as_agent(home: &Home, folder: &str, entry: &Value, variables: &[(&str, &s
 fn setup_is_idempotent_and_undo_restores_every_clients_file_byte_for_byte() {
     let home = Home::default();
     let notes = entry(&home, "notes");
-    let (command, script) = (&notes["command"], &notes["args"][0]);
+    let command = &notes["command"];
+    let script = &notes["args"][0];
     let jsonc = |top: &str, entry: &Value| {
         format!("\u{feff}// kept\r\n{{\r\n\t\"{top}\": {{\r\n\t\t\"notes\": {entry},\r\n\t}},\r\n}}")
     };
@@ -97,7 +98,9 @@ fn setup_is_idempotent_and_undo_restores_every_clients_file_byte_for_byte() {
     assert_eq!(each(&plan["agents"], "entry"), ["skillway"; 12]);
     for (file, _) in &files {
         let text = home.read(file);
-        assert!(text.contains(" kept") && text.contains("--agent") && !text.contains("scripted-server"), "{text}");
+        assert!(text.contains(" kept"), "{text}");
+        assert!(text.contains("--agent"), "{text}");
+        assert!(!text.contains("scripted-server"), "{text}");
     }
     assert_eq!(parsed(&home, "config.toml")["servers"].as_object().unwrap().len(), 1);
     let after = contents(&home);
@@ -114,7 +117,8 @@ fn a_projects_servers_stay_that_projects_and_a_tracked_file_must_be_named() {
     let home = Home::default();
     write_servers(&home, "app/.mcp.json", json!({"db": entry(&home, "db")}));
     let original = home.read("app/.mcp.json");
-    assert!(ok_in(&home, "app", "setup --dry-run").stdout.contains("stay   db") && home.times("db", "start") == 0);
+    assert!(ok_in(&home, "app", "setup --dry-run").stdout.contains("stay   db"));
+    assert!(home.times("db", "start") == 0);
 
     let git = |args: &[&str]| {
         Command::new("git").args(args).current_dir(home.path("app")).env("HOME", home.path("")).output()
@@ -126,7 +130,8 @@ fn a_projects_servers_stay_that_projects_and_a_tracked_file_must_be_named() {
         crate::announce("SKIPPED: leaving a tracked file alone needs git");
     }
     ok_in(&home, "app", "setup --yes .mcp.json");
-    assert!(home.read("app/.mcp.json").contains("skillway") && home.read("config.toml").is_empty());
+    assert!(home.read("app/.mcp.json").contains("skillway"));
+    assert!(home.read("config.toml").is_empty());
     assert_eq!(["app", ""].map(|folder| run_in(&home, folder, "call db count").code), [0, 2]);
     ok(&home, "setup --undo");
     assert_eq!((home.read("app/.mcp.json"), home.path("app/skillway.toml").exists()), (original, false));
@@ -181,7 +186,7 @@ fn clines_old_file_and_its_unexpanded_references_count_for_nothing() {
 #[test]
 fn the_plan_says_what_happens_to_each_server_and_why() {
     let home = Home::default();
-    let site = Site::start(&home, "private", Guard::OAuth);
+    let site = Site::start(&home, "private", Authentication::OAuth);
     let servers = json!({
         "notes": entry(&home, "notes"), "kept": entry(&home, "kept"), "off": {"command": "x", "disabled": true},
         "unset": {"command": "${NOT_SET}"}, "private": {"type": "http", "url": site.url("/mcp")},

@@ -1,7 +1,7 @@
 //! `skillway setup`, where it moves servers out of an agent's file: behind the gateway, or into skills.
 
 use serde_json::{Value, json};
-use skillway_testkit::{Client, Guard, Home, Script, Site, program, text};
+use skillway_testkit::{Authentication, Client, Home, Script, Site, program, text};
 
 use crate::setup::{as_agent, big_entry, entry, write_servers};
 use crate::{each, ok, ok_in, parsed, run_in, tool};
@@ -39,7 +39,7 @@ fn the_gateway_is_chosen_only_where_it_pays_and_treats_calls_as_before() {
         servers[name] = big_entry(&home, name);
     }
     servers["novel"]["someNewSetting"] = true.into();
-    let site = Site::start(&home, "remote", Guard::Open);
+    let site = Site::start(&home, "remote", Authentication::Open);
     servers["remote"] = json!({"httpUrl": site.url("/mcp")});
     let hooks = json!({"BeforeTool": [{"matcher": "mcp_hooked_count"}]});
     home.write(GEMINI, json!({"mcpServers": servers, "hooks": hooks}).to_string());
@@ -216,7 +216,8 @@ fn variables_still_reach_a_server_and_each_agent_keeps_its_own() {
     );
     write_servers(&home, ".claude.json", json!({"tides": entry(&home, "tides")}));
     ok(&home, "setup --yes --via mcp");
-    let (codex, claude) = (parsed(&home, ".codex/config.toml"), parsed(&home, ".claude.json"));
+    let codex = parsed(&home, ".codex/config.toml");
+    let claude = parsed(&home, ".claude.json");
     assert_eq!(codex["mcp_servers"]["skillway"]["env_vars"], json!(["KEY"]));
     for (entry, server) in [(&codex["mcp_servers"]["skillway"], "notes"), (&claude["mcpServers"]["skillway"], "tides")]
     {
@@ -252,7 +253,8 @@ fn an_agent_can_get_skills_in_place_of_an_entry() {
 
 #[test]
 fn one_servers_short_timeout_does_not_become_every_servers() {
-    let (gemini, cline) = (".gemini/settings.json", ".cline/data/settings/cline_mcp_settings.json");
+    let gemini = ".gemini/settings.json";
+    let cline = ".cline/data/settings/cline_mcp_settings.json";
     for (file, limit, is_carried) in
         [(gemini, 5000, false), (gemini, 900_000, true), (cline, 10, false), (cline, 90, true)]
     {
@@ -272,10 +274,8 @@ fn a_server_that_would_mean_another_folder_behind_us_stays_and_a_hidden_switch_i
     files["env"] = json!({"ROOT": "${workspaceFolder}"});
     write_servers(&home, ".cursor/mcp.json", json!({"files": files, "notes": entry(&home, "notes")}));
     let plan = ok(&home, "setup --yes --via mcp").stdout;
-    assert!(
-        plan.contains("files: it names whichever project") && plan.contains("only in the settings of cursor"),
-        "{plan}"
-    );
+    assert!(plan.contains("files: it names whichever project"), "{plan}");
+    assert!(plan.contains("only in the settings of cursor"), "{plan}");
     assert_eq!((&parsed(&home, ".cursor/mcp.json")["mcpServers"]["files"], home.times("files", "start")), (&files, 0));
 }
 
@@ -283,13 +283,15 @@ fn a_server_that_would_mean_another_folder_behind_us_stays_and_a_hidden_switch_i
 #[cfg(target_os = "linux")]
 fn our_entry_asks_its_client_for_nothing_that_could_keep_it_from_starting() {
     let home = Home::default();
-    let (mut asking, notes) = (entry(&home, "asking"), entry(&home, "notes"));
+    let mut asking = entry(&home, "asking");
+    let notes = entry(&home, "notes");
     asking["env"] = json!({"KEY": "${input:tide-key}"});
     let code = ".config/Code/User/mcp.json";
     let inputs = json!([{"id": "tide-key", "default": "none"}]);
     home.write(code, json!({"inputs": inputs, "servers": {"asking": asking}}).to_string());
     let goose = ".config/goose/config.yaml";
-    let (command, args) = (&notes["command"], &notes["args"]);
+    let command = &notes["command"];
+    let args = &notes["args"];
     home.write(goose, format!("extensions:\n  notes:\n    cmd: {command}\n    args: {args}\n    env_keys: [OWN]\n"));
     ok(&home, "add other -e A=${OTHER} -- x");
     let setup = |variables: &[&str]| {
@@ -298,7 +300,8 @@ fn our_entry_asks_its_client_for_nothing_that_could_keep_it_from_starting() {
     };
 
     assert!(setup(&["OWN", "OTHER"]).contains("set the variable TIDE_KEY to it, and run setup again"));
-    assert!(home.read(goose).contains("OWN") && !home.read(goose).contains("OTHER"), "{}", home.read(goose));
+    assert!(home.read(goose).contains("OWN"), "{}", home.read(goose));
+    assert!(!home.read(goose).contains("OTHER"), "{}", home.read(goose));
     setup(&["TIDE_KEY"]);
     let servers = parsed(&home, code)["servers"].take();
     assert_eq!(servers["asking"], Value::Null);

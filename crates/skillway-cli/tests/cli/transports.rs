@@ -110,10 +110,12 @@ fn an_answer_can_be_resumed_until_later_ones_displace_it_or_for_longer_if_it_was
 fn listening_beyond_this_machine_or_on_a_taken_port_is_explained() {
     let home = Home::default();
     let exposed = home.run(&["serve", "--listen", "0.0.0.0:0"]);
-    assert!(exposed.code == 2 && exposed.stderr.contains("anyone there could run your tools"), "{exposed}");
+    assert!(exposed.code == 2, "{exposed}");
+    assert!(exposed.stderr.contains("anyone there could run your tools"), "{exposed}");
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let busy = home.run(&["serve", "--listen", &taken.local_addr().unwrap().port().to_string()]);
-    assert!(busy.code == 1 && busy.stderr.contains("choose another port"), "{busy}");
+    assert!(busy.code == 1, "{busy}");
+    assert!(busy.stderr.contains("choose another port"), "{busy}");
 }
 
 #[test]

@@ -97,7 +97,8 @@ fn a_workspace_that_is_unknown_or_broken_is_never_the_whole_catalog() {
     for (name, cause) in [("review", "cannot be used"), ("other", "there is no workspace")] {
         for command in ["serve", "list", "call notes purge", "export --preview"] {
             let refused = run_in(&home, "", &format!("--workspace {name} {command}"));
-            assert!(refused.code == 2 && refused.stderr.contains(cause), "{command}: {refused}");
+            assert!(refused.code == 2, "{command}: {refused}");
+            assert!(refused.stderr.contains(cause), "{command}: {refused}");
         }
     }
 }

@@ -9,10 +9,10 @@ use super::Client;
 use super::rules::Rule;
 use super::variables::{Translator, literal};
 use super::wrapping::{is_our_program, unwrapped};
-use crate::document::{Object, members, scalar, texts};
+use crate::document::{Object, items_of, members, scalar, texts};
 
-/// What surrounds an entry.
-pub(super) struct Setting<'a> {
+/// The client and the file that an entry is in.
+pub(super) struct Surroundings<'a> {
     pub client: Client,
     /// The whole file.
     pub config: &'a Value,
@@ -40,7 +40,7 @@ pub struct Found {
     pub stand_ins: BTreeMap<String, String>,
     /// What the user should know; each follows "the server NAME".
     pub notes: Vec<String>,
-    /// What it has in its client that it would lack behind us.
+    /// A feature of its client that it relies on and that the gateway lacks, as words that follow "it".
     pub loss: Option<String>,
     /// The client's rules that concern it.
     pub rules: Vec<Rule>,
@@ -124,17 +124,17 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// A transport's name without what its spellings differ in.
+/// A transport's name in lower case and without `-` or `_`, so that `streamable-http` equals `streamableHttp`.
 pub(super) fn plain_kind(written: &str) -> String {
     written.to_lowercase().replace(['-', '_'], "")
 }
 
-/// Or why the entry cannot be used.
-pub(super) fn translate(name: &str, written: &Value, setting: &Setting) -> Result<Found, String> {
+/// Translates one entry, or says why it cannot be used.
+pub(super) fn translate(name: &str, written: &Value, surroundings: &Surroundings) -> Result<Found, String> {
     let (written, wrapped_as) = unwrapped(written).map_or((written.clone(), None), |(entry, name)| (entry, Some(name)));
     let written = &written;
     let given = Fields(vec![written, &written["transport"], &written["command"]]);
-    let mut translator = Translator::new(setting, written);
+    let mut translator = Translator::new(surroundings, written);
     let has_command = !given.get(&["command", "cmd"]).is_null() && given.get(&["command", "cmd"]) != "";
     let kind = plain_kind(given.text(&["type", "transportType", "transport"]).unwrap_or_default());
     let url = given
@@ -142,14 +142,14 @@ pub(super) fn translate(name: &str, written: &Value, setting: &Setting) -> Resul
         .filter(|_| !has_command || !["", "stdio", "local"].contains(&&*kind));
     let mut fields = match url {
         Some(url) => remote(&given, url, &kind, &mut translator)?,
-        None if has_command => local(&given, setting, &mut translator)?,
-        None if setting.client == Client::Zed && written.is_object() => {
+        None if has_command => local(&given, surroundings, &mut translator)?,
+        None if surroundings.client == Client::Zed && written.is_object() => {
             return Err("belongs to a Zed extension, which alone knows how to start it".to_owned());
         }
         None => return Err("has neither a command nor a URL".to_owned()),
     };
-    filters(&given, setting.client, &mut fields);
-    timeouts(&given, setting.client, &mut fields);
+    filters(&given, surroundings.client, &mut fields);
+    timeouts(&given, surroundings.client, &mut fields);
     fields.retain(|_, value| !value.is_null() && value.as_object().is_none_or(|map| !map.is_empty()));
 
     let stand_ins =
@@ -171,10 +171,12 @@ pub(super) fn translate(name: &str, written: &Value, setting: &Setting) -> Resul
         _ if is_sandboxed => Some("runs in a sandbox, and would run outside it".to_owned()),
         Some(unknown) => Some(format!("has a reference, `{unknown}…`, that only its client can resolve")),
         // Cursor starts the user's servers in the home folder, so `.` would be all of that.
-        None if setting.client == Client::Cursor && setting.anchor.is_none() && translator.is_anchored => {
+        None if surroundings.client == Client::Cursor && surroundings.anchor.is_none() && translator.is_anchored => {
             Some("names whichever project is open, which Cursor does not tell Skillway".to_owned())
         }
-        None if setting.client == Client::Pi && ["env", "headers"].iter().any(|key| runs_a_command(&written[key])) => {
+        None if surroundings.client == Client::Pi
+            && ["env", "headers"].iter().any(|key| runs_a_command(&written[key])) =>
+        {
             Some("gets a value by running a `!command`, which Skillway has nothing for".to_owned())
         }
         None => ["headersHelper", "authProviderType"]
@@ -203,7 +205,7 @@ fn runs_a_command(values: &Value) -> bool {
     members(values).any(|(_, value)| value.as_str().is_some_and(|value| value.starts_with('!')))
 }
 
-fn local(given: &Fields, setting: &Setting, translator: &mut Translator) -> Result<Object, String> {
+fn local(given: &Fields, surroundings: &Surroundings, translator: &mut Translator) -> Result<Object, String> {
     let command = given.get(&["command", "cmd"]);
     let mut words = Vec::new();
     for part in [command.get("path").unwrap_or(command), given.get(&["args"])] {
@@ -216,7 +218,7 @@ fn local(given: &Fields, setting: &Setting, translator: &mut Translator) -> Resu
         return Err("has `args` as one text; make it a list".to_owned());
     }
     let (command, args) = words.split_first().ok_or("has an empty command")?;
-    let is_goose = setting.client == Client::Goose;
+    let is_goose = surroundings.client == Client::Goose;
     let mut env = given
         .map(&["env", "environment", "envs"], |value| if is_goose { literal(value) } else { translator.text(value) })?;
     for name in texts(given.get(&["env_keys"])) {
@@ -226,7 +228,7 @@ fn local(given: &Fields, setting: &Setting, translator: &mut Translator) -> Resu
 
     // Our config is somewhere else, and a relative path there starts from it.
     let is_relative = |path: &str| !path.starts_with("${") && !path.contains(":\\") && !Path::new(path).has_root();
-    let anchor = setting.anchor.map(|anchor| literal(&anchor.to_string_lossy()));
+    let anchor = surroundings.anchor.map(|anchor| literal(&anchor.to_string_lossy()));
     let anchored = |path: &str| match anchor.as_deref().filter(|anchor| *anchor != "." && is_relative(path)) {
         Some(anchor) => {
             Path::new(anchor).join(path).components().collect::<std::path::PathBuf>().to_string_lossy().into_owned()
@@ -241,7 +243,7 @@ fn local(given: &Fields, setting: &Setting, translator: &mut Translator) -> Resu
         return Err("has a path that is relative to whichever project is open; give a full one".to_owned());
     }
     let names_a_file = |arg: &String| {
-        !arg.is_empty() && is_relative(arg) && setting.folder.is_some_and(|folder| folder.join(arg).exists())
+        !arg.is_empty() && is_relative(arg) && surroundings.folder.is_some_and(|folder| folder.join(arg).exists())
     };
     let needs_folder = is_path || translator.is_anchored || args.iter().any(names_a_file);
     let cwd = cwd
@@ -261,7 +263,7 @@ fn local(given: &Fields, setting: &Setting, translator: &mut Translator) -> Resu
         [("env", env.into()), ("env_file", env_file.map(|file| anchored(&file)).into()), ("cwd", cwd.into())]
             .map(|(key, value)| (key.to_owned(), value)),
     );
-    let passed = given.get(&["env_vars"]).as_array().into_iter().flatten();
+    let passed = items_of(given.get(&["env_vars"]));
     extend_list(&mut fields, "pass_env", passed.filter_map(|item| scalar(item.get("name").unwrap_or(item))));
     Ok(fields)
 }
@@ -303,7 +305,8 @@ fn remote(given: &Fields, url: &str, kind: &str, translator: &mut Translator) ->
     Ok(fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
 }
 
-/// What a client runs without asking is never carried over: that trust was given to the client.
+/// Copies the entry's tool filters and confirmations. Its automatic approvals are left out, since the user gave those
+/// to the client and not to Skillway.
 fn filters(given: &Fields, client: Client, fields: &mut Object) {
     // Gemini CLI lets `tool(arguments)` name a tool.
     let names = |list: &Value| {
@@ -338,7 +341,7 @@ fn filters(given: &Fields, client: Client, fields: &mut Object) {
 fn timeouts(given: &Fields, client: Client, fields: &mut Object) {
     let number = |value: &Value| scalar(value)?.trim().parse::<f64>().ok();
     let timeout = given.get(&["timeout"]);
-    // Where the client is not known, nobody means a quarter of an hour by 1000.
+    // If the client is unknown, a number below 1000 is taken as seconds and a larger one as milliseconds.
     let in_seconds = match client {
         Client::Zed | Client::Goose | Client::Cline | Client::Pi => true,
         Client::Gemini | Client::OpenCode => false,

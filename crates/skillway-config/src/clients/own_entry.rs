@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use skillway::Environment;
 
 use super::{Client, extend_list};
-use crate::document::{members, object_at, texts};
+use crate::document::{as_object, members, object_at, texts};
 
-/// What decides where our own files are. An agent may pass none of them on.
+/// The variables that say where Skillway's own files are. An agent may not pass them on.
 pub const OWN_VARIABLES: [&str; 4] = ["SKILLWAY_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_STATE_HOME"];
 
-/// What that entry has to say.
+/// The content of the gateway's entry.
 pub struct OwnEntry {
     pub program: String,
     /// Variables with a fixed value.
@@ -52,7 +52,7 @@ impl Client {
         }
     }
 
-    /// The least that its own limit on a call can be, in the unit of its own key.
+    /// The client's default time limit on a call, in the unit of its own config key.
     fn least_default_timeout(self) -> f64 {
         match self {
             Self::ClaudeCode => f64::INFINITY,
@@ -155,7 +155,7 @@ impl OwnEntry {
                 .for_each(|words| words.extend(args[1..].iter().map(|word| json!(word))));
         }
         self.pass_variables(client, &mut entry);
-        let fields = object_at(&mut entry, &[""; 0]);
+        let fields = as_object(&mut entry);
 
         // Each server keeps its own limit in our config. The client's limit on a call through us must not be shorter.
         for key in ["timeout", "tool_timeout_sec"] {
@@ -182,7 +182,7 @@ impl OwnEntry {
         for (variable, spelling, is_private) in referenced.chain(self.inherited.iter().map(|name| (name, None, false)))
         {
             let is_there = entry[client.env_key()].get(variable).is_some();
-            let fields = object_at(entry, &[""; 0]);
+            let fields = as_object(entry);
             match client {
                 Client::Codex => extend_list(fields, "env_vars", [variable.clone()]),
                 // Goose passes its variables on unasked, and refuses an entry that asks for one it lacks.

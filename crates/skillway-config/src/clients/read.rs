@@ -7,7 +7,7 @@ use skillway::Environment;
 use skillway::format::Problem;
 use skillway::internal::shorten;
 
-use super::entry::{self, Found, Setting, plain_kind};
+use super::entry::{self, Found, Surroundings, plain_kind};
 use super::rules::{Projects, Rules, is_override};
 use super::{Client, Location};
 use crate::document::{Document, at, members, texts};
@@ -51,7 +51,7 @@ impl Invocation {
 /// A client's config, with that client's rules carried into each server.
 pub struct ClientFile {
     pub document: Document,
-    /// The later of two wins a name.
+    /// If two sections have a server of the same name, the later one counts.
     pub sections: Vec<Section>,
 }
 
@@ -120,7 +120,7 @@ fn sections(
         let folder =
             location.project.clone().or_else(|| location.client.is_none().then(|| location.path.parent().map(real))?);
         let anchor = folder.as_deref().map(&anchor);
-        let setting = Setting { client, config, folder: folder.as_deref(), anchor: anchor.as_deref() };
+        let surroundings = Surroundings { client, config, folder: folder.as_deref(), anchor: anchor.as_deref() };
         let mut section = Section::new(client, rules(client, &location), location, keys);
         if !table.is_object() && !table.is_null() {
             section.complain(Problem::error(
@@ -137,7 +137,7 @@ fn sections(
                 section.complain(Problem::error("config-too-large", message));
                 break;
             } else if !is_setting(&section, name, written) {
-                section.add(name, written, &setting, off.contains(name));
+                section.add(name, written, &surroundings, off.contains(name));
             }
         }
         section
@@ -207,8 +207,8 @@ impl Section {
         self.problems.push(problem.in_file(&self.location.path));
     }
 
-    fn add(&mut self, name: &str, written: &Value, setting: &Setting, is_off: bool) {
-        match entry::translate(name, written, setting) {
+    fn add(&mut self, name: &str, written: &Value, surroundings: &Surroundings, is_off: bool) {
+        match entry::translate(name, written, surroundings) {
             Err(reason) => self.complain(
                 Problem::error("config-invalid", format!("the server `{name}` {reason}"))
                     .skipping(name)

@@ -59,7 +59,7 @@ enum Subject {
 
 /// Where a rule holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scope {
+pub enum RuleScope {
     Admin,
     User,
     ThisProject,
@@ -80,7 +80,7 @@ pub struct Rule {
     /// The rule as the user would recognise it.
     pub written: String,
     pub effect: Effect,
-    pub scope: Scope,
+    pub scope: RuleScope,
     subject: Subject,
 }
 
@@ -101,9 +101,9 @@ pub struct Rules {
     pub prompt_setting: Option<String>,
 }
 
-/// What the rules come to for one server, as lists of globs over its own tool names.
+/// The combined effect of the rules on one server, as globs over that server's own tool names.
 #[derive(Default)]
-pub struct Guards {
+pub struct Restrictions {
     pub is_off: bool,
     /// A tool has to be in each of these.
     pub allow_lists: Vec<Vec<String>>,
@@ -123,8 +123,8 @@ impl Rule {
         }
     }
 
-    /// Whether it holds something back, and would not behind the gateway.
-    pub fn is_lost_guard(&self) -> bool {
+    /// Whether it restricts a tool, and would stop doing so behind the gateway.
+    pub fn is_lost_restriction(&self) -> bool {
         self.why_lost().is_some() && self.effect != Effect::Allow
     }
 
@@ -156,9 +156,9 @@ impl Rules {
     pub fn within(client: Client, document: &Document, project: &Path) -> Self {
         let mut rules = Self::new(client);
         rules.files.push(document.path.clone());
-        rules.read(&document.path, document.value(), Scope::User, project);
+        rules.read(&document.path, document.value(), RuleScope::User, project);
         if client == Client::Goose {
-            rules.read_file(&document.path.with_file_name("permission.yaml"), Scope::User, project, None);
+            rules.read_file(&document.path.with_file_name("permission.yaml"), RuleScope::User, project, None);
         }
         rules
     }
@@ -168,7 +168,7 @@ impl Rules {
         let mut rules = Self::new(client);
         rules.prompt_setting = roots.text("ENABLE_TOOL_SEARCH").filter(|_| client == Client::ClaudeCode);
         let mut named = files::Named::default();
-        let mut read_all = |rules: &mut Self, files: Vec<PathBuf>, scope: Scope, folder: &Path| {
+        let mut read_all = |rules: &mut Self, files: Vec<PathBuf>, scope: RuleScope, folder: &Path| {
             let mut queue = std::collections::VecDeque::from_iter(files.into_iter().map(|file| (file, scope)));
             while let Some((file, scope)) = queue.pop_front() {
                 if let Some(document) = rules.read_file(&file, scope, project, open) {
@@ -177,24 +177,30 @@ impl Rules {
             }
             std::mem::take(&mut named.projects)
         };
-        read_all(&mut rules, files::of_admin(client, roots), Scope::Admin, project);
-        let known_projects = read_all(&mut rules, files::of_user(client, roots), Scope::User, project);
-        read_all(&mut rules, files::of_project(client, roots, project), Scope::ThisProject, project);
+        read_all(&mut rules, files::of_admin(client, roots), RuleScope::Admin, project);
+        let known_projects = read_all(&mut rules, files::of_user(client, roots), RuleScope::User, project);
+        read_all(&mut rules, files::of_project(client, roots, project), RuleScope::ThisProject, project);
         for other in known_projects.iter().filter(|_| projects == Projects::AllKnown) {
-            read_all(&mut rules, files::of_project(client, roots, other), Scope::OtherProject, other);
+            read_all(&mut rules, files::of_project(client, roots, other), RuleScope::OtherProject, other);
         }
         for (file, written) in named.unreadable_plugins {
-            rules.add(&file, Scope::User, &written, Subject::Tools("*".to_owned()), readers::PLUGIN);
+            rules.add(&file, RuleScope::User, &written, Subject::Tools("*".to_owned()), readers::PLUGIN);
         }
         if let Some(list) = roots.text("GOOSE_ALLOWLIST").filter(|_| client == Client::Goose) {
-            rules.add(Path::new(&list), Scope::Admin, "GOOSE_ALLOWLIST", Subject::EveryServer, Effect::ByCommand);
+            rules.add(Path::new(&list), RuleScope::Admin, "GOOSE_ALLOWLIST", Subject::EveryServer, Effect::ByCommand);
         }
         rules
     }
 
     /// Returns the file if it is there, is new to us, and holds keys and values.
-    fn read_file(&mut self, file: &Path, scope: Scope, project: &Path, open: Option<&Document>) -> Option<Document> {
-        self.files.extend((scope != Scope::OtherProject).then(|| file.to_owned()));
+    fn read_file(
+        &mut self,
+        file: &Path,
+        scope: RuleScope,
+        project: &Path,
+        open: Option<&Document>,
+    ) -> Option<Document> {
+        self.files.extend((scope != RuleScope::OtherProject).then(|| file.to_owned()));
         let open = open.filter(|open| open.path == file);
         if (open.is_none() && !file.is_file()) || !self.already_read.insert(real(file)) {
             return None;
@@ -251,8 +257,8 @@ impl Rules {
             match (&rule.effect, rule.scope) {
                 (Effect::Deny, _) => extend_list(&mut server.fields, "deny", tools),
                 (Effect::Ask, _) => extend_list(&mut server.fields, "confirm", tools),
-                (Effect::Off, Scope::Admin | Scope::User) => server.switch_off(),
-                (Effect::Off, Scope::ThisProject) if is_projects || self.client == Client::Gemini => {
+                (Effect::Off, RuleScope::Admin | RuleScope::User) => server.switch_off(),
+                (Effect::Off, RuleScope::ThisProject) if is_projects || self.client == Client::Gemini => {
                     server.switch_off()
                 }
                 _ => {}
@@ -262,22 +268,23 @@ impl Rules {
 
     /// What holds in this project for the server that the agent knows as `server`. A hook that may
     /// block a call cannot be run for the agent, so with `hooks_need_a_yes` a person is asked in its place.
-    pub fn guards(&self, server: &str, hooks_need_a_yes: bool) -> Guards {
-        let mut guards = Guards::default();
-        for rule in self.rules.iter().filter(|rule| rule.scope != Scope::OtherProject && !self.still_holds(rule)) {
+    pub fn restrictions(&self, server: &str, hooks_need_a_yes: bool) -> Restrictions {
+        let mut restrictions = Restrictions::default();
+        for rule in self.rules.iter().filter(|rule| rule.scope != RuleScope::OtherProject && !self.still_holds(rule)) {
             let tools: Vec<String> = self.tools_of(rule, server, None).iter().map(|glob| loosened(glob)).collect();
             match &rule.effect {
                 _ if tools.is_empty() => {}
-                Effect::Deny => guards.deny.extend(tools),
-                Effect::Ask => guards.confirm.extend(tools),
-                Effect::Hook | &readers::CONDITIONAL if hooks_need_a_yes => guards.confirm.extend(tools),
-                // A list of allowed servers that lets our entry in is not about what the user added to our config.
-                Effect::Off => guards.is_off |= hooks_need_a_yes || !rule.is_list_of_allowed_servers(),
-                Effect::Only(tools) => guards.allow_lists.push(tools.clone()),
+                Effect::Deny => restrictions.deny.extend(tools),
+                Effect::Ask => restrictions.confirm.extend(tools),
+                Effect::Hook | &readers::CONDITIONAL if hooks_need_a_yes => restrictions.confirm.extend(tools),
+                // A list of allowed servers applies only to servers that were the agent's own, and not to those that
+                // the user added to our config.
+                Effect::Off => restrictions.is_off |= hooks_need_a_yes || !rule.is_list_of_allowed_servers(),
+                Effect::Only(tools) => restrictions.allow_lists.push(tools.clone()),
                 _ => {}
             }
         }
-        guards
+        restrictions
     }
 
     /// A rule that would keep our entry, named `entry`, from starting or from being used.
@@ -286,7 +293,7 @@ impl Rules {
             let globs = self.tools_of(rule, entry, None);
             let matches_ours =
                 globs.iter().any(|glob| FIXED_TOOLS.iter().any(|tool| WildMatch::new(glob).matches(tool)));
-            let is_elsewhere_by_choice = rule.scope == Scope::OtherProject && !rule.is_list_of_allowed_servers();
+            let is_elsewhere_by_choice = rule.scope == RuleScope::OtherProject && !rule.is_list_of_allowed_servers();
             matches_ours
                 && !is_elsewhere_by_choice
                 && matches!(rule.effect, Effect::Deny | Effect::Off | Effect::ByCommand)

@@ -5,27 +5,28 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::Client;
-use super::entry::Setting;
+use super::entry::Surroundings;
 
 /// How deep defaults may nest.
 const MAX_NESTING: usize = 16;
-/// Variables that have a value already, and whose names are likely ones for an input too.
+/// Variables that systems set. An editor's input of such a name gets the prefix `INPUT_`, so that it does not take
+/// their value.
 const SET_BY_SYSTEMS: [&str; 10] =
     ["HOME", "HOST", "HOSTNAME", "LANG", "LANGUAGE", "NAME", "PATH", "PWD", "USER", "USERNAME"];
 
 /// Translates the texts of one entry.
 pub(super) struct Translator<'a> {
-    setting: &'a Setting<'a>,
+    surroundings: &'a Surroundings<'a>,
     entry: &'a Value,
     /// Variables that stand for a value which the client kept elsewhere, with its words for that.
     pub stand_ins: BTreeMap<String, String>,
-    /// References that nothing of ours can stand for, and that stay as text.
+    /// References that cannot be written as `${NAME}`, and so stay as plain text.
     pub unknown: Vec<String>,
     /// Whether any text names the project's folder.
     pub is_anchored: bool,
 }
 
-/// `text` as our config must spell it to mean just that.
+/// Escapes `text` so that our config takes no part of it for a `${VARIABLE}`.
 pub fn literal(text: &str) -> String {
     text.replace("${", "$${")
 }
@@ -50,8 +51,8 @@ fn braced<'a>(text: &'a str, opening: &str) -> Option<(&'a str, &'a str)> {
 }
 
 impl<'a> Translator<'a> {
-    pub fn new(setting: &'a Setting, entry: &'a Value) -> Self {
-        Self { setting, entry, stand_ins: BTreeMap::new(), unknown: Vec::new(), is_anchored: false }
+    pub fn new(surroundings: &'a Surroundings, entry: &'a Value) -> Self {
+        Self { surroundings, entry, stand_ins: BTreeMap::new(), unknown: Vec::new(), is_anchored: false }
     }
 
     pub fn text(&mut self, text: &str) -> String {
@@ -62,7 +63,8 @@ impl<'a> Translator<'a> {
     }
 
     fn scan(&mut self, mut rest: &str, depth: usize) -> String {
-        let (mut done, mut plain) = (String::new(), String::new());
+        let mut done = String::new();
+        let mut plain = String::new();
         while let Some(c) = rest.chars().next() {
             match Some(rest).filter(|_| depth < MAX_NESTING).and_then(|rest| self.reference(rest, depth)) {
                 Some((reference, after)) => {
@@ -91,7 +93,7 @@ impl<'a> Translator<'a> {
             Some(rest.split_at(rest.find(|c| !is_name_char(c)).unwrap_or(rest.len())))
                 .filter(|(name, _)| !name.is_empty())
         };
-        match self.setting.client {
+        match self.surroundings.client {
             Client::ClaudeDesktop | Client::Codex | Client::Zed => None,
             Client::OpenCode => {
                 let (inner, rest) = braced(text, "{")?;
@@ -139,10 +141,10 @@ impl<'a> Translator<'a> {
         match name {
             "userHome" => Some("${HOME}".to_owned()),
             "pathSeparator" | "/" => Some(std::path::MAIN_SEPARATOR.to_string()),
-            "workspaceFolderBasename" => Some(literal(&self.setting.folder?.file_name()?.to_string_lossy())),
+            "workspaceFolderBasename" => Some(literal(&self.surroundings.folder?.file_name()?.to_string_lossy())),
             "workspaceFolder" | "workspaceRoot" | "CLAUDE_PLUGIN_ROOT" | "CLAUDE_PROJECT_DIR" => {
                 // In the user's file it means whichever project is open, where a server starts.
-                let anchor = self.setting.anchor.map_or(".".into(), |anchor| anchor.to_string_lossy());
+                let anchor = self.surroundings.anchor.map_or(".".into(), |anchor| anchor.to_string_lossy());
                 self.is_anchored |= anchor == ".";
                 Some(literal(&anchor))
             }
@@ -161,7 +163,7 @@ impl<'a> Translator<'a> {
         };
         let name = skillway::format::slug(label)?.replace('-', "_").to_uppercase();
         let name = if SET_BY_SYSTEMS.contains(&&*name) { format!("INPUT_{name}") } else { name };
-        let config = self.setting.config;
+        let config = self.surroundings.config;
         let mut inputs = config["inputs"].as_array().or(config["mcp"]["inputs"].as_array()).into_iter().flatten();
         let default = inputs.find(|input| input["id"] == subject).and_then(|input| input["default"].as_str());
         self.stand_ins.insert(name.clone(), written.to_owned());
@@ -181,8 +183,8 @@ mod tests {
     use super::*;
 
     fn meaning(client: Client, text: &str) -> Result<String, skillway::VariableError> {
-        let setting = Setting { client, config: &Value::Null, folder: None, anchor: None };
-        Environment::from_iter([("A", "1")]).expand(&Translator::new(&setting, &Value::Null).text(text))
+        let surroundings = Surroundings { client, config: &Value::Null, folder: None, anchor: None };
+        Environment::from_iter([("A", "1")]).expand(&Translator::new(&surroundings, &Value::Null).text(text))
     }
 
     #[test]

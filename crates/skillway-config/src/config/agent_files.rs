@@ -55,7 +55,8 @@ impl WrappedEntry {
 pub enum Wrapped {
     #[default]
     All,
-    /// For `serve`: an agent has its own already, and nobody else is to get them unasked.
+    /// Only those that a workspace includes by name. This is for `serve`: an agent has its own wrapped servers already,
+    /// and other callers must not get them unasked.
     NamedByAWorkspace,
 }
 
@@ -177,9 +178,9 @@ impl Config {
         self.watched.extend(rules.files.iter().cloned());
         for server in &mut self.servers {
             let Some(name) = server.name_for(client) else { continue };
-            let guards = rules.guards(name, false);
-            server.upstream.policy.deny.extend(guards.deny);
-            server.upstream.policy.confirm.extend(guards.confirm);
+            let restrictions = rules.restrictions(name, false);
+            server.upstream.policy.deny.extend(restrictions.deny);
+            server.upstream.policy.confirm.extend(restrictions.confirm);
         }
     }
 
@@ -211,15 +212,16 @@ impl Config {
             let is_offered_twice =
                 |found: &Found| is_same_name(&found.name, &name) || (!was_moved && server.is_started_by(found));
             let mut own = sections.iter().flat_map(|section| &section.servers).filter(|found| !found.is_off_in_entry());
-            let guards = rules.guards(&name, was_moved);
-            if own.any(is_offered_twice) || guards.is_off {
+            let restrictions = rules.restrictions(&name, was_moved);
+            if own.any(is_offered_twice) || restrictions.is_off {
                 return false;
             }
             let policy = &mut server.upstream.policy;
             let mut added = skillway::ToolPolicy::default();
-            (added.deny, added.confirm) = (guards.deny, guards.confirm);
+            added.deny = restrictions.deny;
+            added.confirm = restrictions.confirm;
             tighten(policy, &added);
-            guards.allow_lists.iter().for_each(|allowed| allow_only(policy, allowed));
+            restrictions.allow_lists.iter().for_each(|allowed| allow_only(policy, allowed));
             if let Some(unread) = rules.problems.first().filter(|_| was_moved) {
                 policy.confirm.push("*".to_owned());
                 let message =

@@ -14,11 +14,11 @@ use skillway::internal::{nearest, shorten};
 use skillway::{Catalog, Environment, Mirrored, Server, SiteSource};
 
 use crate::config::{Config, Serving, Skills, Surface};
-use crate::document::members;
+use crate::document::{as_plain_text, members};
 
 pub use trust::Trust;
 
-/// The address that `--transport streamable-http` has there.
+/// The address at which agentskills-mcp-server serves `--transport streamable-http`.
 pub const ADDRESS: &str = "127.0.0.1:8000";
 
 const KEYS: [&str; 14] = [
@@ -84,8 +84,8 @@ impl Part<'_> {
         Problem::error("config-invalid", format!("`{}{key}` {complaint}", self.1))
     }
 
-    /// The value is never quoted, for it may be a secret. One that came from a `${VAR}` is text,
-    /// whatever it stands for.
+    /// The value at `key`. An error never quotes it, since it may be a secret. A value from a `${VAR}` is always text,
+    /// so text such as "true" or "5" is also parsed.
     fn get<T: DeserializeOwned>(&self, key: &str, kind: &str) -> Result<Option<T>, Problem> {
         let value = &self.0[key];
         let spelt = || serde_json::from_str(&value.as_str()?.to_lowercase()).ok();
@@ -123,7 +123,8 @@ fn expand(value: &mut Value, environment: &Environment, unset: &mut BTreeSet<Str
         Value::Array(items) => items.iter_mut().for_each(|item| expand(item, environment, unset)),
         Value::Object(fields) => fields.values_mut().for_each(|item| expand(item, environment, unset)),
         Value::String(text) => {
-            let (mut expanded, mut rest) = (String::new(), text.as_str());
+            let mut expanded = String::new();
+            let mut rest = text.as_str();
             while let Some((before, (name, after))) =
                 rest.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
             {
@@ -165,7 +166,7 @@ fn parse(top: &Part, here: &Path) -> Result<Config, Problem> {
     }
     let surface = match top.text("mode")?.map(|mode| mode.to_lowercase()).as_deref() {
         Some("native") => Surface::None,
-        // Only 0.7 knows `trust`, and it has no tools.
+        // A file with `trust` is for version 0.7, which offers no tools.
         None if is_signed => Surface::None,
         Some("legacy") | None => Surface::Agentskills,
         Some(_) => return Err(top.fault("mode", "must be \"legacy\" or \"native\"")),
@@ -188,8 +189,7 @@ fn parse(top: &Part, here: &Path) -> Result<Config, Problem> {
         page_size: top.get::<std::num::NonZeroUsize>("page_size", "a whole number above 0")?.map_or(100, usize::from),
         ..AgentskillsOptions::default()
     };
-    let mut config = Config::default();
-    (config.has_entries, config.serving, config.problems) = (true, serving, top.unknown_keys(&KEYS));
+    let mut config = Config { has_entries: true, serving, problems: top.unknown_keys(&KEYS), ..Config::default() };
     for (at, entry) in entries.iter().enumerate() {
         let part = Part(entry, format!("skills[{at}]."));
         config.problems.extend(part.unknown_keys(&["id", "provider", "options", "trust"]));
@@ -249,8 +249,8 @@ fn site(options: &Part, id: &str, problems: &mut Vec<Problem>) -> Result<SiteSou
     let literal = |text: String| crate::clients::literal(&text);
     let map = |key| {
         let map: BTreeMap<String, Value> = options.get(key, "an object")?.unwrap_or_default();
-        let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        Ok::<_, Problem>(map.into_iter().map(|(name, value)| (name, literal(text(value)))).collect())
+
+        Ok::<_, Problem>(map.into_iter().map(|(name, value)| (name, literal(as_plain_text(&value)))).collect())
     };
     let mut site = SiteSource::new(literal(options.required("base_url")?));
     if options.get("require_tls", "true or false")? == Some(true) && !site.url.to_lowercase().starts_with("https:") {
@@ -259,7 +259,9 @@ fn site(options: &Part, id: &str, problems: &mut Vec<Problem>) -> Result<SiteSou
         let note = "is false, but Skillway reaches the `base_url` that you give it wherever that is";
         problems.push(Problem::warning("config-ignored", options.fault("allow_private_network", note).message));
     }
-    (site.headers, site.params, site.skills) = (map("headers")?, map("params")?, Some(vec![id.to_owned()]));
+    site.headers = map("headers")?;
+    site.params = map("params")?;
+    site.skills = Some(vec![id.to_owned()]);
     site.max_response_bytes = options.get("max_response_bytes", "a whole number")?.unwrap_or(site.max_response_bytes);
     site.max_retries = options.get("max_retries", "a whole number")?.unwrap_or(site.max_retries);
     site.timeout = options.seconds("timeout")?.unwrap_or(site.timeout);
@@ -274,7 +276,7 @@ impl AgentskillsOptions {
         self.paths.iter().fold(server, |server, (id, path)| server.skill_path(id, path))
     }
 
-    /// What `--check` prints there.
+    /// The report that agentskills-mcp-server prints for `--check`.
     pub fn report(&self, catalog: &Catalog, surface: Option<Surface>, is_ready: bool) -> Value {
         let is_native = surface == Some(Surface::None);
         json!({
@@ -308,7 +310,8 @@ mod tests {
 
         #[test]
         fn a_variable_is_expanded_once_wherever_it_stands(before in "[a$}é]{0,4}", value in "(\\$\\{A\\}|x){0,2}", after in "[a$}{é]{0,2}") {
-            let (mut text, mut unset) = (json!([{"k": format!("{before}${{A}}${{B}}{after}")}]), BTreeSet::new());
+            let mut text = json!([{"k": format!("{before}${{A}}${{B}}{after}")}]);
+            let mut unset = BTreeSet::new();
             expand(&mut text, &[("A", &value)].into_iter().collect(), &mut unset);
             prop_assert_eq!((text, unset), (json!([{"k": format!("{before}{value}{after}")}]), ["B".to_owned()].into()));
         }

@@ -17,7 +17,8 @@ pub fn is_foreign(path: &Path, text: &str) -> bool {
 
 pub(super) fn read(path: &Path, bytes: Vec<u8>, invocation: &Invocation) -> Result<Config, Problem> {
     let environment = &invocation.environment;
-    let (location, document) = (Location::named(path, environment), Document::of(path, Some(bytes))?);
+    let location = Location::named(path, environment);
+    let document = Document::of(path, Some(bytes))?;
     if agentskills::is_its_config(document.value()) {
         return agentskills::read(document.value().clone(), path, &invocation.here, environment);
     }

@@ -43,15 +43,15 @@ pub struct Http {
     pub drain_timeout: Duration,
 }
 
-/// What is settled when the server starts.
+/// The settings that are fixed when the server starts, and that a reload does not change.
 #[derive(Clone, PartialEq)]
 pub struct Reach {
     /// Where clients reach it, without a slash at the end.
     pub url: Option<String>,
-    /// That of `url` among them.
+    /// The allowed hosts, including that of `url`.
     pub hosts: Vec<String>,
     pub origins: Vec<String>,
-    /// In all, and of one caller.
+    /// The limit for all callers together, and the limit for each.
     pub max_sessions: [usize; 2],
 }
 
@@ -61,11 +61,11 @@ pub struct OAuth {
     pub jwks_url: Option<Url>,
     /// In place of the server's own URLs.
     pub audience: Option<Vec<String>>,
-    pub scopes: Vec<Scope>,
+    pub scopes: Vec<OAuthScope>,
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Scope {
+pub struct OAuthScope {
     pub name: String,
     /// What a token calls it.
     pub claim: String,
@@ -102,7 +102,8 @@ impl Http {
         let is_stray =
             |name: &&String| *name != "*" && workspaces.iter().all(|own| own.name != Workspace::new(name).name);
         let strays = self.oauth.iter().flat_map(|oauth| &oauth.scopes).filter_map(|scope| {
-            let (name, stray) = (&scope.name, scope.workspaces.iter().find(is_stray)?);
+            let name = &scope.name;
+            let stray = scope.workspaces.iter().find(is_stray)?;
             let complaint =
                 format!("gives the scope `{name}` the workspace `{stray}`, which this file lacks; correct the name");
             Some(table.about(Problem::warning, "config-workspace-unknown", "oauth", complaint))
@@ -145,7 +146,7 @@ fn oauth(table: &Table) -> Result<OAuth, Problem> {
         if workspaces.iter().any(|name| name != "*" && name.contains(['*', '?'])) {
             return Err(scope.fault("workspaces", "must hold whole names, or \"*\" for all"));
         }
-        scopes.push(Scope {
+        scopes.push(OAuthScope {
             name: scope.name().to_owned(),
             claim: scope.text("claim")?.filter(|claim| !claim.is_empty()).unwrap_or_else(|| scope.name().to_owned()),
             workspaces,
@@ -165,7 +166,7 @@ fn oauth(table: &Table) -> Result<OAuth, Problem> {
     })
 }
 
-/// A fault here stops the whole config: to go on without a guard would be worse.
+/// A fault here fails the whole config, since serving without the intended authentication would be worse.
 pub(super) fn read(table: &Table, base: &Path, environment: &Environment) -> Result<Http, Problem> {
     table.strictly(&KEYS)?;
     let mut http = Http::default();

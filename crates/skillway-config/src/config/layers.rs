@@ -96,7 +96,7 @@ impl Config {
         Ok(config)
     }
 
-    /// What these texts come to. An entry of the project's replaces the user's of its name.
+    /// The config that these files make together. A project's entry replaces the user's entry of the same name.
     pub fn layered(user: ConfigText, project: Option<ConfigText>, invocation: &Invocation) -> Result<Self> {
         let environment = &invocation.environment;
         let is_offered = |server: &Server| {
@@ -105,8 +105,8 @@ impl Config {
         };
         let mut config = Self::parse(user, environment, None)?;
         let mut top = project.map(|project| Self::parse(project, environment, Some(config.history))).transpose()?;
-        top.iter_mut().for_each(|top| top.keep_guards_of(&config));
-        // Before one agent's servers are picked out, since another's may have the same URL.
+        top.iter_mut().for_each(|top| top.keep_restrictions_of(&config));
+        // This comes before the servers are narrowed to one agent, since another agent's server may have the same URL.
         migrate_logins([&config].into_iter().chain(&top), invocation);
         config.servers.retain(is_offered);
         if let Some(mut top) = top {
@@ -133,10 +133,11 @@ impl Config {
     }
 
     /// A project does not lift what the `user` has forbidden under the same name.
-    fn keep_guards_of(&mut self, user: &Self) {
+    fn keep_restrictions_of(&mut self, user: &Self) {
         for server in &mut self.servers {
             let Some(hidden) = user.server(&server.upstream.skill_name()) else { continue };
-            let (policy, own) = (&mut server.upstream.policy, hidden.upstream.policy.clone());
+            let policy = &mut server.upstream.policy;
+            let own = hidden.upstream.policy.clone();
             policy.deny.extend(own.deny);
             policy.confirm.extend(own.confirm);
             policy.allow = policy.allow.take().or(own.allow);

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::is_same_name;
 use super::server_rules::in_both;
 use crate::clients::{Client, Found, extend_list};
-use crate::document::{Object, members, object_at, spelling, texts};
+use crate::document::{Object, as_object, field, members, spelling, texts};
 
 /// The keys that say which server an entry is.
 const IDENTITY: [&str; 7] = ["command", "args", "env", "env_file", "cwd", "url", "headers"];
@@ -33,7 +33,7 @@ impl Outcome {
 
 #[derive(Default)]
 pub struct Merger {
-    /// The entries that this run made. One of them is on if any client has it on.
+    /// The entries that this run has made. Such an entry is enabled if any client has it enabled.
     fresh: HashSet<String>,
 }
 
@@ -43,7 +43,7 @@ pub fn is_same_server(entry: &Value, fields: &Object) -> bool {
         Value::Object(map) => (Vec::new(), map.iter().map(|(name, value)| (name.clone(), texts(value))).collect()),
         value => (texts(value), std::collections::BTreeMap::new()),
     };
-    IDENTITY.iter().all(|key| said(&entry[spelling(entry, key)]) == said(fields.get(*key).unwrap_or_default()))
+    IDENTITY.iter().all(|key| said(field(entry, key)) == said(fields.get(*key).unwrap_or_default()))
 }
 
 /// The values that say which server these fields are.
@@ -60,27 +60,28 @@ impl Merger {
         client: Client,
         siblings: &[String],
     ) -> (String, Outcome) {
-        // Two alike in one file are meant as two, as with a second browser.
+        // Two identical entries in one file are meant as two servers, such as two browsers.
         let is_siblings = |key: &str| siblings.iter().any(|other| *other != found.name && is_same_name(other, key));
         let same = servers
             .iter()
             .filter(|(key, entry)| is_same_server(entry, &found.fields) && (**key == found.name || !is_siblings(key)));
         if let Some(key) = same.map(|(key, _)| key.clone()).min_by_key(|key| !is_same_name(key, &found.name)) {
-            let (entry, is_fresh) = (&mut servers[&key], self.fresh.contains(&key));
+            let entry = &mut servers[&key];
+            let is_fresh = self.fresh.contains(&key);
             let before = entry.clone();
             tighten(entry, &found.fields);
             if is_fresh && !found.is_off() {
-                object_at(entry, &[""; 0]).shift_remove("enabled");
+                as_object(entry).shift_remove("enabled");
             }
             let outcome = if *entry == before { Outcome::Unchanged } else { Outcome::Merged };
             return (key, outcome);
         }
         // An entry with only rules is waiting for the server of its name.
-        let has_only_rules = |entry: &Value| ["command", "url"].iter().all(|key| entry[spelling(entry, key)].is_null());
+        let has_only_rules = |entry: &Value| ["command", "url"].iter().all(|key| field(entry, key).is_null());
         let waiting = servers.iter_mut().find(|(key, entry)| is_same_name(key, &found.name) && has_only_rules(entry));
         if let Some((key, entry)) = waiting {
             let identity = found.fields.iter().filter(|(key, _)| IDENTITY.contains(&key.as_str()));
-            object_at(entry, &[""; 0]).extend(identity.map(|(key, value)| (key.clone(), value.clone())));
+            as_object(entry).extend(identity.map(|(key, value)| (key.clone(), value.clone())));
             tighten(entry, &found.fields);
             return (key.clone(), Outcome::Added);
         }
@@ -98,11 +99,11 @@ impl Merger {
     }
 }
 
-/// One entry stands for the server in every client, so it keeps the guards of each.
+/// One entry stands for the server in every client, so it keeps the restrictions of each.
 fn tighten(entry: &mut Value, fields: &Object) {
     for (key, value) in fields.iter().filter(|(key, _)| !IDENTITY.contains(&key.as_str()) && *key != "enabled") {
         let own = spelling(entry, key);
-        let entry = object_at(entry, &[""; 0]);
+        let entry = as_object(entry);
         match (key.as_str(), entry.get(&own)) {
             ("deny" | "confirm" | "pass_env", _) => extend_list(entry, &own, texts(value)),
             ("allow", Some(allowed)) => {

@@ -85,7 +85,7 @@ pub fn in_both(first: &[String], second: &[String]) -> Vec<String> {
     both
 }
 
-/// The tables under `per_agent`. They hold guards, so a misspelt key is an error.
+/// The tables under `per_agent`. They restrict access, so a misspelt key is an error.
 pub(super) fn per_agent(server: &Table) -> Result<Vec<AgentSettings>, Problem> {
     let read = |table: Result<Table, Problem>| {
         let table = table?;

@@ -66,7 +66,7 @@ impl Serving {
         })
     }
 
-    /// These, and those of `below` where these say nothing.
+    /// These options, with the values of `below` for those that are not set.
     pub fn over(self, below: Self) -> Self {
         Self {
             surface: self.surface.or(below.surface),

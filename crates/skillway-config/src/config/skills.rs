@@ -28,7 +28,7 @@ pub enum Skills {
 }
 
 impl Skills {
-    /// The same for two that would load alike. It has secrets.
+    /// A text that is equal for two sources that load the same skills. It may hold secrets.
     pub fn key(&self) -> String {
         match self {
             Self::Folder(folder) => format!("{folder:?}"),
@@ -61,7 +61,8 @@ pub(super) fn read(table: &Table, base: &Path, environment: &Environment) -> Res
 fn git(table: &Table, url: String, base: &Path) -> Result<GitSource, Problem> {
     let is_path = !url.contains(':') && !url.starts_with(['~', '$']);
     let mut git = GitSource::new(if is_path { base.join(url).to_string_lossy().into_owned() } else { url });
-    (git.rev, git.subdir) = (table.text("rev")?, table.text("subdir")?);
+    git.rev = table.text("rev")?;
+    git.subdir = table.text("subdir")?;
     Ok(git)
 }
 
@@ -74,7 +75,9 @@ fn site(table: &Table, url: String) -> Result<SiteSource, Problem> {
             .map_err(|_| table.fault(key, "must be between 0 and 4294967295"))
     };
     let mut site = SiteSource::new(url);
-    (site.headers, site.params, site.skills) = (table.map("headers")?, table.map("params")?, table.patterns("skills")?);
+    site.headers = table.map("headers")?;
+    site.params = table.map("params")?;
+    site.skills = table.patterns("skills")?;
     site.max_response_bytes = count("max_response_bytes")?.map_or(site.max_response_bytes, u64::from);
     site.max_retries = count("max_retries")?.unwrap_or(site.max_retries);
     site.timeout = table.duration("timeout")?.unwrap_or(site.timeout);

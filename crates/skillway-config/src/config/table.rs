@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use skillway::format::Problem;
-use skillway::internal::nearest;
+use skillway::internal::suggestion_or;
 use toml_edit::{Item, Key, TableLike, Value};
 
 /// The file that is being read.
@@ -95,22 +95,20 @@ impl<'a> Table<'a> {
                 format_args!("is not a known key and is ignored; {hint}"),
             )
         };
-        self.strangers(known).take(100).map(warn).collect()
+        self.unknown(known).take(100).map(warn).collect()
     }
 
     /// Each key that is not among `known`, with a hint at the right one.
-    fn strangers(&self, known: &[&str]) -> impl Iterator<Item = (&'a str, String)> {
+    fn unknown(&self, known: &[&str]) -> impl Iterator<Item = (&'a str, String)> {
         let is_used = |key: &str| known.iter().any(|known| self.find(known).is_some_and(|(used, _)| used.get() == key));
-        let hint = |key: &str| match nearest(key, known.iter().copied()) {
-            Some(meant) => format!("did you mean `{meant}`?"),
-            None => format!("the keys here are {}", known.join(", ")),
-        };
+        let hint =
+            |key: &str| suggestion_or(key, known.iter().copied(), &format!("the keys here are {}", known.join(", ")));
         self.table.iter().filter(move |(key, _)| !is_used(key)).map(move |(key, _)| (key, hint(key)))
     }
 
     /// Fails on a key that is not among `known`. It is for tables that restrict access, where a misspelt key would lift a restriction.
     pub fn strictly(&self, known: &[&str]) -> Result<(), Problem> {
-        let Some((key, hint)) = self.strangers(known).next() else { return Ok(()) };
+        let Some((key, hint)) = self.unknown(known).next() else { return Ok(()) };
         Err(self.about(Problem::error, "config-key-unknown", key, format_args!("is not a known key; {hint}")))
     }
 

@@ -1,4 +1,4 @@
-//! The user's word that a project's config, with exactly this content, may run.
+//! Recording that the user trusts a project's config with exactly its present content.
 
 use std::path::{Path, PathBuf};
 

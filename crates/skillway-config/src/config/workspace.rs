@@ -1,4 +1,4 @@
-//! `[workspaces.NAME]`. It is a guard, so what is unclear in it closes it.
+//! `[workspaces.NAME]`. A workspace restricts access, so one with a fault or an unknown key cannot be used at all.
 
 use skillway::Workspace;
 use skillway::format::Problem;
@@ -32,8 +32,8 @@ pub(super) fn read(table: &Table, earlier: &[Workspace]) -> Result<Workspace, Pr
 }
 
 impl Config {
-    /// Has each `deny` that names no server by its key hold for every server. A guidance skill's name
-    /// would otherwise let whoever edits that skill lift it.
+    /// Makes each `deny` that names no server by its key apply to every server. If it named a guidance skill, whoever
+    /// edits that skill could lift the denial by renaming it.
     pub fn widen_denials(&self, workspace: &mut Workspace) -> Vec<Problem> {
         let usable = self.servers.iter().map(|server| server.upstream.name.clone());
         let keys: Vec<String> =

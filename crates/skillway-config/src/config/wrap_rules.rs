@@ -16,6 +16,7 @@ use super::{Config, ConfigText, foreign, is_same_name, parse_toml, server, trust
 use crate::config::HistorySettings;
 use crate::document::read_bounded;
 use crate::invocation::Invocation;
+use crate::places::stamp_of;
 
 /// Reads the rules of one wrapped server, and again whenever a config file changes.
 pub struct WrapRulesReader {
@@ -44,8 +45,8 @@ impl WrapRulesReader {
 
     pub fn current(&mut self) -> Result<Arc<WrapRules>, String> {
         let project = self.invocation.project_file();
-        let stamp_of = |file: &PathBuf| file.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
-        let stamp = [stamp_of(&self.file), project.as_ref().and_then(stamp_of)];
+
+        let stamp = [stamp_of(&self.file), project.as_deref().and_then(stamp_of)];
         // A fault is looked at anew each time, since mending a file's permissions changes no stamp.
         if let Some((_, rules @ Ok(_))) = self.latest.as_ref().filter(|(known, _)| *known == stamp) {
             return rules.clone();
@@ -76,7 +77,7 @@ impl WrapRulesReader {
         let Some(project) = project else { return Ok(rules) };
         let bytes = read_bounded(project, MAX_BYTES);
         let content = bytes.as_ref().ok().and_then(Option::as_deref).unwrap_or_default();
-        // These keys only take away, so they go on holding in a trusted file that has since been edited.
+        // These keys only restrict, so they still apply if a trusted file has been edited since.
         if trust::standing(&self.state, project, content) != trust::Standing::Unknown {
             let text = text_of(project, &bytes?.unwrap_or_default())?;
             let source = ConfigText { text: &text, path: project };

@@ -11,7 +11,7 @@ use super::{Syntax, json, toml, yaml};
 
 /// One item's text, and what stands around it.
 #[derive(Default)]
-struct Written<'a> {
+struct ItemText<'a> {
     /// From the end of the line before, or else from the comma before.
     above: &'a str,
     text: &'a str,
@@ -25,7 +25,7 @@ struct Written<'a> {
 struct Inside<'a> {
     /// The rest of the opening bracket's line, if no item is on it.
     opening: String,
-    items: Vec<Written<'a>>,
+    items: Vec<ItemText<'a>>,
     has_last_comma: bool,
     closing: &'a str,
 }
@@ -65,7 +65,7 @@ impl Style<'_> {
         // The blanks before the first of the items on a line, which pass to the next if it goes.
         let mut vacant: Option<&str> = None;
         for (place, item) in items.iter().enumerate() {
-            let fresh = Written::default();
+            let fresh = ItemText::default();
             let (written, text) = match *item {
                 Item::Removed { index } => {
                     let written = &inside.items[index];
@@ -169,7 +169,7 @@ impl Style<'_> {
             } else {
                 (behind, below)
             };
-            inside.items.push(Written { above, text: &text[item.clone()], before_comma, behind });
+            inside.items.push(ItemText { above, text: &text[item.clone()], before_comma, behind });
             inside.has_last_comma = comma.is_some();
             above = below;
         }

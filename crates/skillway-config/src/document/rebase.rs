@@ -6,7 +6,8 @@ use super::{Object, members};
 
 /// Whether the two say the same. An empty table is none, for TOML and YAML may not show one.
 pub(super) fn same(a: Option<&Value>, b: Option<&Value>) -> bool {
-    let (a, b) = (a.unwrap_or_default(), b.unwrap_or_default());
+    let a = a.unwrap_or_default();
+    let b = b.unwrap_or_default();
     if [a, b].iter().all(|value| value.is_object() || value.is_null()) {
         let only_in_b = members(b).filter(|(key, _)| a.get(key).is_none());
         members(a).chain(only_in_b).all(|(key, _)| same(a.get(key), b.get(key)))

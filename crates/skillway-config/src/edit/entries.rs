@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::Editor;
-use crate::document::{Object, object_at, spelling};
+use crate::document::{Object, as_object, spelling};
 use crate::error::{BadValue, Refusal, Usage};
 use crate::secrets::literal_secret;
 
@@ -77,7 +77,8 @@ impl Editor {
         self.refuse_secrets(&values)?;
         let entry = self.section(section).entry(key).or_insert(Value::Null);
         for (field, value) in values {
-            let (written, fields) = (spelling(entry, &field), object_at(entry, &[""; 0]));
+            let written = spelling(entry, &field);
+            let fields = as_object(entry);
             _ = if value.is_null() { fields.shift_remove(&written) } else { fields.insert(written, value) };
         }
         Ok(())

@@ -92,7 +92,8 @@ pub fn page(request: &PageRequest<'_>) -> Result<Shown> {
 
 fn over_time(timings: &[Timing], span_ms: i64, span: &str) -> Markup {
     // Columns lie on a fixed grid, so that they do not shift with each second.
-    let (width, mut spans) = (span_ms / COLUMNS as i64, vec![Vec::new(); COLUMNS + 1]);
+    let width = span_ms / COLUMNS as i64;
+    let mut spans = vec![Vec::new(); COLUMNS + 1];
     for timing in timings {
         let age = (now_ms() / width - timing.time_ms / width).clamp(0, COLUMNS as i64);
         spans[COLUMNS - age as usize].push(timing);
@@ -110,7 +111,8 @@ fn over_time(timings: &[Timing], span_ms: i64, span: &str) -> Markup {
             duration(percentile(span, 95))
         ),
     });
-    let (all, start) = (timings.iter().collect::<Vec<_>>(), format!("{span} ago"));
+    let all = timings.iter().collect::<Vec<_>>();
+    let start = format!("{span} ago");
     let share = format!("{:.1}% of calls", failures(&all) as f64 * 100.0 / all.len() as f64);
     html! {
         (widgets::figures(&[

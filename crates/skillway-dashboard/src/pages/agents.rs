@@ -14,7 +14,8 @@ use crate::request::PageRequest;
 use crate::widgets::{self, Tone, badge, card, field, input, named};
 
 pub fn page(request: &PageRequest<'_>) -> Result<Shown> {
-    let (invocation, agents) = (request.invocation, request.invocation.agents(&request.config)?);
+    let invocation = request.invocation;
+    let agents = request.invocation.agents(&request.config)?;
     let configs = Location::find_all(&invocation.roots()?, &invocation.here);
     let configs_of = |id: &str| {
         configs.iter().filter(|file| file.client.is_some_and(|client| client.id() == id)).collect::<Vec<_>>()

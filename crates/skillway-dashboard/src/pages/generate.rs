@@ -6,7 +6,7 @@ use anyhow::Result;
 use maud::{Markup, html};
 use skillway::Hub;
 use skillway::format::SKILL_MD;
-use skillway_app::install::{Batch, Report, Style};
+use skillway_app::install::{Batch, InstallReport, Style};
 use skillway_app::report::count;
 use skillway_config::Invocation;
 
@@ -98,13 +98,14 @@ fn errors(errors: &[anyhow::Error]) -> Markup {
 }
 
 pub async fn preview(request: &PageRequest<'_>) -> Result<Acted> {
-    let ((invocation, hub, mut names), mut rest) = (subject(request)?, html! {});
+    let (invocation, hub, mut names) = subject(request)?;
+    let mut rest = html! {};
     let all = if names.is_empty() { hub.exportable().await } else { Vec::new() };
     if all.len() > PREVIEWED {
         let from = request.get("from").parse().unwrap_or(0_usize).min(all.len() - 1);
-        let (to, place) = ((from + PREVIEWED).min(all.len()), |from: usize| {
-            url(request.path, &[("workspace", request.get("workspace")), ("from", &from.to_string())])
-        });
+        let to = (from + PREVIEWED).min(all.len());
+        let place =
+            |from: usize| url(request.path, &[("workspace", request.get("workspace")), ("from", &from.to_string())]);
         names = all[from..to].to_vec();
         rest = html! {
             nav.pager {
@@ -133,7 +134,7 @@ pub async fn preview(request: &PageRequest<'_>) -> Result<Acted> {
     }))
 }
 
-fn outcome(request: &PageRequest, report: &Report) -> Markup {
+fn outcome(request: &PageRequest, report: &InstallReport) -> Markup {
     html! {
         ul.rows { @for placed in &report.skills { li { code { (request.short(&placed.path)) } (badge(Tone::Good, placed.outcome)) } } }
         (errors(&report.errors))
@@ -153,7 +154,8 @@ pub async fn export(request: &PageRequest<'_>) -> Result<Acted> {
 }
 
 pub async fn install(request: &PageRequest<'_>) -> Result<Acted> {
-    let ((invocation, hub, names), agents) = (subject(request)?, request.invocation.agents(&request.config)?);
+    let (invocation, hub, names) = subject(request)?;
+    let agents = request.invocation.agents(&request.config)?;
     let chosen = Some(agents.chosen(&request.all("agent"))?).filter(|chosen| !chosen.is_empty());
     let chosen = chosen.ok_or_else(|| invalid("agent", "Choose at least one agent."))?;
     let batch = Batch::generate(&invocation, &hub, &names, &style(request), request).await?;

@@ -1,6 +1,7 @@
 //! Taking servers from the agents' configs, or from pasted JSON.
 
 use anyhow::Result;
+use itertools::Itertools;
 use maud::{Markup, html};
 use serde_json::json;
 use skillway_app::editing::advise;
@@ -51,8 +52,8 @@ async fn finish(request: &PageRequest<'_>, editor: &Editor, adopted: &Adopted) -
     advise(request.invocation, editor, request.config.has_entries, request);
     Ok(match &adopted.servers.iter().filter(|server| server.outcome != Outcome::Unchanged).collect::<Vec<_>>()[..] {
         [] => {
-            let names: Vec<&str> = adopted.servers.iter().map(|server| &*server.name).collect();
-            Acted::go("/servers", format!("The config has that already, as `{}`.", names.join("`, `")))
+            let names = adopted.servers.iter().map(|server| &*server.name).join("`, `");
+            Acted::go("/servers", format!("The config has that already, as `{}`.", names))
         }
         [one] => Acted::Go {
             to: Some(named("/server", &one.name)),
@@ -68,13 +69,13 @@ async fn finish(request: &PageRequest<'_>, editor: &Editor, adopted: &Adopted) -
 }
 
 pub async fn paste(request: &PageRequest<'_>) -> Result<Acted> {
-    let (invocation, text) =
-        (request.invocation, request.given("json").ok_or_else(|| invalid("json", "Paste a server's JSON here."))?);
-    let lines = text
+    let invocation = request.invocation;
+    let text = request.given("json").ok_or_else(|| invalid("json", "Paste a server's JSON here."))?;
+    let mut lines = text
         .trim_start_matches('\u{feff}')
         .lines()
         .map(|line| if line.trim_start().starts_with("```") { "" } else { line });
-    let text = lines.collect::<Vec<_>>().join("\n");
+    let text = lines.join("\n");
     let location = Location { path: invocation.here.join("pasted.json"), client: None, project: None, named: true };
     let fault = |problem: skillway::format::Problem| {
         invalid(

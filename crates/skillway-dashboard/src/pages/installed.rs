@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 use maud::{Markup, html};
 use skillway::format::SKILL_MD;
-use skillway_app::install::{self, Installed, Origins, SkillFolders, State};
+use skillway_app::install::{self, InstallState, Installed, Origins, SkillFolders};
 use skillway_config::Usage;
 
 use super::skills;
@@ -27,7 +27,7 @@ fn chosen(request: &PageRequest) -> Result<Installed> {
     Ok(found.ok_or_else(|| Usage("Skillway has installed nothing there.".to_owned()))?)
 }
 
-fn row(request: &PageRequest, installed: &Installed, state: Option<&State>) -> Markup {
+fn row(request: &PageRequest, installed: &Installed, state: Option<&InstallState>) -> Markup {
     let question = format!("Delete {}?", request.short(&installed.folder));
     html! {
         li {
@@ -35,11 +35,11 @@ fn row(request: &PageRequest, installed: &Installed, state: Option<&State>) -> M
                 a.name href=(at("/installed", installed)) { (installed.name) }
                 @if let Some(workspace) = &installed.record.workspace { " " (badge(Tone::Plain, &format!("workspace {workspace}"))) }
                 small { (request.short(&installed.folder)) @if let Some(agent) = installed.agents.first() { " · " (agent) } }
-                @if let Some(state) = state.filter(|state| !matches!(state, State::Current | State::Outdated(None))) { small { (widgets::prose(&state.detail())) } }
+                @if let Some(state) = state.filter(|state| !matches!(state, InstallState::Current | InstallState::Outdated(None))) { small { (widgets::prose(&state.detail())) } }
             }
             div.actions {
-                @if let Some(state) = state { (badge(if *state == State::Current { Tone::Good } else { Tone::Warn }, state.word())) }
-                @if state == Some(&State::Outdated(None)) { (Button { busy: Some("Updating…"), ..Button::default() }.to(&at("/installed/update", installed), "Update")) }
+                @if let Some(state) = state { (badge(if *state == InstallState::Current { Tone::Good } else { Tone::Warn }, state.word())) }
+                @if state == Some(&InstallState::Outdated(None)) { (Button { busy: Some("Updating…"), ..Button::default() }.to(&at("/installed/update", installed), "Update")) }
                 (Button { class: "danger", confirm: Some(&question), ..Button::default() }.to(&at("/installed/remove", installed), "Remove"))
             }
         }
@@ -62,11 +62,9 @@ pub fn list(request: &PageRequest<'_>) -> Result<Shown> {
 }
 
 pub async fn check(request: &PageRequest<'_>) -> Result<Acted> {
-    let (all, mut origins, mut rows) = (
-        install::inventory(request.invocation, request)?,
-        Origins::beside(request.invocation, request.hub),
-        Vec::new(),
-    );
+    let all = install::inventory(request.invocation, request)?;
+    let mut origins = Origins::beside(request.invocation, request.hub);
+    let mut rows = Vec::new();
     for installed in request.paged(&all).0 {
         rows.push(row(request, installed, Some(&origins.state(installed).await)));
     }
@@ -89,7 +87,8 @@ pub fn one(request: &PageRequest<'_>) -> Result<Shown> {
 }
 
 pub async fn update(request: &PageRequest<'_>) -> Result<Acted> {
-    let (installed, mut origins) = (chosen(request)?, Origins::beside(request.invocation, request.hub));
+    let installed = chosen(request)?;
+    let mut origins = Origins::beside(request.invocation, request.hub);
     let outcome = install::update(&mut origins, &installed, false, request).await;
     origins.close().await;
     Ok(Acted::reload(format!("`{}` is {}.", installed.name, outcome?)))

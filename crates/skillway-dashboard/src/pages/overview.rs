@@ -27,7 +27,8 @@ const IN_SIGHT: usize = 14;
 const EACH_KIND: usize = 5;
 
 pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
-    let (status, entries) = (request.status().await?, request.catalog.entries());
+    let status = request.status().await?;
+    let entries = request.catalog.entries();
     let servers = entries.iter().filter(|entry| entry.server().is_some()).count();
     let lead = html! { (count(servers, "MCP server")) " and " (grouped(entries.len() - servers)) @if entries.len() - servers == 1 { " other skill" } @else { " other skills" } ", behind one endpoint." };
     let is_new = servers == 0 && request.written("servers").is_empty();
@@ -88,12 +89,12 @@ fn gateway(status: &Status) -> Markup {
 pub async fn start_gateway(request: &PageRequest<'_>) -> Result<Acted> {
     let address = request.given("address").unwrap_or(DEFAULT_ADDRESS).to_owned();
     let order = Order::OpenGateway { invocation: Box::new(request.invocation.clone()), address };
-    daemon::give(&request.invocation.places()?.state, &order).await.map_err(|error| invalid("address", error))?;
+    daemon::give(request.invocation, &order).await.map_err(|error| invalid("address", error))?;
     Ok(Acted::reload("The gateway is on."))
 }
 
 pub async fn stop_gateway(request: &PageRequest<'_>) -> Result<Acted> {
-    daemon::give(&request.invocation.places()?.state, &Order::CloseGateway).await?;
+    daemon::give(request.invocation, &Order::CloseGateway).await?;
     Ok(Acted::reload("The gateway is off."))
 }
 

@@ -1,10 +1,12 @@
 //! Skills that MCP servers publish: reading them, seeing what changed, approving and revoking.
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use maud::{Markup, html};
 use skillway::internal::shorten;
 use skillway::{Approval, Changes, Entry, Publication};
 use skillway_app::consent::approval;
+use skillway_config::document::as_plain_text;
 use skillway_config::{Refusal, Usage};
 
 use super::skills;
@@ -23,10 +25,15 @@ pub(super) fn standing(approval: &Approval) -> Markup {
 }
 
 pub fn list(request: &PageRequest<'_>) -> Shown {
-    let mut remote: Vec<_> = request.catalog.entries().iter().filter(|entry| entry.publication().is_some()).collect();
-    remote.sort_by_cached_key(|entry| {
-        !entry.publication().is_some_and(|own| matches!(own.approval(), Approval::Withdrawn(_)))
-    });
+    let remote: Vec<_> = request
+        .catalog
+        .entries()
+        .iter()
+        .filter(|entry| entry.publication().is_some())
+        .sorted_by_cached_key(|entry| {
+            !entry.publication().is_some_and(|own| matches!(own.approval(), Approval::Withdrawn(_)))
+        })
+        .collect();
     let text = "When one of your MCP servers publishes skills, they appear here. An agent can load one only after you approve it.";
     let body = if remote.is_empty() {
         widgets::empty("No server publishes skills", text, &html! {})
@@ -64,7 +71,7 @@ fn declared(entry: &Entry, publication: &Publication) -> Markup {
             dt { "Address" } dd { (publication.listed().uri()) }
             @for (key, value) in entry.manifest().frontmatter().fields() {
                 dt { (shorten(key, 100)) @if ["allowed-tools", "hooks"].contains(&key.as_str()) { " (grants nothing)" } }
-                dd { (shorten(&value.as_str().map_or_else(|| value.to_string(), str::to_owned), 2000)) }
+                dd { (shorten(&as_plain_text(value), 2000)) }
             }
         }
     }
@@ -72,7 +79,8 @@ fn declared(entry: &Entry, publication: &Publication) -> Markup {
 
 /// What is known without asking its server.
 pub(super) fn summary(entry: &Entry, publication: &Publication) -> Markup {
-    let (changes, approval) = (changes(publication), publication.approval());
+    let changes = changes(publication);
+    let approval = publication.approval();
     let fetch = Button {
         class: if approval.allows() { "" } else { "primary" },
         busy: Some("Fetching…"),
@@ -101,8 +109,10 @@ fn published(entry: &Entry) -> Result<&Publication, Usage> {
 /// Asks the server anew, and shows every file, verified. The button approves just this content.
 pub async fn review(request: &PageRequest<'_>) -> Result<Acted> {
     let entry = request.hub.refresh(request.get("name")).await?;
-    let (publication, all) = (published(&entry)?, approval::files(request.hub, &entry).await?);
-    let (changes, needs_a_yes) = (changes(publication), !publication.approval().allows());
+    let publication = published(&entry)?;
+    let all = approval::files(request.hub, &entry).await?;
+    let changes = changes(publication);
+    let needs_a_yes = !publication.approval().allows();
     let approve =
         url("/skill/approve", &[("name", entry.name()), ("revision", &entry.manifest().revision().to_string())]);
     let body = html! {

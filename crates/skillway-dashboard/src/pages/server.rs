@@ -19,15 +19,18 @@ use skillway_config::secrets::describe as runs;
 use super::server_form;
 use super::servers::{self, entry_of, try_out};
 use crate::answer::{Acted, Shown};
-use crate::entries::Written;
+use crate::entries::ConfigEntry;
 use crate::files;
 use crate::layout::Section;
 use crate::request::PageRequest;
 use crate::widgets::{self, Button, Tone, badge, card, named, switch as switch_to, url};
 
 pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
-    let (server, status) = (request.entry("servers")?, request.status().await?);
-    let (key, entry, open) = (&server.key, entry_of(request, &server.key), request.get("tab"));
+    let server = request.entry("servers")?;
+    let status = request.status().await?;
+    let key = &server.key;
+    let entry = entry_of(request, &server.key);
+    let open = request.get("tab");
     let at = |path: &str| named(path, key);
     let slow = |id, busy| Button { id: Some(id), busy: Some(busy), into: Some("outcome"), ..Button::default() };
     let actions = html! {
@@ -74,7 +77,7 @@ pub(super) fn marks(tool: &Tool) -> Markup {
     }
 }
 
-fn tools(server: &Written, entry: &Entry) -> Markup {
+fn tools(server: &ConfigEntry, entry: &Entry) -> Markup {
     let row = |tool: &Tool| {
         let (name, query) = (&*tool.name, [("name", &*server.key), ("tool", &*tool.name)]);
         let is_on = entry.tools().iter().any(|own| own.name == name);
@@ -104,7 +107,7 @@ fn tools(server: &Written, entry: &Entry) -> Markup {
     }
 }
 
-fn settings(request: &PageRequest, server: &Written, entry: Option<&Arc<Entry>>) -> Markup {
+fn settings(request: &PageRequest, server: &ConfigEntry, entry: Option<&Arc<Entry>>) -> Markup {
     let at = |path: &str| named(path, &server.key);
     let question = format!("Remove {} from the config, with its approvals?", server.key);
     let upkeep = html! {
@@ -119,7 +122,7 @@ fn settings(request: &PageRequest, server: &Written, entry: Option<&Arc<Entry>>)
 }
 
 /// A wrapped server's command and secrets stay in its agents' files, so there is no form for them here.
-fn wrapped_settings(request: &PageRequest, server: &Written) -> Markup {
+fn wrapped_settings(request: &PageRequest, server: &ConfigEntry) -> Markup {
     let owners = request.config.server(&server.key).into_iter().flat_map(|server| &server.wrapped_in);
     let body = html! {
         p.muted { "Edit or remove it in the agent's own file. The switches under Tools hold for every agent." }
@@ -145,13 +148,14 @@ pub async fn enable(request: &PageRequest<'_>) -> Result<Acted> {
     let is_on = request.has("on");
     let server =
         request.change("servers", |_| Ok(vec![("enabled", if is_on { Value::Null } else { false.into() })])).await?;
-    daemon::give(&request.invocation.places()?.state, &Order::StopServers(vec![server.key])).await?;
+    daemon::give(request.invocation, &Order::StopServers(vec![server.key])).await?;
     Ok(Acted::reload(if is_on { "The server is on." } else { "The server is off." }))
 }
 
 pub async fn switch(request: &PageRequest<'_>) -> Result<Acted> {
-    let (tool, is_on) = (request.raw("tool").unwrap_or_default(), request.has("on"));
-    let edit = |server: &Written| match request.get("list") {
+    let tool = request.raw("tool").unwrap_or_default();
+    let is_on = request.has("on");
+    let edit = |server: &ConfigEntry| match request.get("list") {
         "deny" => server.switching_tool(&[tool], is_on),
         "pin" => Ok(vec![server.listing("pin", tool, is_on)]),
         _ => Ok(vec![server.listing("confirm", tool, is_on)]),
@@ -190,7 +194,7 @@ pub async fn refresh(request: &PageRequest<'_>) -> Result<Acted> {
 
 pub async fn stop(request: &PageRequest<'_>) -> Result<Acted> {
     let key = request.get("name").to_owned();
-    daemon::give(&request.invocation.places()?.state, &Order::StopServers(vec![key.clone()])).await?;
+    daemon::give(request.invocation, &Order::StopServers(vec![key.clone()])).await?;
     Ok(Acted::Said(format!("Stopped `{key}`.")))
 }
 

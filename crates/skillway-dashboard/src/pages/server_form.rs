@@ -14,7 +14,7 @@ use skillway_config::secrets::{editable, unmasked};
 
 use super::importing;
 use crate::answer::{Acted, Shown, invalid};
-use crate::entries::Written;
+use crate::entries::ConfigEntry;
 use crate::layout::Section;
 use crate::request::PageRequest;
 use crate::widgets::{self, area, field, input, named, select, tick};
@@ -48,7 +48,8 @@ fn shown(fields: &Object, key: &str) -> String {
 }
 
 fn controls(fields: &Object) -> Markup {
-    let (shown, is_url) = (|key| shown(fields, key), fields.contains_key("url"));
+    let shown = |key| shown(fields, key);
+    let is_url = fields.contains_key("url");
     let secrets = |form: &str| match fields.is_empty() {
         true => format!("One {form} a line. Write `${{VARIABLE}}` to keep a secret out of the config."),
         false => format!(
@@ -99,7 +100,7 @@ pub fn new_page() -> Shown {
     Section::Servers.page("Add a server", body)
 }
 
-pub(super) fn edit_form(request: &PageRequest, server: &Written, entry: Option<&Entry>) -> Markup {
+pub(super) fn edit_form(request: &PageRequest, server: &ConfigEntry, entry: Option<&Entry>) -> Markup {
     let hint = match entry {
         Some(entry) if entry.origin().folder().is_some() => {
             "Its guidance skill's own description is used while that is there."
@@ -163,7 +164,7 @@ pub async fn add(request: &PageRequest<'_>) -> Result<Acted> {
 }
 
 pub async fn save(request: &PageRequest<'_>) -> Result<Acted> {
-    let edit = |server: &Written| {
+    let edit = |server: &ConfigEntry| {
         request.still(server, &KEYS).and_then(|()| changes(request, &server.fields, server.is_project))
     };
     request.change("servers", edit).await?;

@@ -1,21 +1,21 @@
 //! Servers: the list, and how each stands.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures::future::join_all;
 use maud::{Markup, html};
 use skillway::Entry;
 use skillway::format::Problem;
-use skillway::internal::shorten;
+use skillway::internal::{lock, shorten};
 use skillway_app::daemon::Status;
 use skillway_app::report::count;
 use skillway_config::secrets::describe;
 
 use super::importing;
 use crate::answer::{Acted, Shown};
-use crate::entries::Written;
+use crate::entries::ConfigEntry;
 use crate::layout::Section;
 use crate::request::PageRequest;
 use crate::widgets::{self, Button, Tone, badge, named};
@@ -29,15 +29,16 @@ pub(super) fn entry_of<'a>(request: &'a PageRequest, key: &str) -> Option<&'a Ar
 
 /// Why each server that is on did not start when it was last tried here.
 pub(super) fn failures(request: &PageRequest) -> BTreeMap<String, String> {
-    let mut failures = request.dashboard.failures.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut failures = lock(&request.dashboard.failures);
     failures.retain(|key, (tried, _)| entry_of(request, key).is_some_and(|entry| tried.ptr_eq(&Arc::downgrade(entry))));
     failures.iter().map(|(key, (_, reason))| (key.clone(), reason.clone())).collect()
 }
 
 /// Starts the server of `entry`, takes its lists, and remembers how that went.
 pub(super) async fn try_out(request: &PageRequest<'_>, entry: &Arc<Entry>) -> Result<Arc<Entry>, skillway::Error> {
-    let (outcome, key) = (request.hub.refresh(entry.name()).await, entry.server().unwrap_or_default().to_owned());
-    let mut failures = request.dashboard.failures.lock().unwrap_or_else(PoisonError::into_inner);
+    let outcome = request.hub.refresh(entry.name()).await;
+    let key = entry.server().unwrap_or_default().to_owned();
+    let mut failures = lock(&request.dashboard.failures);
     match &outcome {
         Ok(_) => failures.remove(&key),
         Err(error) => failures.insert(key, (Arc::downgrade(entry), error.to_string())),
@@ -51,7 +52,7 @@ pub(super) fn problems<'a>(request: &'a PageRequest, key: &'a str) -> impl Itera
     request.catalog.problems().iter().filter(move |problem| problem.is_about(&subject))
 }
 
-pub(super) fn standing(request: &PageRequest, server: &Written, status: &Status) -> Markup {
+pub(super) fn standing(request: &PageRequest, server: &ConfigEntry, status: &Status) -> Markup {
     match entry_of(request, &server.key) {
         _ if server.is_off() => badge(Tone::Plain, "Off"),
         None => badge(Tone::Bad, "Config fault"),
@@ -76,7 +77,8 @@ pub(super) fn index_button(request: &PageRequest) -> Markup {
 }
 
 pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
-    let (servers, status) = (request.written("servers"), request.status().await?);
+    let servers = request.written("servers");
+    let status = request.status().await?;
     let rows = html! {
         @for server in &servers {
             @let entry = entry_of(request, &server.key).filter(|entry| entry.is_indexed());

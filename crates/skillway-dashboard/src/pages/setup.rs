@@ -133,7 +133,8 @@ pub fn run(request: &PageRequest<'_>) -> Result<Acted> {
 /// Shows what it would do or, with `now`, does it.
 pub fn undo(request: &PageRequest<'_>) -> Result<Acted> {
     refuse_if_named(request)?;
-    let (is_real, mut report) = (request.has("now"), Vec::new());
+    let is_real = request.has("now");
+    let mut report = Vec::new();
     let outcome = journal::undo(request.invocation, !is_real, &mut report);
     Ok(Acted::Part(html! {
         @if !report.is_empty() { h3 { @if is_real { "Undone" } @else { "Undoing would leave these" } } }

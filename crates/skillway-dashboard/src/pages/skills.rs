@@ -1,9 +1,9 @@
 //! Skills: searching them, reading one, and what went wrong in loading them.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::Result;
+use itertools::Itertools;
 use maud::{Markup, html};
 use skillway::format::{SKILL_MD, SkillPath};
 use skillway::internal::shorten;
@@ -25,7 +25,8 @@ const MAX_HITS: usize = 500;
 
 /// The page of one of this section's tabs.
 pub(super) fn frame(request: &PageRequest, body: &Markup) -> Shown {
-    let (entries, problems) = (request.catalog.entries(), request.catalog.problems());
+    let entries = request.catalog.entries();
+    let problems = request.catalog.problems();
     let remote = entries.iter().filter(|entry| entry.publication().is_some()).count();
     let tab = |name: &str, number: Option<usize>, path: &str| {
         (
@@ -47,12 +48,17 @@ pub(super) fn frame(request: &PageRequest, body: &Markup) -> Shown {
 
 /// The skills whose name has `query`, then those that a search finds. Without a query, all.
 pub(super) async fn matching<'a>(request: &'a PageRequest<'_>, query: &str) -> Vec<&'a Arc<Entry>> {
-    let (catalog, part) = (&request.catalog, query.to_lowercase());
-    let mut by_name: Vec<_> = catalog.entries().iter().filter(|entry| entry.name().contains(&part)).collect();
-    by_name.sort_by_key(|entry| entry.name() != part);
+    let catalog = &request.catalog;
+    let part = query.to_lowercase();
+    let by_name: Vec<_> = catalog
+        .entries()
+        .iter()
+        .filter(|entry| entry.name().contains(&part))
+        .sorted_by_key(|entry| entry.name() != part)
+        .collect();
     let hits = if query.is_empty() { Vec::new() } else { request.hub.search_known(query, MAX_HITS).await.hits };
-    let (found, mut seen) = (hits.iter().filter_map(|hit| catalog.get(hit.entry.name())), HashSet::new());
-    by_name.into_iter().chain(found).filter(|entry| seen.insert(entry.name())).collect()
+    let found = hits.iter().filter_map(|hit| catalog.get(hit.entry.name()));
+    by_name.into_iter().chain(found).unique_by(|entry| entry.name()).collect()
 }
 
 fn kind(entry: &Entry) -> Markup {
@@ -84,7 +90,8 @@ pub(super) fn list(request: &PageRequest, entries: &[&Arc<Entry>]) -> Markup {
 }
 
 pub async fn page(request: &PageRequest<'_>) -> Shown {
-    let (found, is_empty) = (matching(request, request.get("q")).await, request.catalog.entries().is_empty());
+    let found = matching(request, request.get("q")).await;
+    let is_empty = request.catalog.entries().is_empty();
     let body = html! {
         @if is_empty {
             (widgets::empty("No skills yet", "A skill is a folder with a `SKILL.md`, or an MCP server. Add a folder of them below.", &html! { a.button href="/servers/new" { "Add a server" } }))
@@ -107,10 +114,8 @@ pub async fn page(request: &PageRequest<'_>) -> Shown {
 pub async fn add_folder(request: &PageRequest<'_>) -> Result<Acted> {
     let typed = request.given("path").ok_or_else(|| invalid("path", "Give a folder."))?;
     let values = Typed { invocation: request.invocation, project: None }.values("path", &[typed.to_owned()])?;
-    let (name, mut editor) = (
-        request.given("name").ok_or_else(|| invalid("name", "Give it a name."))?,
-        Editor::open(request.invocation, false)?,
-    );
+    let name = request.given("name").ok_or_else(|| invalid("name", "Give it a name."))?;
+    let mut editor = Editor::open(request.invocation, false)?;
     editor.add("skills", name, values.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())?;
     request.save(&editor).await?;
     advise(request.invocation, &editor, request.config.has_entries, request);
@@ -118,8 +123,8 @@ pub async fn add_folder(request: &PageRequest<'_>) -> Result<Acted> {
 }
 
 pub fn problems(request: &PageRequest<'_>) -> Shown {
-    let mut all: Vec<_> = request.catalog.problems().iter().collect();
-    all.sort_by_key(|problem| (problem.severity, problem.code));
+    let all: Vec<_> =
+        request.catalog.problems().iter().sorted_by_key(|problem| (problem.severity, problem.code)).collect();
     let (problems, pager) = request.paged(&all);
     let body = html! {
         @if all.is_empty() { (widgets::empty("No problems", "Everything loaded as it was written.", &html! {})) } @else {
@@ -142,7 +147,8 @@ pub fn problems(request: &PageRequest<'_>) -> Shown {
 
 pub async fn one(request: &PageRequest<'_>) -> Result<Shown> {
     let entry = request.catalog.resolve(request.get("name"))?;
-    let (name, folder) = (entry.name(), entry.origin().folder());
+    let name = entry.name();
+    let folder = entry.origin().folder();
     let lead = html! { (kind(entry)) " " @if let Some(folder) = folder { code { (request.short(folder)) } } p { (entry.description()) } };
     let actions = html! {
         @if let Some(server) = entry.server().or(entry.publication().map(|own| own.server())) { a.button href=(named("/server", server)) { "Its server" } }
@@ -166,9 +172,10 @@ pub async fn one(request: &PageRequest<'_>) -> Result<Shown> {
 
 /// The list of a skill's files, beside the one that is open.
 async fn reader(request: &PageRequest<'_>, entry: &Entry) -> Result<Markup> {
-    let (manifest, path) =
-        (entry.manifest(), SkillPath::new(request.raw("file").unwrap_or(SKILL_MD)).map_err(skillway::Error::from)?);
-    let (bytes, path) = (request.hub.inspect(entry.name(), &path).await?, path.as_str());
+    let manifest = entry.manifest();
+    let path = SkillPath::new(request.raw("file").unwrap_or(SKILL_MD)).map_err(skillway::Error::from)?;
+    let bytes = request.hub.inspect(entry.name(), &path).await?;
+    let path = path.as_str();
     let address = |file: &str| url("/skill", &[("name", entry.name()), ("file", file)]);
     let local = |link: &str| {
         let base = reqwest::Url::parse("file:///").ok()?.join(path).ok()?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use maud::{Markup, html};
 use serde_json::{Value, json};
 use skillway::internal::parameters;
-use skillway::{ArgumentFault, Caller, Error, JsonObject, Progress, Question, Tool, async_trait};
+use skillway::{ArgumentFault, Caller, Error, Progress, Question, Tool, ToolCall, async_trait};
 use skillway_app::daemon::{Daemon, Job, Work};
 use skillway_app::report::Log;
 use skillway_config::Usage;
@@ -52,8 +52,10 @@ fn tool<'a>(request: &'a PageRequest) -> Result<&'a Tool> {
 }
 
 pub fn page(request: &PageRequest<'_>) -> Result<Shown> {
-    let (entry, tool) = (usable(request)?, tool(request)?);
-    let (key, is_raw) = (entry.server().unwrap_or_default(), request.has("raw"));
+    let entry = usable(request)?;
+    let tool = tool(request)?;
+    let key = entry.server().unwrap_or_default();
+    let is_raw = request.has("raw");
     let form = html! {
         form method="post" action=(url("/server/call", &[("name", key), ("tool", &tool.name)])) data-into="result" {
             @if is_raw { (widgets::field("Arguments", "One JSON object.", &widgets::area("json", "{}", "", 8))) }
@@ -78,22 +80,14 @@ pub fn page(request: &PageRequest<'_>) -> Result<Shown> {
 }
 
 pub async fn call(request: &PageRequest<'_>) -> Result<Acted> {
-    let (entry, tool) = (usable(request)?, tool(request)?);
+    let entry = usable(request)?;
+    let tool = tool(request)?;
     let arguments = match request.raw("json") {
         Some(text) => serde_json::from_str(text)
             .map_err(|error| invalid("json", format!("This is not one JSON object: {error}.")))?,
         None => schema_form::values(request, &tool.input_schema)?,
     };
-    let work = Work::Call {
-        tool: tool.name.to_string(),
-        arguments,
-        flags: None,
-        read_only: false,
-        trace: JsonObject::new(),
-        plain: false,
-        confirmed: false,
-        masked: true,
-    };
+    let work = Work::MaskedCall(ToolCall::new(&*tool.name, arguments));
     let mut job = Job::new(request.invocation, &request.config, entry.server().unwrap_or_default(), work)?;
     job.caller = CALLER.to_owned();
     let daemon = Daemon::of(request.invocation)?;
@@ -104,7 +98,8 @@ pub async fn call(request: &PageRequest<'_>) -> Result<Acted> {
 }
 
 pub async fn answer(request: &PageRequest<'_>) -> Result<Acted> {
-    let (id, calls) = (request.get("id"), &request.dashboard.calls);
+    let id = request.get("id");
+    let calls = &request.dashboard.calls;
     let mut flight = calls.take(id)?;
     if let Some((form, reply)) = flight.asked.take() {
         let schema = form["requestedSchema"].as_object().cloned().unwrap_or_default();

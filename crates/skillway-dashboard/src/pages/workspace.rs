@@ -14,7 +14,7 @@ use skillway_config::Usage;
 
 use super::{overview, server, skills};
 use crate::answer::{Acted, Shown};
-use crate::entries::Written;
+use crate::entries::ConfigEntry;
 use crate::layout::Section;
 use crate::request::PageRequest;
 use crate::widgets::{self, Button, Tone, card, copyable, named, setting, switch as switch_to, url};
@@ -36,7 +36,8 @@ pub(super) fn aggregate_switch(workspace: &Workspace) -> Markup {
 
 pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
     let written = request.entry("workspaces")?;
-    let (key, question) = (&written.key, format!("Delete the workspace {}?", written.key));
+    let key = &written.key;
+    let question = format!("Delete the workspace {}?", written.key);
     let delete = Button { class: "danger", confirm: Some(&question), ..Button::default() }
         .to(&named("/workspace/remove", key), "Delete");
     let heading = |lead, actions| widgets::heading(Some(("Workspaces", "/workspaces")), key, &lead, &actions);
@@ -91,23 +92,25 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
 
 /// Each name by which a workspace may mean `tool` of `entry`.
 fn full_names(entry: &Entry, tool: &str) -> Vec<String> {
-    // The server's own name comes first, for it outlives a guidance skill.
+    // The server's own name comes first, since it stays valid when a guidance skill is removed.
     let names = entry.names().last().into_iter().chain(entry.aliases());
     names.map(|skill| format!("{skill}.{tool}")).collect()
 }
 
 fn member(
-    written: &Written,
+    written: &ConfigEntry,
     workspace: &Workspace,
     entry: &Entry,
     inside: Option<&Arc<Entry>>,
     has_all: bool,
 ) -> Markup {
-    let (key, name) = (&written.key, entry.name());
+    let key = &written.key;
+    let name = entry.name();
     let lock =
         if has_all { Some("Every skill is a member".to_owned()) } else { written.lock("include", &entry.aliases()) };
     let tool = |inside: &Entry, tool: &skillway::Tool| {
-        let (is_on, names) = (inside.tools().iter().any(|own| own.name == tool.name), full_names(entry, &tool.name));
+        let is_on = inside.tools().iter().any(|own| own.name == tool.name);
+        let names = full_names(entry, &tool.name);
         let is_barred =
             workspace.read_only && tool.annotations.as_ref().is_none_or(|hints| hints.read_only_hint != Some(true));
         let lock = written.lock("deny", &names.iter().map(String::as_str).collect::<Vec<_>>());
@@ -169,7 +172,7 @@ pub async fn tokens(request: &PageRequest<'_>) -> Result<Shown> {
 pub async fn switch(request: &PageRequest<'_>) -> Result<Acted> {
     let is_on = request.has("on");
     let flag = if is_on { true.into() } else { Value::Null };
-    let edit = |written: &Written| match request.get("flag") {
+    let edit = |written: &ConfigEntry| match request.get("flag") {
         "aggregate" => Ok(vec![("aggregate", flag)]),
         "read_only" => Ok(vec![("read_only", flag)]),
         "all" => Ok(vec![written.listing("include", "*", is_on)]),
@@ -189,7 +192,7 @@ pub async fn switch(request: &PageRequest<'_>) -> Result<Acted> {
 }
 
 pub async fn describe(request: &PageRequest<'_>) -> Result<Acted> {
-    let edit = |entry: &Written| {
+    let edit = |entry: &ConfigEntry| {
         request.still(entry, &["description"]).map(|()| vec![("description", request.given("description").into())])
     };
     request.change("workspaces", edit).await.map(|_| Acted::reload("Saved the description."))

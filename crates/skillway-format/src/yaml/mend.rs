@@ -114,7 +114,8 @@ fn quote(lines: &mut [String], start: usize, indent: usize) {
     for (index, part) in text.split('\n').enumerate() {
         let Some(line) = lines.get_mut(index) else { return };
         let lead = if index == 0 && start > 0 { &line[..start] } else { &padding };
-        let (open, close) = (if index == 0 { "\"" } else { "" }, if index == last { "\"" } else { "" });
+        let open = if index == 0 { "\"" } else { "" };
+        let close = if index == last { "\"" } else { "" };
         let ending = &line[line.trim_end_matches(['\r', '\n']).len()..];
         *line = format!("{lead}{open}{}{close}{ending}", escape(part.trim()));
     }

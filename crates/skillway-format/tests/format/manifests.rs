@@ -13,7 +13,8 @@ fn a_digest_is_sha256_in_the_extensions_spelling() {
 #[test]
 fn only_the_listed_bytes_verify() {
     let text = skill_md("name: tides\ndescription: x");
-    let (manifest, path) = (manifest(&text, &[]), SkillPath::skill_md());
+    let manifest = manifest(&text, &[]);
+    let path = SkillPath::skill_md();
     assert_eq!(&*manifest.verify(&path, text.clone().into()).unwrap(), text.as_bytes());
     assert!(matches!(manifest.verify(&path, format!("{text}!").into()), Err(VerifyError::Size { .. })));
     assert!(matches!(manifest.verify(&path, text.replace("Body", "Evil").into()), Err(VerifyError::Digest { .. })));

@@ -75,7 +75,8 @@ proptest! {
     #[test]
     fn a_listed_file_is_inside_its_skill_however_its_uri_is_read(tail in r"/?(a|é|/|\.|\.\.|%2e|%2E|%2f|%5c|%00|%ff|%|\\|:|C:| ){0,6}") {
         let file = |uri: &str| json!({"uri": uri, "size": 0, "digest": Digest::of("").to_string()});
-        let (own, uri) = ("skill://tides/SKILL.md", format!("skill://tides{tail}"));
+        let own = "skill://tides/SKILL.md";
+        let uri = format!("skill://tides{tail}");
         let entry = json!({"uri": own, "frontmatter": {"name": "tides", "description": "d"}, "resources": [file(own), file(&uri)]});
         match Listed::read(&entry) {
             Ok(listed) => {

@@ -78,16 +78,20 @@ impl Server {
 
     fn handle(&mut self, line: &str) -> io::Result<()> {
         let message: &Value = &serde_json::from_str(line)?;
-        let (id, method, params) = (&message["id"], message["method"].as_str().unwrap_or("answer"), &message["params"]);
+        let id = &message["id"];
+        let method = message["method"].as_str().unwrap_or("answer");
+        let params = &message["params"];
         self.record(format!("{method} {}", params["name"].as_str().unwrap_or_default()).trim())?;
         let modern = self.script.probe == Probe::Answer;
         let mut capabilities = json!({"tools": {"listChanged": !self.script.is_quiet}});
         if self.script.talkative {
-            (capabilities["resources"], capabilities["prompts"]) = (json!({}), json!({}));
+            capabilities["resources"] = json!({});
+            capabilities["prompts"] = json!({});
         }
         if self.script.lively {
             capabilities["resources"] = json!({"subscribe": true, "listChanged": true});
-            (capabilities["prompts"], capabilities["completions"]) = (json!({}), json!({}));
+            capabilities["prompts"] = json!({});
+            capabilities["completions"] = json!({});
         }
         if let Some(experimental) = &self.script.experimental {
             capabilities["experimental"] = experimental.clone();
@@ -177,7 +181,8 @@ impl Server {
                     _ => json!({"method": "sampling/createMessage", "params": {"messages": [], "maxTokens": 1}}),
                 };
                 if !modern {
-                    (question["jsonrpc"], question["id"]) = ("2.0".into(), json!([id]).to_string().into());
+                    question["jsonrpc"] = "2.0".into();
+                    question["id"] = json!([id]).to_string().into();
                     return send(&question);
                 }
                 json!({"resultType": "input_required", "inputRequests": {"q": question}, "requestState": "asked"})

@@ -134,7 +134,8 @@ fn name_published<'a>(
     let mut counts: HashMap<&str, usize> = HashMap::new();
     published().for_each(|(member, _)| *counts.entry(member.skill.name()).or_default() += 1);
     for (member, publication) in published() {
-        let (bare, uri) = (member.skill.name(), publication.listed().uri());
+        let bare = member.skill.name();
+        let uri = publication.listed().uri();
         let prefix = uri.split_once("://").and_then(|(_, path)| slug(path.rsplitn(3, '/').nth(2)?));
         let by_digest =
             format!("{server}.{}:{bare}", &Digest::of(format!("{} {uri}", publication.server())).hex()[..12]);
@@ -173,7 +174,8 @@ fn pair_guides(named: &[Named], problems: &mut Vec<Problem>) -> HashMap<usize, u
         let Some(&server) = wanted.and_then(|name| servers.get(name)) else { continue };
         let first = *guides.entry(server).or_insert(at);
         if first != at {
-            let (server, first) = (&named[server].name, &named[first].name);
+            let server = &named[server].name;
+            let first = &named[first].name;
             let message = format!(
                 "`{first}` already guides the server `{server}`, so `{}` is an ordinary skill; merge the two",
                 item.name

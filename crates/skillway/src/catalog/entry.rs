@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use itertools::Itertools;
 use rmcp::model::Tool;
 use skillway_format::{FileEntry, Frontmatter, Manifest, Problem, SkillPath, Verified};
 use tokio::runtime::Handle;
@@ -36,7 +37,7 @@ pub struct Entry {
     guided: Option<(String, Arc<Member>)>,
     /// What workspaces say about its tools.
     filters: Vec<Choice>,
-    /// Those for a model first, and then those that only an app may call.
+    /// The tools for a model come first, and then the tools that only an app may call.
     tools: Vec<Tool>,
     tools_for_model: usize,
     /// Replaces a description that tells of tools which the filters hide.
@@ -58,7 +59,7 @@ impl Entry {
         Self::within(name, own, guided, Vec::new())
     }
 
-    /// The same with only the tools that `filters` leave. It blocks.
+    /// A copy of this entry with only the tools that `filters` leave. It blocks.
     pub(super) fn filtered(&self, filters: Vec<Choice>) -> Result<Self, Problem> {
         Self::within(&self.name, &self.own, self.guided(), filters)
     }
@@ -74,8 +75,8 @@ impl Entry {
             provider.policy().allows(&tool.name)
                 && filters.iter().all(|choice| choice.iter().any(|filter| filter.allows(tool)))
         };
-        let mut tools: Vec<Tool> = provider.tools().iter().filter(is_allowed).cloned().collect();
-        tools.sort_by_key(is_for_apps_only);
+        let tools: Vec<Tool> =
+            provider.tools().iter().filter(is_allowed).cloned().sorted_by_key(is_for_apps_only).collect();
         let tools_for_model = tools.partition_point(|tool| !is_for_apps_only(tool));
         let mut entry = Self {
             name: name.to_owned(),
@@ -149,10 +150,11 @@ impl Entry {
         self.guided.as_ref().map(|(name, server)| (name.as_str(), server))
     }
 
-    /// What stands between the user's intent and this entry.
+    /// The problems with this entry's settings, such as a filter that names no tool.
     pub(super) fn problems(&self) -> Vec<Problem> {
         let mut problems = Vec::from_iter(self.manifest().over_limit());
-        let (provider, name) = (&self.provider().skill, self.provider_name());
+        let provider = &self.provider().skill;
+        let name = self.provider_name();
         let policy = provider.policy();
         let subject = format!("servers.{}", self.server().unwrap_or(name));
         if !self.is_indexed() {
@@ -171,7 +173,7 @@ impl Entry {
             ("confirm", &policy.confirm),
         ];
         for (key, patterns) in lists {
-            // A wildcard may be meant for tools to come; a plain name that matches none is a slip.
+            // A wildcard may be meant for future tools, but a plain name that matches no tool is a mistake.
             for pattern in
                 patterns.iter().filter(|pattern| !pattern.contains(['*', '?']) && names().all(|name| name != *pattern))
             {
@@ -210,7 +212,7 @@ impl Entry {
         self.description.as_deref().unwrap_or_else(|| self.own.skill.description())
     }
 
-    /// Where it comes from. That of a guidance skill is its folder.
+    /// Where the skill comes from. For a guidance skill, that is its folder.
     pub fn origin(&self) -> Origin<'_> {
         self.own.skill.origin()
     }
@@ -256,8 +258,8 @@ impl Entry {
         &self.tools[..self.tools_for_model]
     }
 
-    /// The same with those for apps, for a client that reads the marks itself.
-    pub(crate) fn tools_with_those_for_apps(&self) -> &[Tool] {
+    /// The entry's tools including the app-only ones, for a client that understands those marks.
+    pub(crate) fn tools_including_app_only(&self) -> &[Tool] {
         &self.tools
     }
 
@@ -318,7 +320,7 @@ impl Entry {
         &self.own
     }
 
-    /// Those of its tools that are also offered as tools of their own.
+    /// The pinned tools, which the lazy surface also offers as MCP tools.
     #[doc(hidden)]
     pub fn pinned(&self) -> impl Iterator<Item = &Tool> {
         self.tools().iter().filter(|tool| any_matches(&self.provider().skill.policy().pin, &tool.name))
@@ -362,7 +364,8 @@ impl Entry {
         self.tool_among(self.tools(), name)
     }
 
-    /// The same for a call. One through a plain gateway may come from an app.
+    /// The tool that `call` names, with the checker of its arguments. A call through a plain gateway may name an
+    /// app-only tool.
     pub(crate) fn tool_for(&self, call: &ToolCall) -> Result<(&Tool, &Checker), Error> {
         self.tool_among(if call.plain { &self.tools } else { self.tools() }, &call.tool)
     }
@@ -393,7 +396,8 @@ impl Entry {
 
     /// Its `SKILL.md` without the index of tools, if it has such an index.
     pub(crate) async fn guidance(&self) -> Result<Option<String>, Error> {
-        let (skill, path) = (&self.own.skill, SkillPath::skill_md());
+        let skill = &self.own.skill;
+        let path = SkillPath::skill_md();
         let head = match skill.manifest() {
             _ if self.rendered.is_none() => return Ok(None),
             Some(manifest) => {

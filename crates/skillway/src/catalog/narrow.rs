@@ -23,9 +23,10 @@ impl Catalog {
             problem.skipped.as_deref().is_none_or(|name| Option::<Vec<_>>::is_some(&filters(&[name])))
         };
         let mut problems: Vec<Problem> = self.problems.iter().filter(concerns_a_member).cloned().collect();
-        problems.extend(choices.iter().flatten().flat_map(|workspace| self.slips(workspace)));
+        problems.extend(choices.iter().flatten().flat_map(|workspace| self.unmatched_names(workspace)));
 
-        let (mut entries, mut outside) = (Vec::new(), Vec::new());
+        let mut entries = Vec::new();
+        let mut outside = Vec::new();
         for entry in &self.entries {
             let Some(mut filters): Option<Vec<Choice>> = filters(&entry.aliases()) else {
                 outside.extend(entry.aliases().into_iter().filter(|_| !conceals).map(str::to_owned));
@@ -46,8 +47,9 @@ impl Catalog {
         Self { outside, conceals, ..Self::new(entries, problems) }
     }
 
-    /// A wildcard may be meant for what is to come; a plain name that matches nothing is a slip.
-    fn slips(&self, workspace: &Workspace) -> Vec<Problem> {
+    /// A problem for each plain name in `workspace` that matches nothing. A wildcard may be meant for future skills or
+    /// tools.
+    fn unmatched_names(&self, workspace: &Workspace) -> Vec<Problem> {
         let is_plain = |pattern: &&String| !pattern.contains(['*', '?']);
         let slip = |key: &str, pattern: &str, kind: &str, meant: Option<&str>| {
             let hint = did_you_mean(&meant.map(str::to_owned));

@@ -31,7 +31,7 @@ const KEYWORD_WEIGHT: f32 = 0.05;
 const NAMED_SKILL_BONUS: f32 = 0.1;
 /// What a server's own skill loses: its tools say more, and spare the model a turn.
 const SERVER_PENALTY: f32 = 0.15;
-/// So many of the best are compared with each word of the query too.
+/// How many of the best results are also compared with each word of the query.
 const FINALISTS: usize = 64;
 /// Only so much of a description or a query is read.
 const MAX_TEXT_CHARS: usize = 2000;
@@ -115,7 +115,7 @@ impl Index {
         let words: HashSet<&str> = lower.split(|c: char| !c.is_alphanumeric() && c != '-').collect();
         let by_keywords = self.keywords.get_or_init(|| Keywords::new(&self.documents)).scores(query);
         let best = by_keywords.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
-        // More than any other score can come to.
+        // A score that is higher than any ordinary match can reach.
         let above_all = if likeness.is_some() { 3.0 } else { best.max(1.0) * (1.0 + SKILL_SHARE) * NAMED_SKILL };
 
         let mut ranked: Vec<(f32, usize)> = Vec::new();

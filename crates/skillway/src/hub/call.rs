@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use rmcp::model::CallToolResult;
 use serde_json::json;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -78,13 +79,13 @@ pub enum Outcome {
 }
 
 /// Emits the event when it is dropped, so that a cancelled call has one too.
-struct Report<'a> {
+struct EventOnDrop<'a> {
     hub: &'a Hub,
     began: Instant,
     event: CallEvent,
 }
 
-impl Drop for Report<'_> {
+impl Drop for EventOnDrop<'_> {
     fn drop(&mut self) {
         self.event.duration = self.began.elapsed();
         _ = self.hub.state.events.send(self.event.clone());
@@ -97,7 +98,7 @@ impl Hub {
     /// A call is sent at most once. Dropping the future cancels it.
     pub async fn call(&self, skill: &str, call: ToolCall) -> Result<CallToolResult, Error> {
         let event = CallEvent::begun(skill, &call.tool, call.caller.as_ref().map(|caller| caller.name().to_owned()));
-        let mut report = Report { hub: self, began: Instant::now(), event };
+        let mut report = EventOnDrop { hub: self, began: Instant::now(), event };
         // Boxed, since each wrapper around a future would hold and move another copy of it.
         let result = catching_panics(skill, Box::pin(self.run(skill, call, &mut report.event))).await;
         report.event.outcome = match &result {
@@ -193,12 +194,7 @@ impl Hub {
         event.result_bytes = result.as_ref().map_or(0, json_size);
         event.preview = has_content.then(|| {
             excerpt(match &result {
-                Ok(result) => result
-                    .content
-                    .iter()
-                    .filter_map(|block| Some(&*block.as_text()?.text))
-                    .collect::<Vec<_>>()
-                    .join(" "),
+                Ok(result) => result.content.iter().filter_map(|block| Some(&*block.as_text()?.text)).join(" "),
                 Err(error) => error.to_string(),
             })
         });

@@ -70,7 +70,8 @@ impl Hub {
 
     /// A slow first start goes on when its caller gives up, so that the next one finds it done.
     fn index_in_background(&self, entry: &Arc<Entry>, queued: bool) -> JoinHandle<Result<(), Error>> {
-        let (hub, entry) = (self.clone(), entry.clone());
+        let hub = self.clone();
+        let entry = entry.clone();
         tokio::spawn(async move {
             let _slot = if queued { hub.state.indexing.slots.acquire().await.ok() } else { None };
             if entry.provider().skill.backing().is_stale() {

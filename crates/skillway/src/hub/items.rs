@@ -1,4 +1,4 @@
-//! The way to a skill's prompts and resources.
+//! Routing requests for a skill's prompts and resources.
 
 use futures::future::BoxFuture;
 use percent_encoding::percent_decode_str;

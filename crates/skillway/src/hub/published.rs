@@ -1,4 +1,4 @@
-//! The way to a skill that an MCP server publishes: finding it, and letting it be read only if it is approved.
+//! Finding a skill that an MCP server publishes, and allowing it to be read only if it is approved.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -25,7 +25,8 @@ fn claims(skill: &dyn Skill, naming: Naming) -> Vec<(&'static str, String)> {
 }
 
 fn taken(name: &str, holder: String) -> Error {
-    let (newcomer, advice) = (format!("the new skill `{name}`"), "Rename it, or unregister the other.");
+    let newcomer = format!("the new skill `{name}`");
+    let advice = "Rename it, or unregister the other.";
     Error::Taken { name: name.to_owned(), holder, newcomer, advice: advice.to_owned() }
 }
 
@@ -35,7 +36,8 @@ impl Registry {
     }
 
     fn add(&self, skill: Arc<dyn Skill>, naming: Naming) -> Result<(), Error> {
-        let (name, mut registered) = (skill.name(), lock(&self.0));
+        let name = skill.name();
+        let mut registered = lock(&self.0);
         if registered.iter().any(|(other, _)| other.name() == name) {
             return Err(taken(name, "a skill of the program".to_owned()));
         }

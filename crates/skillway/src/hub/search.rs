@@ -8,7 +8,8 @@ use crate::limits::SEARCH_PATIENCE;
 use crate::sys::blocking::blocking;
 use crate::{Catalog, Error, Hit, Hub};
 
-/// A search waits so long for the vectors of so few documents, since a miss costs a whole model turn.
+/// How long a search waits for missing vectors when only a few documents lack them. A missed result costs a whole model
+/// turn.
 const SHORT_WAIT: Duration = Duration::from_secs(3);
 const FEW: usize = 150;
 
@@ -32,10 +33,11 @@ impl Hub {
         SearchResults { missed, ..self.search_known(query, limit).await }
     }
 
-    /// The same among the tools that are known. It starts no server.
+    /// Searches only the tools that are already indexed, and so starts no server.
     #[doc(hidden)]
     pub async fn search_known(&self, query: &str, limit: usize) -> SearchResults {
-        let (catalog, query) = (self.catalog().await, query.to_owned());
+        let catalog = self.catalog().await;
+        let query = query.to_owned();
         let mut ready = None;
         if let Some((model, mut preparation)) = is_readable(&query).then(|| self.prepare(&catalog)).flatten() {
             tokio::select! {

@@ -39,7 +39,7 @@ impl Snapshot {
 
 /// What the catalog is made of.
 #[derive(Default)]
-struct Stock {
+struct LoadedSources {
     slots: Vec<Arc<Slot>>,
     /// One for each slot.
     sources: Vec<LoadedSource>,
@@ -49,9 +49,9 @@ struct Stock {
 pub(super) struct State {
     pub registry: Arc<Registry>,
     pub registered: Arc<Slot>,
-    /// Those of the stock, which are known before they are loaded.
+    /// A copy of the slots in `loaded`, which can be read while a load holds that lock.
     slots: std::sync::Mutex<Vec<Arc<Slot>>>,
-    stock: Mutex<Stock>,
+    loaded: Mutex<LoadedSources>,
     /// Keeps configurations in order.
     configuring: Arc<Mutex<()>>,
     pub workspaces: std::sync::Mutex<Vec<Workspace>>,
@@ -75,7 +75,7 @@ impl State {
             registry,
             registered,
             slots: slots.clone().into(),
-            stock: Mutex::default(),
+            loaded: Mutex::default(),
             configuring: Arc::default(),
             workspaces: parts.workspaces.clone().into(),
             event_content: parts.event_content.into(),
@@ -88,7 +88,8 @@ impl State {
             model: parts.model.take(),
             closed: CancellationToken::new(),
         });
-        let (first, own) = (state.configuring.clone().try_lock_owned(), state.clone());
+        let first = state.configuring.clone().try_lock_owned();
+        let own = state.clone();
         tokio::spawn(async move {
             own.install(slots, &[], parts).await;
             drop(first);
@@ -118,25 +119,25 @@ impl State {
         .await;
     }
 
-    /// Loads those of `slots` that are not `loaded`, and makes the catalog of them all.
-    async fn install(self: &Arc<Self>, slots: Vec<Arc<Slot>>, loaded: &[Arc<Slot>], parts: HubBuilder) {
-        let fresh: Vec<&Arc<Slot>> = slots.iter().filter(|slot| place(loaded, slot).is_none()).collect();
+    /// Loads the `slots` that are not among the `kept` ones, and makes the catalog of them all.
+    async fn install(self: &Arc<Self>, slots: Vec<Arc<Slot>>, kept: &[Arc<Slot>], parts: HubBuilder) {
+        let fresh: Vec<&Arc<Slot>> = slots.iter().filter(|slot| place(kept, slot).is_none()).collect();
         let mut supplies = join_all(fresh.iter().map(|slot| load(&slot.source))).await.into_iter();
 
-        let mut stock = self.stock.lock().await;
-        let old = std::mem::take(&mut *stock);
-        let sources = slots.iter().map(|slot| match place(loaded, slot) {
+        let mut loaded = self.loaded.lock().await;
+        let old = std::mem::take(&mut *loaded);
+        let sources = slots.iter().map(|slot| match place(kept, slot) {
             Some(at) => old.sources.get(at).cloned().unwrap_or_default(),
             None => self.take_supply(slot, supplies.next().unwrap_or_default(), &[]),
         });
-        *stock = Stock { sources: sources.collect(), slots: slots.clone(), problems: parts.problems };
+        *loaded = LoadedSources { sources: sources.collect(), slots: slots.clone(), problems: parts.problems };
         lock(&self.slots).clone_from(&slots);
         *lock(&self.workspaces) = parts.workspaces;
         self.event_content.store(parts.event_content, Ordering::Relaxed);
-        self.publish(&stock, Change::External).await;
+        self.publish(&loaded, Change::External).await;
         let gone = old.slots.into_iter().zip(old.sources).filter(|(slot, _)| place(&slots, slot).is_none());
         let closings: Vec<_> = gone.map(|(slot, loaded_source)| self.retire(slot, loaded_source)).collect();
-        drop(stock);
+        drop(loaded);
 
         for slot in fresh.into_iter().cloned() {
             let state = self.clone();
@@ -153,7 +154,8 @@ impl State {
     fn retire(&self, slot: Arc<Slot>, loaded_source: LoadedSource) -> Option<JoinHandle<()>> {
         slot.retired.cancel();
         slot.calls.close();
-        let (is_idle, closed) = (slot.calls.is_empty(), self.closed.clone());
+        let is_idle = slot.calls.is_empty();
+        let closed = self.closed.clone();
         let closing = self.retiring.spawn(async move {
             closed.run_until_cancelled(slot.calls.wait()).await;
             tokio::join!(join_all(loaded_source.members.into_iter().map(close)), slot.source.close());
@@ -164,10 +166,12 @@ impl State {
     /// Keeps `view` current for as long as it is held.
     pub fn add_view(self: &Arc<Self>, view: &Arc<View>) {
         lock(&self.narrower).push(Arc::downgrade(view));
-        let (state, view) = (self.clone(), view.clone());
+        let state = self.clone();
+        let view = view.clone();
         tokio::spawn(async move {
-            let _in_order = state.stock.lock().await;
-            let (whole, named) = (state.whole.published.borrow().clone(), lock(&state.workspaces).clone());
+            let _in_order = state.loaded.lock().await;
+            let whole = state.whole.published.borrow().clone();
+            let named = lock(&state.workspaces).clone();
             if let Some(whole) = whole.filter(|_| view.published.borrow().is_none()) {
                 view.follow(&whole, &named, Change::External).await;
             }
@@ -176,13 +180,14 @@ impl State {
 
     /// Loads one source again. It runs to its end even if the caller goes away.
     pub async fn reload(self: &Arc<Self>, slot: &Arc<Slot>, change: Change) {
-        let (state, slot) = (self.clone(), slot.clone());
+        let state = self.clone();
+        let slot = slot.clone();
         _ = tokio::spawn(async move {
             let _in_order = slot.order.lock().await;
             let supply = load(&slot.source).await;
-            let mut stock = state.stock.lock().await;
-            let Some(at) = place(&stock.slots, &slot) else { return };
-            let old = &stock.sources[at];
+            let mut loaded = state.loaded.lock().await;
+            let Some(at) = place(&loaded.slots, &slot) else { return };
+            let old = &loaded.sources[at];
             let new = state.take_supply(&slot, supply, &old.members);
             if new.problems == old.problems
                 && new.members.iter().map(Arc::as_ptr).eq(old.members.iter().map(Arc::as_ptr))
@@ -193,9 +198,9 @@ impl State {
             for member in &new.members {
                 dropped.remove(&address(member));
             }
-            stock.sources[at] = new;
-            state.publish(&stock, change).await;
-            drop(stock);
+            loaded.sources[at] = new;
+            state.publish(&loaded, change).await;
+            drop(loaded);
             join_all(dropped.into_values().map(close)).await;
         })
         .await;
@@ -216,10 +221,11 @@ impl State {
         }
     }
 
-    async fn publish(&self, stock: &Stock, change: Change) {
+    async fn publish(&self, loaded: &LoadedSources, change: Change) {
         let previous = self.whole.published.borrow().clone();
-        let (sources, problems, old) =
-            (stock.sources.clone(), stock.problems.clone(), previous.clone().map(|snapshot| snapshot.current));
+        let sources = loaded.sources.clone();
+        let problems = loaded.problems.clone();
+        let old = previous.clone().map(|snapshot| snapshot.current);
         let built = tokio::task::spawn_blocking(move || assemble(&sources, problems, old.as_deref())).await;
         let current = built.unwrap_or_else(|error| {
             assemble(&[], vec![Problem::error("panic", format!("the catalog could not be built: {error}"))], None)
@@ -234,7 +240,7 @@ impl State {
 
     pub async fn close(&self) {
         self.closed.cancel();
-        let members = std::mem::take(&mut *self.stock.lock().await)
+        let members = std::mem::take(&mut *self.loaded.lock().await)
             .sources
             .into_iter()
             .flat_map(|loaded_source| loaded_source.members);

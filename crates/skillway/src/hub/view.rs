@@ -16,15 +16,15 @@ pub(super) enum Layer {
     Fixed(Workspace),
     /// Whichever of the hub's workspaces has this name.
     Named(String),
-    /// What any of these leaves to a caller, who is not to learn of the rest.
+    /// The union of what these allow. The caller must not learn that anything else exists.
     Granted(Vec<Allowance>),
 }
 
-/// Where the catalogs that one set of workspaces leaves are published.
+/// A narrowed view of the hub: a set of workspaces, and the latest catalogs that they leave.
 pub(super) struct View {
     /// The outermost first. There is none in the view of the whole.
     layers: Vec<Layer>,
-    /// What they come to.
+    /// The workspaces that `layers` currently resolve to.
     workspaces: Mutex<Vec<Choice>>,
     /// `None` until the first load ends.
     pub published: watch::Sender<Option<Snapshot>>,
@@ -74,7 +74,8 @@ impl View {
 
     /// Publishes this view's part of `whole`.
     pub async fn follow(&self, whole: &Snapshot, named: &[Workspace], change: Change) {
-        let (whole, previous) = (whole.current.clone(), self.published.borrow().clone());
+        let whole = whole.current.clone();
+        let previous = self.published.borrow().clone();
         let workspaces = resolve(&self.layers, named);
         let is_same = std::mem::replace(&mut *lock(&self.workspaces), workspaces.clone()) == workspaces;
         let old = previous.as_ref().filter(|_| is_same).map(|snapshot| snapshot.current.clone());
@@ -95,8 +96,8 @@ impl Hub {
         self.narrowed(Layer::Fixed(workspace))
     }
 
-    /// The same for one of the hub's [own workspaces](crate::HubBuilder::workspace), whose changes
-    /// it follows. While that is gone, it has nothing.
+    /// Like [`within`](Self::within), for one of the hub's [own workspaces](crate::HubBuilder::workspace). The view
+    /// follows changes to that workspace, and is empty while the workspace does not exist.
     pub fn within_named(&self, name: &str) -> Option<Self> {
         self.has_workspace(name).then(|| self.narrowed(Layer::Named(name.to_owned())))
     }

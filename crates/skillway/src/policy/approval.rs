@@ -47,9 +47,9 @@ pub enum Approval {
 pub struct Changes {
     /// The files that are new.
     pub added: Vec<String>,
-    /// Those with another content.
+    /// The files whose content has changed.
     pub changed: Vec<String>,
-    /// Those that are gone.
+    /// The files that were removed.
     pub removed: Vec<String>,
 }
 
@@ -133,7 +133,7 @@ impl Publication {
         )
     }
 
-    /// How it stands now.
+    /// The skill's current state of approval.
     pub fn approval(&self) -> Approval {
         if self.trusted {
             return Approval::Trusted;

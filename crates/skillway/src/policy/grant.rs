@@ -14,7 +14,7 @@
 #[must_use]
 pub struct Grant {
     caller: String,
-    /// In order, so that equal grants compare so.
+    /// Sorted, so that equal grants compare as equal.
     pub(crate) allowances: Vec<Allowance>,
 }
 
@@ -49,7 +49,7 @@ impl Grant {
         self
     }
 
-    /// Whose it is.
+    /// The name of the caller who holds this grant.
     pub fn caller(&self) -> &str {
         &self.caller
     }
@@ -65,7 +65,7 @@ impl Grant {
         self.allowances.iter().any(|allowance| allowance.workspace.is_none())
     }
 
-    /// What it comes to on the route of the workspace `name`.
+    /// What this grant allows on the route of the workspace `name`.
     pub(crate) fn on(&self, name: &str) -> Option<Allowance> {
         let covering =
             self.allowances.iter().filter(|allowance| allowance.workspace.as_deref().is_none_or(|own| own == name));

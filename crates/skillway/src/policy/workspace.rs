@@ -39,8 +39,8 @@ impl Workspace {
         Self { name: skillway_format::slug(name).unwrap_or_else(|| "workspace".to_owned()), ..Self::default() }
     }
 
-    /// What it comes to for the skill that goes by `names`: a workspace that filters that
-    /// skill's tools alike under any name. `None` if the skill is no member.
+    /// This workspace narrowed to one skill, which is known by any of `names`. The result filters that skill's tools in
+    /// the same way under each name. `None` if the skill is not a member.
     #[doc(hidden)]
     pub fn for_skill(&self, names: &[&str]) -> Option<Self> {
         let is_member = |include: &Vec<String>| names.iter().any(|name| any_matches(include, name));

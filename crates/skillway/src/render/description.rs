@@ -4,12 +4,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use rmcp::model::Tool;
 
 use super::tool::prose;
 use crate::shorten;
 use crate::text::first_sentence;
-use crate::text::terms::{Analyser, humps, is_stop_word, words};
+use crate::text::terms::{Analyser, camel_case_parts, is_stop_word, words};
 
 /// Up to this many tools are described by their own sentences.
 const FEW: usize = 3;
@@ -51,7 +52,7 @@ pub(crate) fn describe(name: &str, about: Option<&str>, instructions: Option<&st
     let about = about.map(|about| shorten(about, 400));
     let abilities = match tools.len() {
         0 => return about.unwrap_or_else(|| format!("The MCP server {name}, which offers no tools.")),
-        1..=FEW => tools.iter().map(|tool| own_sentence(tool)).collect::<Vec<_>>().join(" "),
+        1..=FEW => tools.iter().map(|tool| own_sentence(tool)).join(" "),
         _ => overview(tools),
     };
     shorten(&format!("{} {abilities}", about.as_deref().map(stopped).unwrap_or_default()), 1000)
@@ -68,8 +69,10 @@ fn own_sentence(tool: &Tool) -> String {
 
 /// "Browser: click, type, navigate", or "Issues, pull requests, files (read, create, update)".
 fn overview(tools: &[&Tool]) -> String {
-    let mut names: Vec<Vec<String>> =
-        tools.iter().map(|tool| words(&tool.name).flat_map(humps).take(8).map(str::to_lowercase).collect()).collect();
+    let mut names: Vec<Vec<String>> = tools
+        .iter()
+        .map(|tool| words(&tool.name).flat_map(camel_case_parts).take(8).map(str::to_lowercase).collect())
+        .collect();
     let first = names[0].first().cloned().filter(|word| VERBS.iter().all(|(verb, _)| verb != word));
     let prefix = first.filter(|word| names.iter().all(|name| name.len() > 1 && name[0] == *word));
     if prefix.is_some() {
@@ -118,8 +121,10 @@ fn topics(names: &[Vec<String>]) -> Vec<String> {
             topic.2 = &name[span];
         }
     }
-    let mut topics: Vec<_> = found.into_values().collect();
-    topics.sort_by_key(|(tools, place, words)| (std::cmp::Reverse(*tools), words.len(), *place));
+    let topics: Vec<_> = found
+        .into_values()
+        .sorted_by_key(|(tools, place, words)| (std::cmp::Reverse(*tools), words.len(), *place))
+        .collect();
     topics.iter().take(MAX_TOPICS).map(|(_, _, words)| words.join(" ")).collect()
 }
 

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use itertools::Itertools;
 use rmcp::model::Tool;
 
 use super::types::identifier;
 use crate::schema::parameters::{description, parameters};
 use crate::text::sentences;
-use crate::text::terms::{humps, is_stop_word, words};
+use crate::text::terms::{camel_case_parts, is_stop_word, words};
 
 /// Words that any note could use of any parameter.
 const FILLER: [&str; 13] = [
@@ -32,10 +33,11 @@ const MAX_WITHOUT_OWN: usize = 8;
 /// The parameters of `tool` whose description says more than the names do, each with it.
 /// "Repository name" adds nothing to `repo`, nor "The commit's message" to `git_commit(message)`.
 pub(super) fn of(tool: &Tool) -> Vec<(&str, &str)> {
-    let lower = |text: &str| words(text).flat_map(humps).map(str::to_lowercase).collect::<Vec<_>>();
+    let lower = |text: &str| words(text).flat_map(camel_case_parts).map(str::to_lowercase).collect::<Vec<_>>();
     let of_tool = lower(&tool.name);
     let telling = parameters(&tool.input_schema).into_iter().filter_map(|parameter| {
-        let (note, own) = (description(parameter.schema)?, lower(parameter.name));
+        let note = description(parameter.schema)?;
+        let own = lower(parameter.name);
         let is_known = |word: &String| {
             let begins_alike = |known: &String| {
                 word == known
@@ -59,11 +61,13 @@ impl<'a> Shared<'a> {
     pub(super) fn among(tools: &'a [Tool]) -> Self {
         let mut counts: HashMap<(&str, &str), usize> = HashMap::new();
         tools.iter().flat_map(of).for_each(|note| *counts.entry(note).or_default() += 1);
-        let mut repeated: Vec<_> = counts.into_iter().filter(|(_, count)| *count > 1).collect();
-        repeated.sort_by_key(|(note, count)| (std::cmp::Reverse(*count), *note));
+        let repeated: Vec<_> = counts
+            .into_iter()
+            .filter(|(_, count)| *count > 1)
+            .sorted_by_key(|(note, count)| (std::cmp::Reverse(*count), *note))
+            .collect();
         // One note for each name, the commonest. A tool that says otherwise keeps its own.
-        let mut named = std::collections::HashSet::new();
-        Self(repeated.into_iter().map(|(note, _)| note).filter(|(name, _)| named.insert(*name)).collect())
+        Self(repeated.into_iter().map(|(note, _)| note).unique_by(|(name, _)| *name).collect())
     }
 
     pub(super) fn holds(&self, note: (&str, &str)) -> bool {

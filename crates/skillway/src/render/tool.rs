@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use itertools::Itertools;
 use rmcp::model::{JsonObject, Tool};
 use serde_json::Value;
 
@@ -136,9 +137,8 @@ fn section(text: &mut String, title: &str, content: &str) {
 
 /// Which parameters are needed together, where a schema offers a choice.
 fn alternatives(schema: &JsonObject) -> Option<String> {
-    let needed = |member: &Value| {
-        Some(member.get("required")?.as_array()?.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" + "))
-    };
+    let needed =
+        |member: &Value| Some(member.get("required")?.as_array()?.iter().filter_map(Value::as_str).join(" + "));
     let choices: Vec<String> = members(schema, "anyOf").chain(members(schema, "oneOf")).filter_map(needed).collect();
     (choices.len() > 1).then(|| format!("Give one of: {}", choices.join("; ")))
 }

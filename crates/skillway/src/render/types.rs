@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use itertools::Itertools;
 use rmcp::model::JsonObject;
 use serde_json::Value;
 
@@ -105,7 +106,7 @@ impl<'a> Types<'a> {
             let parts: Vec<Vec<String>> = members(schema, "allOf").map(|part| self.forms(root, part, detail)).collect();
             match <[_; 1]>::try_from(parts) {
                 Ok([only]) => forms = only,
-                Err(parts) => forms.push(parts.iter().map(|part| grouped(part)).collect::<Vec<_>>().join(" & ")),
+                Err(parts) => forms.push(parts.iter().map(|part| grouped(part)).join(" & ")),
             }
         } else {
             let implied =
@@ -148,10 +149,9 @@ impl<'a> Types<'a> {
 
     fn array(&mut self, root: &'a JsonObject, schema: &'a JsonObject, detail: Detail) -> String {
         match schema.get("prefixItems").or(schema.get("items")) {
-            Some(Value::Array(tuple)) => format!(
-                "[{}]",
-                tuple.iter().map(|item| self.forms(root, item, detail).join("|")).collect::<Vec<_>>().join(", ")
-            ),
+            Some(Value::Array(tuple)) => {
+                format!("[{}]", tuple.iter().map(|item| self.forms(root, item, detail).join("|")).join(", "))
+            }
             Some(items) => format!("{}[]", grouped(&self.forms(root, items, detail))),
             None => "any[]".to_owned(),
         }
@@ -191,7 +191,9 @@ impl<'a> Types<'a> {
         let mut text = String::new();
         let mut next = 0;
         while let Some(Definition { name, schema, root }) = self.named.get(next) {
-            let (name, schema, root) = (name.clone(), *schema, *root);
+            let name = name.clone();
+            let schema = *schema;
+            let root = *root;
             _ = writeln!(text, "- `{name} = {}`", self.of(root, schema, detail));
             next += 1;
         }

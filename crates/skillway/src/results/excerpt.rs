@@ -118,7 +118,8 @@ pub(crate) fn up_to_a_line(text: &str, chars: usize) -> &str {
 
 /// As many levels of headings as fit.
 fn headings(text: &str, sections: &[Section]) -> String {
-    let (mut byte, mut offset) = (0, 0);
+    let mut byte = 0;
+    let mut offset = 0;
     let mut lines = Vec::new();
     for section in sections {
         offset += text[byte..section.range.start].chars().count();
@@ -160,16 +161,24 @@ fn section(text: &str, title: &str, request: &ReadRequest) -> Result<Section, St
 fn matches(part: &str, before: usize, needle: &str) -> String {
     // One character for one, so that offsets in the folded text hold in the original.
     let fold = |text: &str| -> String { text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)).collect() };
-    let (folded, needle_folded) = (fold(part), fold(needle));
-    let (mut folded_byte, mut byte, mut offset, mut shown_to) = (0, 0, before, 0);
-    let (mut total, mut lines, mut unshown) = (0, Vec::new(), None);
+    let folded = fold(part);
+    let needle_folded = fold(needle);
+    let mut folded_byte = 0;
+    let mut byte = 0;
+    let mut offset = before;
+    let mut shown_to = 0;
+    let mut total = 0;
+    let mut lines = Vec::new();
+    let mut unshown = None;
     for (at, _) in folded.match_indices(&needle_folded) {
         total += 1;
         if unshown.is_some() {
             continue;
         }
         let advance = folded[folded_byte..at].chars().count();
-        (folded_byte, byte, offset) = (at, byte + prefix(&part[byte..], advance).len(), offset + advance);
+        folded_byte = at;
+        byte += prefix(&part[byte..], advance).len();
+        offset += advance;
         if byte < shown_to {
             continue;
         } else if lines.len() == MAX_MATCHES {

@@ -3,6 +3,7 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use rmcp::model::{JsonObject, Tool};
 use serde_json::Value;
 
@@ -177,7 +178,7 @@ pub(crate) fn parse(tool: &Tool, words: &[String]) -> Result<JsonObject, Vec<Str
 }
 
 fn kebab(name: &str) -> String {
-    name.split(['_', '-']).flat_map(crate::text::terms::humps).collect::<Vec<_>>().join("-").to_lowercase()
+    name.split(['_', '-']).flat_map(crate::text::terms::camel_case_parts).join("-").to_lowercase()
 }
 
 #[cfg(test)]

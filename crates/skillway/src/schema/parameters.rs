@@ -42,7 +42,8 @@ pub(crate) fn fields(schema: &JsonObject) -> impl Iterator<Item = Parameter<'_>>
 /// `allOf` or one of several alternatives count too.
 pub fn parameters(root: &JsonObject) -> Vec<Parameter<'_>> {
     let mut parameters = Vec::new();
-    let (mut named, mut followed) = (HashSet::new(), HashSet::new());
+    let mut named = HashSet::new();
+    let mut followed = HashSet::new();
     let mut pending = std::collections::VecDeque::from([(root, true)]);
     while let Some((schema, binding)) = pending.pop_front() {
         let new = fields(schema).filter(|field| named.insert(field.name));

@@ -35,7 +35,7 @@ pub(super) struct Index(Mutex<Built>);
 #[derive(Default)]
 struct Built {
     catalog: Weak<Catalog>,
-    /// The one that its scripts call.
+    /// The endpoint that the exported scripts call.
     url: String,
     bytes: Bytes,
     /// The listing of each skill without tools, which holds for as long as its entry does.
@@ -66,13 +66,15 @@ fn archive(skill: &Exported) -> io::Result<Vec<u8>> {
 async fn package(hub: &Hub, name: &str, url: &str) -> Result<(Value, Vec<u8>), Error> {
     let skill = hub.export(name, &ExportOptions { endpoint: Some(url.to_owned()), ..ExportOptions::default() }).await?;
     blocking(move || {
-        let (name, text) = (&skill.name, skill.files.get(SKILL_MD).map_or(&[][..], |file| &file.bytes));
+        let name = &skill.name;
+        let text = skill.files.get(SKILL_MD).map_or(&[][..], |file| &file.bytes);
         let document = Document::load(text, name).map_err(|problem| Error::failed(name, problem))?;
         let (kind, place, bytes) = match skill.files.len() {
             1 => ("skill-md", format!("{name}/{SKILL_MD}"), text.to_vec()),
             _ => ("archive", format!("{name}.tar.gz"), archive(&skill).map_err(|error| Error::failed(name, error))?),
         };
-        let (description, digest) = (document.frontmatter().description(), Digest::of(&bytes).to_string());
+        let description = document.frontmatter().description();
+        let digest = Digest::of(&bytes).to_string();
         Ok((json!({"name": name, "type": kind, "description": description, "url": place, "digest": digest}), bytes))
     })
     .await
@@ -81,11 +83,13 @@ async fn package(hub: &Hub, name: &str, url: &str) -> Result<(Value, Vec<u8>), E
 impl Index {
     async fn bytes(&self, hub: &Hub, url: &str) -> Bytes {
         hub.index_all("", SEARCH_PATIENCE).await;
-        let (mut built, catalog) = (self.0.lock().await, hub.catalog().await);
+        let mut built = self.0.lock().await;
+        let catalog = hub.catalog().await;
         if built.catalog.ptr_eq(&Arc::downgrade(&catalog)) && built.url == url {
             return built.bytes.clone();
         }
-        let (known, current) = (&built.listings, &catalog);
+        let known = &built.listings;
+        let current = &catalog;
         let list = |name: String| async move {
             let entry = current
                 .get(&name)

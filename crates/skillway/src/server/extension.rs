@@ -21,7 +21,7 @@ use crate::{Catalog, Entry, ErrorKind, Hub, shorten};
 pub(super) struct Layout {
     /// The path in a skill's URI, by its name or its folder's.
     pub paths: HashMap<String, String>,
-    /// Those that `skills/list` shows, if not all.
+    /// The skills that `skills/list` shows, or `None` for all.
     pub listed: Option<HashSet<String>>,
     pub page_size: Option<usize>,
     /// Whether registered skills that are only tools are left out.
@@ -91,7 +91,8 @@ fn skill(entry: &Entry, root: &str) -> Skill {
 
 /// A file as a resource. A skill's `SKILL.md` has its name and description ("Resource Metadata").
 fn resource(entry: &Entry, address: String, file: &FileEntry) -> Resource {
-    let (path, frontmatter) = (file.path.as_str(), entry.manifest().frontmatter());
+    let path = file.path.as_str();
+    let frontmatter = entry.manifest().frontmatter();
     let resource = match path {
         SKILL_MD => Resource::new(address, frontmatter.name()).with_description(frontmatter.description()),
         _ => Resource::new(address, path.rsplit('/').next().unwrap_or(path)),

@@ -23,8 +23,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::extension::{self, Layout};
 use super::notices::{Notices, follow, updated};
 use super::paging::{TTL_MS, paged};
-use super::pending_calls::{ClientRequest, is_modern, run_request};
-use super::served_hub::{Answer, Seat, ServedHub, protocol_error};
+use super::pending_calls::{IncomingRequest, is_modern, run_request};
+use super::served_hub::{Answer, ServedHub, SessionPermits, protocol_error};
 use crate::surfaces::lazy::shell::REQUEST_KEY;
 use crate::sys::blocking::lock;
 use crate::{ItemRequest, Requester, Surface, ToolCall, shorten};
@@ -44,7 +44,7 @@ pub(super) struct Handler {
     level: Mutex<LoggingLevel>,
     following: Once,
     /// Held by a legacy client.
-    seat: OnceLock<Seat>,
+    session_permit: OnceLock<SessionPermits>,
     ended: CancellationToken,
 }
 
@@ -57,7 +57,7 @@ impl Handler {
             subscribed: Arc::default(),
             level: Mutex::new(LoggingLevel::Info),
             following: Once::new(),
-            seat: OnceLock::new(),
+            session_permit: OnceLock::new(),
         }
     }
 
@@ -74,7 +74,7 @@ impl Handler {
         work: impl FnOnce(Arc<ServedHub>, Requester) -> F,
     ) -> Answer<ServerResult> {
         let level = *lock(&self.level);
-        let request = ClientRequest { method, name, state, answers, session: self.session, level };
+        let request = IncomingRequest { method, name, state, answers, session: self.session, level };
         let pending = run_request(&self.served, request, context, |requester| work(self.served.clone(), requester));
         // Dropping the call is what cancels it upstream.
         let outcome = context.ct.run_until_cancelled(Box::pin(pending)).await;
@@ -125,8 +125,8 @@ impl ServerHandler for Handler {
     }
 
     async fn initialize(&self, request: InitializeRequestParams, context: Context) -> Answer<InitializeResult> {
-        if self.seat.get().is_none() {
-            _ = self.seat.set(self.served.seat()?);
+        if self.session_permit.get().is_none() {
+            _ = self.session_permit.set(self.served.session_permit()?);
         }
         context.peer.set_peer_info(request.clone());
         self.negotiate_initialize(&request)
@@ -152,7 +152,8 @@ impl ServerHandler for Handler {
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Answer<CallToolResponse> {
         let shell = context.meta.get(REQUEST_KEY).filter(|_| request.name == "call_tool");
         let shell = shell.and_then(|shell| serde_json::from_value(shell.clone()).ok());
-        let (version, is_modern) = (context.protocol_version(), is_modern(&context));
+        let version = context.protocol_version();
+        let is_modern = is_modern(&context);
         let subject = ("tools/call", request.name.to_string());
         let call = ToolCall::new(request.name, request.arguments.unwrap_or_default());
         let pending = self.run_request(
@@ -269,7 +270,8 @@ impl ServerHandler for Handler {
     /// A legacy client gets every notice, for as long as its connection lasts.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         self.following.call_once(|| {
-            let (mut notices, subscribed) = (Notices::new(self.served.clone()), self.subscribed.clone());
+            let mut notices = Notices::new(self.served.clone());
+            let subscribed = self.subscribed.clone();
             tokio::spawn(self.ended.clone().run_until_cancelled_owned(async move {
                 loop {
                     for notice in notices.next(|| lock(&subscribed).keys().cloned().collect()).await {
@@ -312,7 +314,8 @@ impl ServerHandler for Handler {
 
     /// A modern client gets the notices that it asked for; the sink refuses the others.
     async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
-        let (_seat, mut notices) = (self.served.seat()?, Notices::new(self.served.clone()));
+        let _seat = self.served.session_permit()?;
+        let mut notices = Notices::new(self.served.clone());
         let addresses = context.accepted().resource_subscriptions.clone().unwrap_or_default();
         let of_catalog = async {
             loop {

@@ -44,7 +44,8 @@ impl Notices {
                 break pair;
             }
         };
-        let (served, mut notices) = (&*self.served, Vec::new());
+        let served = &*self.served;
+        let mut notices = Vec::new();
         // A lone skill's old text can no longer be read, and so not be compared.
         if served.settings.reply_options.fast_path || served.tools_of(&old).await != served.tools_of(&new).await {
             notices.push(ServerNotification::ToolListChangedNotification(ToolListChangedNotification::default()));
@@ -58,7 +59,8 @@ impl Notices {
             notices.push(ServerNotification::PromptListChangedNotification(PromptListChangedNotification::default()));
         }
         // The extension has no notice of its own, so this one also stands for `skills/list`.
-        let (before, after) = (old.current.entries(), new.current.entries());
+        let before = old.current.entries();
+        let after = new.current.entries();
         let same = |(a, b): (&Arc<crate::Entry>, &Arc<crate::Entry>)| {
             Arc::ptr_eq(a, b) || (a.name() == b.name() && a.manifest() == b.manifest())
         };
@@ -71,7 +73,7 @@ impl Notices {
                 .push(ServerNotification::ResourceListChangedNotification(ResourceListChangedNotification::default()));
         }
         for address in subscribed() {
-            let has_changed = match (&served.agentskills, &served.layout) {
+            let has_changed = match (&served.tool_set, &served.layout) {
                 (Some(surface), _) if let Some(text) = surface.read(&new.current, &address).await => {
                     surface.read(&old.current, &address).await != Some(text)
                 }

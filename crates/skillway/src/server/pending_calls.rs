@@ -46,7 +46,7 @@ struct PendingCall {
 pub(super) struct Parked(Mutex<HashMap<String, PendingCall>>);
 
 /// One of the requests that may ask questions.
-pub(super) struct ClientRequest {
+pub(super) struct IncomingRequest {
     pub method: &'static str,
     /// The name of the tool or the prompt, or the URI of the resource.
     pub name: String,
@@ -65,7 +65,7 @@ pub(super) fn is_modern(context: &RequestContext<RoleServer>) -> bool {
 /// Dropping the future cancels it.
 pub(super) async fn run_request<F: Future<Output = Answer<ServerResult>> + Send + 'static>(
     served: &Arc<ServedHub>,
-    request: ClientRequest,
+    request: IncomingRequest,
     context: &RequestContext<RoleServer>,
     work: impl FnOnce(Requester) -> F,
 ) -> Answer<ServerResult> {
@@ -97,7 +97,8 @@ pub(super) async fn run_request<F: Future<Output = Answer<ServerResult>> + Send 
 
     // Asked from within this request's task, a question travels on this request's HTTP stream.
     let mut questions = FuturesUnordered::new();
-    let (mut result, mut progress) = (None, f64::MIN);
+    let mut result = None;
+    let mut progress = f64::MIN;
     loop {
         tokio::select! {
             biased;
@@ -107,7 +108,8 @@ pub(super) async fn run_request<F: Future<Output = Answer<ServerResult>> + Send 
                         // It must increase, and a server counts anew in each round of questions.
                         progress = report.progress.max(progress.next_up());
                         let mut notice = ProgressNotificationParam::new(token, progress);
-                        (notice.total, notice.message) = (report.total, report.message);
+                        notice.total = report.total;
+                        notice.message = report.message;
                         _ = context.peer.notify_progress(notice).await;
                     }
                 }
@@ -118,11 +120,11 @@ pub(super) async fn run_request<F: Future<Output = Answer<ServerResult>> + Send 
                     questions.push(async { ask_legacy(&context.peer, *request).await.map(|answer| reply.send(answer)) });
                 }
             },
-            // Only once all that was asked together has been taken.
+            // Wait until every question that was asked together has been collected.
             () = async {}, if !pending.open.is_empty() && pending.events.is_empty() => return park(served, pending),
             Some(_) = questions.next() => {}
             done = &mut pending.work, if result.is_none() => result = Some(done),
-            // Only once the last progress has gone out.
+            // Send the result only after the last progress report has gone out.
             () = async {}, if result.is_some() && pending.events.is_empty() => {
                 if let Some(result) = result.take() {
                     return result;
@@ -159,7 +161,8 @@ fn park(served: &Arc<ServedHub>, pending: PendingCall) -> Answer<ServerResult> {
     let questions = pending.open.iter().map(|(key, asked)| (key.clone(), (*asked.request).clone())).collect();
     let state = uuid::Uuid::new_v4().to_string();
     parked.insert(state.clone(), pending);
-    let (served, expired) = (Arc::downgrade(served), state.clone());
+    let served = Arc::downgrade(served);
+    let expired = state.clone();
     tokio::spawn(async move {
         tokio::time::sleep(PARKING).await;
         served.upgrade().and_then(|served| lock(&served.parked.0).remove(&expired));
@@ -176,7 +179,8 @@ fn resume(served: &ServedHub, state: &str, subject: &(&str, String), answers: In
     })?;
     // A late answer must not let a call run whose deadline has passed meanwhile.
     if let Some(outcome) = (&mut pending.work).now_or_never() {
-        (pending.work, pending.open) = (std::future::ready(outcome).boxed(), BTreeMap::new());
+        pending.work = std::future::ready(outcome).boxed();
+        pending.open = BTreeMap::new();
     }
     for (key, answer) in answers {
         if pending.open.get(&key).is_some_and(|asked| asked.is_answered_by(&answer)) {

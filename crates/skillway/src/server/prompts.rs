@@ -12,7 +12,8 @@ use crate::{Catalog, Entry, ItemRequest};
 
 /// The skills that a person may invoke.
 pub(super) fn offered<'a>(served: &ServedHub, catalog: &'a Catalog) -> impl Iterator<Item = &'a Arc<Entry>> + use<'a> {
-    let (has_skills, hides_bare) = (served.lazy.is_some(), served.direct.is_some());
+    let has_skills = served.lazy.is_some();
+    let hides_bare = served.direct.is_some();
     let shown = catalog.entries().iter().filter(move |entry| has_skills && !(hides_bare && entry.is_bare()));
     shown.filter(|entry| entry.manifest().frontmatter().flag("user-invocable") != Some(false))
 }

@@ -15,18 +15,18 @@ use tokio_util::sync::CancellationToken;
 use super::extension::{self, Layout};
 use super::paging::{TTL_MS, paged};
 use super::pending_calls::Parked;
-use super::{Server, Surface, prompts};
+use super::{Server, prompts};
 use crate::hub::Snapshot;
 use crate::sources::mcp::published::extension::EXTENSION;
-use crate::surfaces::agentskills::Agentskills;
+use crate::surfaces::ToolSet;
 use crate::surfaces::direct::{Direct, Scope, Table};
 use crate::surfaces::lazy::shell::Shell;
 use crate::surfaces::lazy::{self, Lazy, failure};
-use crate::{Catalog, Error, ErrorKind, Hub, ItemRequest, ToolCall, shorten};
+use crate::{Catalog, Error, ErrorKind, Hub, ItemRequest, Surface, ToolCall, shorten};
 
 pub(super) type Answer<T> = Result<T, ErrorData>;
 
-pub(super) type Seat = [OwnedSemaphorePermit; 2];
+pub(super) type SessionPermits = [OwnedSemaphorePermit; 2];
 
 pub(super) struct ServedHub {
     pub hub: Hub,
@@ -37,11 +37,12 @@ pub(super) struct ServedHub {
     /// Public only where every caller gets the same answers.
     pub scope: CacheScope,
     /// The sessions that the whole server and this endpoint have left.
-    seats: [Arc<Semaphore>; 2],
+    session_permits: [Arc<Semaphore>; 2],
     session_limits: [usize; 2],
-    pub lazy: Option<Lazy>,
+    pub lazy: Option<Arc<Lazy>>,
     pub direct: Option<Direct>,
-    pub agentskills: Option<Agentskills>,
+    /// The surface's own tools. Where there is a `lazy` part, this is the same value.
+    pub tool_set: Option<Arc<dyn ToolSet>>,
     /// Absent where the extension is off.
     pub layout: Option<Layout>,
     pub parked: Parked,
@@ -65,8 +66,10 @@ pub(super) fn protocol_error(error: Error) -> ErrorData {
 
 impl ServedHub {
     pub fn new(server: &Server, hub: Hub, closing: CancellationToken) -> Arc<Self> {
-        let (surface, reply_options) = (server.surface, server.settings.reply_options);
-        let (is_auto, is_gateway) = (surface == Surface::Auto, surface == Surface::Direct);
+        let surface = server.surface;
+
+        let is_auto = surface == Surface::Auto;
+        let is_gateway = surface == Surface::Direct;
         let has_registered = is_auto || surface == Surface::Registered;
         let settings = lazy::Settings { beside_registered: is_auto, ..server.settings.clone() };
         let session_limits = if settings.caller.is_some() { server.max_sessions } else { [server.max_sessions[0]; 2] };
@@ -76,17 +79,20 @@ impl ServedHub {
             Surface::Lazy if server.replaces_servers => Some(Scope::BesideFixedTools { with_tools: settings.for_code }),
             _ => None,
         };
+        let lazy = (is_auto || surface == Surface::Lazy).then(|| Arc::new(Lazy::new(hub.clone(), settings.clone())));
         Arc::new(Self {
             surface,
             info: server.info.clone(),
             instructions: server.instructions.clone(),
-            settings: settings.clone(),
+
             scope: if settings.caller.is_some() { CacheScope::Private } else { CacheScope::Public },
-            seats: [server.seats.clone(), Arc::new(Semaphore::new(session_limits[1]))],
+            session_permits: [server.session_permits.clone(), Arc::new(Semaphore::new(session_limits[1]))],
             session_limits,
-            lazy: (is_auto || surface == Surface::Lazy).then(|| Lazy::new(hub.clone(), settings)),
+            tool_set: surface.tool_set(&hub, &settings).or_else(|| Some(lazy.clone()?)),
+            lazy,
+            settings,
             direct: direct_scope.map(|scope| Direct::new(hub.clone(), scope)),
-            agentskills: (surface == Surface::Agentskills).then(|| Agentskills { hub: hub.clone(), reply_options }),
+
             layout: (!is_gateway).then(|| Layout { hides_bare: has_registered, ..server.layout.clone() }),
             hub,
             parked: Parked::default(),
@@ -95,9 +101,9 @@ impl ServedHub {
     }
 
     /// A place for one session or subscription, for as long as it is held.
-    pub fn seat(&self) -> Answer<Seat> {
+    pub fn session_permit(&self) -> Answer<SessionPermits> {
         let take = |at: usize, whose: &str| {
-            self.seats[at].clone().try_acquire_owned().map_err(|_| {
+            self.session_permits[at].clone().try_acquire_owned().map_err(|_| {
                 let limit = self.session_limits[at];
                 ErrorData::internal_error(
                     format!("{whose} {limit} sessions open, which is the limit; end one, or try later."),
@@ -109,7 +115,7 @@ impl ServedHub {
     }
 
     pub fn has_sessions(&self) -> bool {
-        self.seats[1].available_permits() < self.session_limits[1]
+        self.session_permits[1].available_permits() < self.session_limits[1]
     }
 
     /// A gateway's handshake has its servers' instructions, so their cache must have been read.
@@ -138,7 +144,7 @@ impl ServedHub {
             let catalog = direct.and_then(|_| self.loaded()).map(|snapshot| snapshot.current);
             let needs_lazy =
                 catalog.as_ref().is_none_or(|catalog| !catalog.entries().iter().all(|entry| entry.is_bare()));
-            let cue = self.lazy.as_ref().filter(|_| needs_lazy).map(Lazy::instructions);
+            let cue = self.lazy.as_deref().filter(|_| needs_lazy).map(Lazy::instructions);
             cue.or_else(|| self.table_of(&catalog?)?.instructions.clone())
         })
     }
@@ -150,10 +156,12 @@ impl ServedHub {
             capabilities["extensions"] = json!({EXTENSION: {"directoryRead": true}});
         }
         if self.surface != Surface::None {
-            (capabilities["tools"], capabilities["prompts"]) = (changing.clone(), changing);
+            capabilities["tools"] = changing.clone();
+            capabilities["prompts"] = changing;
         }
         if self.direct.is_some() {
-            (capabilities["completions"], capabilities["logging"]) = (json!({}), json!({}));
+            capabilities["completions"] = json!({});
+            capabilities["logging"] = json!({});
         }
         let capabilities: ServerCapabilities = serde_json::from_value(capabilities).unwrap_or_default();
         let mut config = ServerConfig::new(capabilities).with_server_info(self.info.clone());
@@ -169,11 +177,9 @@ impl ServedHub {
     pub async fn tools_of(&self, snapshot: &Snapshot) -> Vec<Tool> {
         let table = self.table_of(&snapshot.current);
         let mut tools = table.as_ref().map(|table| table.tools.items.clone()).unwrap_or_default();
-        if let Some(lazy) = &self.lazy {
+        if let Some(tool_set) = &self.tool_set {
             let is_free = |tool: &Tool| table.as_ref().is_none_or(|table| !table.tools.has(&tool.name));
-            tools.extend(lazy.tools(&snapshot.announced).await.into_iter().filter(is_free));
-        } else if let Some(agentskills) = &self.agentskills {
-            tools.extend(agentskills.tools(&snapshot.current).await);
+            tools.extend(tool_set.tools(snapshot).await.into_iter().filter(is_free));
         }
         tools
     }
@@ -202,11 +208,10 @@ impl ServedHub {
             });
         }
         let name = shorten(&call.tool, 200);
-        let result = match (&self.lazy, shell, &self.agentskills) {
+        let result = match (&self.lazy, shell, &self.tool_set) {
             (Some(lazy), Some(shell), _) => Some(Box::pin(lazy.call_for_shell(call, shell)).await),
-            (Some(lazy), None, _) => lazy.call(call).await,
-            (None, _, Some(agentskills)) => Some(Box::pin(agentskills.call(call)).await),
-            (None, _, None) => None,
+            (_, _, Some(tool_set)) => tool_set.call(call).await,
+            (_, _, None) => None,
         };
         let advice = if self.surface == Surface::Lazy { " A skill's tools are run with call_tool." } else { "" };
         result.ok_or_else(|| ErrorData::invalid_params(format!("There is no tool `{name}`.{advice}"), None))
@@ -244,14 +249,14 @@ impl ServedHub {
         };
         if cursor.is_none() {
             let own = self.table().await.map(|table| table.resources.items.clone()).unwrap_or_default();
-            result.resources.splice(0..0, self.agentskills.iter().flat_map(|_| Agentskills::resources()).chain(own));
+            result.resources.splice(0..0, self.tool_set.iter().flat_map(|tool_set| tool_set.resources()).chain(own));
         }
         Ok(result)
     }
 
     pub async fn templates(&self) -> ListResourceTemplatesResult {
         let mut templates = self.table().await.map(|table| table.templates.items.clone()).unwrap_or_default();
-        templates.extend(self.agentskills.as_ref().map(|_| Agentskills::template()));
+        templates.extend(self.tool_set.as_ref().and_then(|tool_set| tool_set.template()));
         templates.extend(self.layout.as_ref().map(|_| extension::template()));
         paged!(ListResourceTemplatesResult, templates, None)
     }
@@ -264,8 +269,8 @@ impl ServedHub {
             {
                 // Nothing says how long another's content holds, so rmcp's hints stay: no caching.
                 return direct.read(route, request).await.map(ReadResourceResult::new).map_err(protocol_error);
-            } else if let Some(agentskills) = &self.agentskills
-                && let Some(text) = agentskills.read(&*self.hub.catalog().await, &uri).await
+            } else if let Some(tool_set) = &self.tool_set
+                && let Some(text) = tool_set.read(&*self.hub.catalog().await, &uri).await
             {
                 let contents = ResourceContents::text(text, &uri).with_mime_type("text/plain");
                 return Ok(ReadResourceResult::new(vec![contents]).with_ttl_ms(TTL_MS).with_cache_scope(self.scope));

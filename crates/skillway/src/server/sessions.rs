@@ -70,7 +70,8 @@ impl SessionManager for Sessions {
         let mut events = session.establish_request_wise_channel().await?;
         session.push_message(message, events.http_request_id).await?;
 
-        let (sent, mut answer) = (self.sent.clone(), events.http_request_id.map(|stream| (session, stream)));
+        let sent = self.sent.clone();
+        let mut answer = events.http_request_id.map(|stream| (session, stream));
         let mut is_answered = false;
         Ok(stream::poll_fn(move |context| {
             let next = events.inner.poll_recv(context);

@@ -11,11 +11,11 @@ use super::discovery::Index;
 use super::handler::Handler;
 use super::served_hub::ServedHub;
 use super::sessions::Sessions;
-use super::{Server, Surface, sse};
+use super::{Server, sse};
 use crate::limits::{MAX_ENDPOINTS, MAX_MESSAGE_BYTES};
 use crate::policy::grant::Allowance;
 use crate::sys::blocking::lock;
-use crate::{Grant, Hub, Workspace};
+use crate::{Grant, Hub, Surface, Workspace};
 
 /// How long a caller's endpoint, with its long results, lasts without a request or a session.
 const ENDPOINT_IDLE: Duration = Duration::from_secs(60 * 60);
@@ -34,7 +34,7 @@ pub(super) enum Absent {
     Full,
 }
 
-/// A place as some allowances leave it. All callers who have those share it.
+/// A place narrowed by one set of allowances. All callers who have that set share it.
 pub(super) struct Scope {
     pub hub: Hub,
     pub index: Index,
@@ -89,7 +89,8 @@ impl Site {
     }
 
     fn known(&self, place: Place, grant: Option<&Grant>) -> Result<Arc<Endpoint>, Absent> {
-        let (key, mut endpoints) = ((place, grant.cloned()), lock(&self.endpoints));
+        let key = (place, grant.cloned());
+        let mut endpoints = lock(&self.endpoints);
         if let Some(endpoint) = endpoints.get(&key) {
             *lock(&endpoint.used) = Instant::now();
             return Ok(endpoint.clone());
@@ -104,7 +105,8 @@ impl Site {
         server.settings.caller = grant.map(|grant| grant.caller().to_owned());
         server.settings.is_remote |= grant.is_some();
         if matches!(key.0, Place::Server(_)) {
-            (server.surface, server.instructions) = (Surface::Direct, None);
+            server.surface = Surface::Direct;
+            server.instructions = None;
         }
         let endpoint = Endpoint::new(&server, self.scope(&key.0, grant).ok_or(Absent::Unknown)?, &self.closing);
         Ok(endpoints.entry(key).or_insert(endpoint).clone())
@@ -117,7 +119,8 @@ impl Site {
             Place::Workspace(name) => Vec::from_iter(grant.on(name)),
             Place::Whole | Place::Server(_) => grant.allowances.clone(),
         });
-        let (key, mut scopes) = ((place.clone(), allowances.clone()), lock(&self.scopes));
+        let key = (place.clone(), allowances.clone());
+        let mut scopes = lock(&self.scopes);
         scopes.retain(|_, scope| scope.strong_count() > 0);
         if let Some(scope) = scopes.get(&key).and_then(Weak::upgrade) {
             return Some(scope);

@@ -34,7 +34,7 @@ struct Session {
     outbox: mpsc::WeakSender<ServerJsonRpcMessage>,
 }
 
-/// Goes with the stream. Its session's input then ends, and so does the session.
+/// Removes a session when its event stream is dropped. That closes the session's input, which ends it.
 struct Open(Sessions, String);
 
 impl Drop for Open {
@@ -82,8 +82,10 @@ impl Sessions {
     }
 
     fn open(&self, served: &Arc<ServedHub>, request: &Request) -> Response {
-        let ((sender, inbox), (outbox, mut messages)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
-        let (id, mut sessions) = (uuid::Uuid::new_v4().simple().to_string(), lock(&self.0));
+        let (sender, inbox) = mpsc::channel(QUEUE);
+        let (outbox, mut messages) = mpsc::channel(QUEUE);
+        let id = uuid::Uuid::new_v4().simple().to_string();
+        let mut sessions = lock(&self.0);
         if sessions.len() >= MAX_SSE_SESSIONS {
             return (
                 StatusCode::SERVICE_UNAVAILABLE,

@@ -18,8 +18,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
 use tokio_util::sync::CancellationToken;
 
 use super::backlog::Backlog;
-use super::decoding;
-use super::decoding::Decoded;
+use super::decoding::{self, Decoded};
 use super::handler::Handler;
 use super::served_hub::ServedHub;
 use crate::limits::{MAX_MESSAGE_BYTES, MAX_OPEN_REQUESTS};

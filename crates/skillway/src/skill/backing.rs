@@ -8,7 +8,7 @@ use crate::{Error, Publication, Requester};
 /// Listing and starting the server behind a skill. The defaults suit a skill without one.
 #[async_trait]
 pub trait ServerBacking: Send + Sync {
-    /// Its description if it had only these `tools`, where that is built from them.
+    /// The description that the skill would have with only these `tools`, if its description is built from its tools.
     fn description_of(&self, _tools: &[Tool]) -> Option<String> {
         None
     }

@@ -4,12 +4,13 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use rmcp::model::JsonObject;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Caller, Error, Progress, Question};
 
 /// One call of a tool. It dereferences to its [`Requester`], so a tool can write `call.progress(…)` or `call.ask(…)`.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolCall {
     /// The tool's name within its skill.
@@ -27,10 +28,11 @@ pub struct ToolCall {
 }
 
 /// Who a tool call, or a request for a prompt or a resource, comes from.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Requester {
     /// Who is told of progress and asked questions.
+    #[serde(skip)]
     pub caller: Option<Arc<dyn Caller>>,
     /// The caller's own `_meta`, such as `traceparent`, which is passed on to a server.
     pub trace: JsonObject,

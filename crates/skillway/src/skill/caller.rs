@@ -15,7 +15,7 @@ pub trait Caller: Send + Sync + 'static {
         None
     }
 
-    /// The same for all calls of one conversation, and for no other's.
+    /// A number that is equal for all calls of one conversation, and differs between conversations.
     fn session(&self) -> u64;
 
     /// Tells them how far the call has come. It must not block.
@@ -25,8 +25,8 @@ pub trait Caller: Send + Sync + 'static {
     /// cannot be asked.
     async fn ask(&self, question: Question) -> Option<Value>;
 
-    /// The same under a `key` that names the question within its call. An MCP client may send
-    /// the answer to such a question in advance.
+    /// Like [`ask`](Self::ask), with a `key` that names the question within its call. An MCP client may send the answer
+    /// to such a question in advance.
     async fn ask_as(&self, _key: &str, question: Question) -> Option<Value> {
         self.ask(question).await
     }

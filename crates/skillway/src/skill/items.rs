@@ -1,6 +1,7 @@
 //! A skill's items: the prompts, resources and resource templates that MCP has beside tools.
 
 use async_trait::async_trait;
+use itertools::Itertools;
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use rmcp::model::{
     CompleteRequestParams, CompletionInfo, GetPromptResult, JsonObject, Prompt, Resource, ResourceContents,
@@ -36,7 +37,7 @@ pub trait ItemProvider: Send + Sync {
 pub type Updates = futures::stream::BoxStream<'static, String>;
 
 /// A request for a prompt or a resource.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ItemRequest {
     /// The prompt's name, or the resource's URI.
@@ -98,11 +99,11 @@ impl ItemLists {
 fn prompt_address(prompt: &Prompt) -> String {
     let encode =
         |name: &str| utf8_percent_encode(name, &const { CONTROLS.add(b'?').add(b'&').add(b'=').add(b'%') }).to_string();
-    let arguments = prompt.arguments.iter().flatten().map(|argument| {
+    let mut arguments = prompt.arguments.iter().flatten().map(|argument| {
         let name = encode(&argument.name);
         format!("{name}={{{name}{}}}", if argument.required == Some(true) { "" } else { "?" })
     });
-    let query = arguments.collect::<Vec<_>>().join("&");
+    let query = arguments.join("&");
     format!("{PROMPT_SCHEME}{}{}{query}", encode(&prompt.name), if query.is_empty() { "" } else { "?" })
 }
 
@@ -110,7 +111,8 @@ fn prompt_address(prompt: &Prompt) -> String {
 /// A value ends where the text after its variable first occurs; the last takes what it can.
 pub(crate) fn match_template<'t, 'u>(template: &'t str, uri: &'u str) -> Option<Vec<(&'t str, &'u str)>> {
     let mut parts = template.split('{').peekable();
-    let (mut rest, mut values) = (uri.strip_prefix(parts.next()?)?, Vec::new());
+    let mut rest = uri.strip_prefix(parts.next()?)?;
+    let mut values = Vec::new();
     while let Some(part) = parts.next() {
         let (variable, literal) = part.split_once('}')?;
         let (value, after) =

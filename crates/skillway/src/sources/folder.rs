@@ -145,8 +145,12 @@ impl Source for FolderSource {
     }
 
     async fn load(&self) -> Supply {
-        let (root, known, configured, began) = (self.root.clone(), self.known.clone(), self.configured, Instant::now());
-        let (cache, is_watched) = (self.cache.clone(), self.watch.is_some());
+        let root = self.root.clone();
+        let known = self.known.clone();
+        let configured = self.configured;
+        let began = Instant::now();
+        let cache = self.cache.clone();
+        let is_watched = self.watch.is_some();
         let touched = self.watch.as_ref().and_then(Watch::take_touched);
         let (is_first, (supply, tree)) = blocking(move || {
             let mut known = lock(&known);

@@ -25,7 +25,7 @@ use crate::limits::{DEFAULT_IDLE_TIMEOUT, DEFAULT_MAX_CALLERS, DEFAULT_MAX_CALLS
 use crate::schema::marks::is_for_apps_only;
 use crate::sys::blocking::{blocking_in_turn, lock};
 use crate::{Change, Environment, Error, Publication, Skill, Source, Supply, ToolPolicy};
-use auth::oauth::Tokens;
+use auth::oauth::LoginStore;
 use lifecycle::copies::Copies;
 use lifecycle::runner::Runner;
 use listing::Listing;
@@ -70,9 +70,8 @@ impl Endpoint {
         }
     }
 
-    /// A hash of what it comes to under `environment`: two callers may share a running
-    /// server only if theirs are equal. The basic variables count if they are `inherited`.
-    /// It blocks.
+    /// A hash of this config with its variables expanded from `environment`. Two callers may share a running server
+    /// only if their hashes are equal. The basic variables, such as `PATH`, count only if they are `inherited`.
     ///
     /// # Errors
     /// Why the server could not be started.
@@ -170,7 +169,8 @@ impl UpstreamConfig {
         folders.into_iter().flatten().filter(|folder| folder.exists()).try_for_each(std::fs::remove_dir_all)
     }
 
-    /// Another server under the same name has nothing of this one's.
+    /// A file name for this server's stored state. It includes the endpoint, so that a different server under the same
+    /// name inherits none of that state.
     fn identity(&self) -> String {
         let key = Digest::of(format!("{} {}", self.endpoint.key(), self.name));
         format!("{}-{}", slug(&self.name).unwrap_or_default(), &key.hex()[..16])
@@ -264,7 +264,7 @@ impl Upstream {
     #[doc(hidden)]
     pub async fn login(&self, redirect: &str) -> Result<Login, Error> {
         let (remote, tokens) = self.tokens()?;
-        // Its refusal says where to log in, and for what.
+        // Contact the server first: its refusal says where to log in, and for which scopes.
         match self.runner.index().await {
             Ok(()) | Err(Error::LoginNeeded { .. } | Error::Login { .. }) => {}
             Err(error) => return Err(error),
@@ -284,7 +284,7 @@ impl Upstream {
         self.tokens()?.1.forget().await.map_err(|error| self.login_error(error.to_string()))
     }
 
-    fn tokens(&self) -> Result<(&Remote, Tokens), Error> {
+    fn tokens(&self) -> Result<(&Remote, LoginStore), Error> {
         let (Endpoint::Url(remote), Some(folder)) = (&self.runner.config.endpoint, &self.runner.config.tokens) else {
             return Err(self.login_error("only a server with a `url` has one".to_owned()));
         };
@@ -292,7 +292,7 @@ impl Upstream {
             target if target.has_credentials() => {
                 Err(self.login_error("its `headers` give an Authorization already; remove that first".to_owned()))
             }
-            target => Ok((remote, Tokens::of(folder, &self.skill_name, &target.url))),
+            target => Ok((remote, LoginStore::of(folder, &self.skill_name, &target.url))),
         }
     }
 
@@ -321,8 +321,9 @@ impl Source for Upstream {
         );
 
         if !self.is_latest(listing.as_ref()) {
-            let (published, runner, listed) =
-                (self.published.clone(), self.runner.clone(), listing.clone().unwrap_or_default());
+            let published = self.published.clone();
+            let runner = self.runner.clone();
+            let listed = listing.clone().unwrap_or_default();
             blocking_in_turn(move || lock(&published).fill(&listed.skills, &runner)).await;
             let listed = listing.iter().flat_map(|listing| &listing.tools);
             let tools: Vec<&Tool> =

@@ -24,7 +24,8 @@ use crate::sys::blocking::{blocking, lock};
 use crate::{Change, Environment, Error, FolderSource, Origin, Skill, Source, Supply};
 use store::{State, Store, Update};
 
-/// How long a load that has a copy waits to hear from the origin; and a server's, that has none.
+/// How long a load waits for the origin before it serves the existing copy. A server without a copy waits this long
+/// too.
 const PATIENCE: Duration = Duration::from_secs(2);
 const FIRST_PATIENCE: Duration = Duration::from_secs(15);
 /// How often a watched source is checked, and for how long a slow check holds.
@@ -68,7 +69,8 @@ pub struct MirrorSource {
     begun: OnceCell<()>,
     /// The copy and the problems as they were last loaded.
     seen: Mutex<(Option<std::time::SystemTime>, Option<Vec<Problem>>)>,
-    /// By the address of the folder's skill.
+    /// The wrapper of each skill of the copy, keyed by that skill's address in memory, so that an unchanged skill stays
+    /// the same value.
     known: Mutex<HashMap<usize, Arc<Copied>>>,
     closed: CancellationToken,
 }
@@ -89,7 +91,8 @@ impl MirrorSource {
     /// Keeps its copy in a folder of its own under `cache`. `environment` gives the values of
     /// `${VARIABLES}`, and is that of git.
     pub fn new(name: impl Into<String>, origin: Mirrored, cache: &Path, environment: Environment) -> Self {
-        let (name, store) = (name.into(), origin.store(cache));
+        let name = name.into();
+        let store = origin.store(cache);
         Self {
             folder: FolderSource::if_present(&name, store.skills()),
             job: Job { name, origin, environment, store, thorough: false, outcome: watch::Sender::new(None) },
@@ -117,7 +120,9 @@ impl MirrorSource {
     }
 
     async fn begin(&self) {
-        let (job, watched, store) = (self.job.clone(), self.watched, self.job.store.clone());
+        let job = self.job.clone();
+        let watched = self.watched;
+        let store = self.job.store.clone();
         let state = blocking(move || store.open()).await;
         let patience = match state.is_whole {
             _ if job.thorough => Duration::MAX,
@@ -152,11 +157,13 @@ impl Job {
         if state.is_fresh() && !self.thorough {
             return Vec::new();
         }
-        let (began, name, copy) = (Instant::now(), &self.name, state.age());
+        let began = Instant::now();
+        let name = &self.name;
+        let copy = state.age();
         let damaged = state.damaged.clone();
         let update = match &self.origin {
             Mirrored::Git(git) => git.fetch(&state, &self.environment).await,
-            // Nobody is to wait for retries while there is a copy.
+            // Do not retry if there is a copy to serve in the meantime.
             Mirrored::Site(site) => {
                 site.fetch(&state, &self.store, &self.environment, self.thorough || copy.is_none()).await
             }
@@ -199,7 +206,8 @@ impl Source for MirrorSource {
 
     async fn load(&self) -> Supply {
         self.begun.get_or_init(|| self.begin()).await;
-        let (outcome, store) = (self.job.outcome.borrow().clone(), self.job.store.clone());
+        let outcome = self.job.outcome.borrow().clone();
+        let store = self.job.store.clone();
         let (_reading, stamp) = blocking(move || (store.lock_for_reading(), store.stamp())).await;
         let mut supply = self.folder.load().await;
         *lock(&self.seen) = (stamp, outcome.clone());
@@ -215,7 +223,8 @@ impl Source for MirrorSource {
         let mut known = lock(&self.known);
         let old = std::mem::take(&mut *known);
         for skill in &mut supply.skills {
-            let (address, is_git) = (Arc::as_ptr(skill).addr(), matches!(self.job.origin, Mirrored::Git(_)));
+            let address = Arc::as_ptr(skill).addr();
+            let is_git = matches!(self.job.origin, Mirrored::Git(_));
             let copied = old
                 .get(&address)
                 .cloned()

@@ -6,14 +6,18 @@ mod sections;
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use itertools::Itertools;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Resource, ResourceTemplate, Tool, ToolAnnotations};
 use serde_json::{Value, json};
 use skillway_format::{SkillPath, body};
 
+use super::ToolSet;
 use super::reply_options::{ReplyOptions, as_unix_text};
 use super::uri::mime_type;
+use crate::hub::Snapshot;
 use crate::text::suggest::did_you_mean;
 use crate::{Catalog, Entry, Hub, ToolCall, nearest, shorten};
 
@@ -94,10 +98,10 @@ fn skills(catalog: &Catalog) -> impl Iterator<Item = &Arc<Entry>> + Clone + Send
 
 fn ids(catalog: &Catalog) -> String {
     let told = skills(catalog).filter(|entry| entry.is_for_model());
-    shorten(&told.take(MAX_IDS).map(|entry| entry.name()).collect::<Vec<_>>().join(", "), MAX_IDS)
+    shorten(&told.take(MAX_IDS).map(|entry| entry.name()).join(", "), MAX_IDS)
 }
 
-/// There, a skill's id is the name of its folder.
+/// In agentskills, a skill's id is the name of its folder, so that name is accepted too.
 fn find<'a>(catalog: &'a Catalog, id: &str) -> Result<&'a Arc<Entry>, String> {
     let found = skills(catalog).find(|entry| entry.name() == id);
     found.or_else(|| skills(catalog).find(|entry| entry.folder_name() == Some(id))).ok_or_else(|| {
@@ -133,26 +137,8 @@ impl Agentskills {
         self.reply_options.lone_skill(skills(catalog)).await
     }
 
-    pub async fn tools(&self, catalog: &Catalog) -> Vec<Tool> {
-        let lone = self.lone_skill(catalog).await;
-        let offered = TOOLS.into_iter().filter(|(_, verb, _)| lone.is_none() || verb.is_about_files());
-        let tools = offered.map(|(name, verb, description)| {
-            // Few hosts show the catalog resource to their model.
-            let description = match (verb, &lone) {
-                (Verb::Body, _) => format!("{description} The ids: {}", ids(catalog)),
-                (Verb::List, Some(skill)) => format!("{description}\n\n{skill}"),
-                _ => description.to_owned(),
-            };
-            let arguments: Vec<&str> = ["skill_id"].into_iter().chain(verb.second_argument()).collect();
-            let mut tool = Tool::new(name, description, object(&arguments));
-            tool.output_schema = verb.is_textual().then(|| object(&["result"]).into());
-            tool.with_annotations(ToolAnnotations::new().read_only(true))
-        });
-        tools.collect()
-    }
-
     /// Every failure is a result, that of an unknown tool too.
-    pub async fn call(&self, call: ToolCall) -> CallToolResult {
+    async fn answer(&self, call: ToolCall) -> CallToolResult {
         let Some((name, verb, _)) = TOOLS.into_iter().find(|(name, ..)| *name == call.tool) else {
             return CallToolResult::error(vec![ContentBlock::text(format!(
                 "Unknown tool: {}",
@@ -171,8 +157,8 @@ impl Agentskills {
                 .and_then(Value::as_str)
                 .ok_or_else(|| format!("`{key}` is required, and must be a string."))
         };
-        let (id, second) =
-            (argument("skill_id")?, verb.second_argument().map(argument).transpose()?.unwrap_or_default());
+        let id = argument("skill_id")?;
+        let second = verb.second_argument().map(argument).transpose()?.unwrap_or_default();
         let catalog = self.hub.catalog().await;
         let entry = find(&catalog, id)?;
         let read = async |path| self.hub.read_file(entry.name(), &path).await.map_err(|error| error.to_string());
@@ -208,32 +194,78 @@ impl Agentskills {
         } else if let Ok(text) = str::from_utf8(bytes) {
             return ContentBlock::text(text);
         }
-        let (size, limit) = (bytes.len(), self.reply_options.max_inline_binary_bytes);
+        let size = bytes.len();
+        let limit = self.reply_options.max_inline_binary_bytes;
         let mut envelope = json!({"name": name, "media_type": mime_type(name, Some(false)), "size_bytes": size});
         if size <= limit {
-            (envelope["encoding"], envelope["content"]) = ("base64".into(), BASE64_STANDARD.encode(bytes).into());
+            envelope["encoding"] = "base64".into();
+            envelope["content"] = BASE64_STANDARD.encode(bytes).into();
         } else {
             let note = format!(
                 "This binary file has {size} bytes, and the limit in a reply is {limit}. It can be read as a skill:// resource."
             );
-            (envelope["encoding"], envelope["note"]) = ("none".into(), note.into());
+            envelope["encoding"] = "none".into();
+            envelope["note"] = note.into();
         }
         ContentBlock::text(envelope.to_string())
     }
+}
 
-    pub fn resources() -> impl Iterator<Item = Resource> {
-        RESOURCES.into_iter().map(|(path, name, description)| {
+/// `name` below `folder`, or else from the skill's top, so that files in other folders can be had.
+fn locate(entry: &Entry, folder: &str, name: &str) -> Result<SkillPath, String> {
+    let manifest = entry.manifest();
+    let below = format!("{folder}/{name}");
+    let from_top = name.strip_prefix("../").unwrap_or(name);
+    let found = [&*below, from_top].into_iter().find_map(|path| manifest.file(SkillPath::new(path).ok()?.as_str()));
+    found.map(|file| file.path.clone()).ok_or_else(|| {
+        let names =
+            manifest.files().iter().filter_map(|file| file.path.as_str().strip_prefix(folder)?.strip_prefix('/'));
+        let hint = did_you_mean(&nearest(name, names).map(str::to_owned));
+        format!(
+            "The skill `{}` has no file `{}`.{hint} list_skill_resources names its files.",
+            entry.name(),
+            shorten(&below, 200)
+        )
+    })
+}
+
+#[async_trait]
+impl ToolSet for Agentskills {
+    async fn tools(&self, snapshot: &Snapshot) -> Vec<Tool> {
+        let catalog = &*snapshot.current;
+        let lone = self.lone_skill(catalog).await;
+        let offered = TOOLS.into_iter().filter(|(_, verb, _)| lone.is_none() || verb.is_about_files());
+        let tools = offered.map(|(name, verb, description)| {
+            // Few hosts show the catalog resource to their model.
+            let description = match (verb, &lone) {
+                (Verb::Body, _) => format!("{description} The ids: {}", ids(catalog)),
+                (Verb::List, Some(skill)) => format!("{description}\n\n{skill}"),
+                _ => description.to_owned(),
+            };
+            let arguments: Vec<&str> = ["skill_id"].into_iter().chain(verb.second_argument()).collect();
+            let mut tool = Tool::new(name, description, object(&arguments));
+            tool.output_schema = verb.is_textual().then(|| object(&["result"]).into());
+            tool.with_annotations(ToolAnnotations::new().read_only(true))
+        });
+        tools.collect()
+    }
+
+    async fn call(&self, call: ToolCall) -> Option<CallToolResult> {
+        Some(self.answer(call).await)
+    }
+
+    fn resources(&self) -> Vec<Resource> {
+        Vec::from(RESOURCES.map(|(path, name, description)| {
             Resource::new(format!("{SCHEME}{path}"), name).with_description(description).with_mime_type("text/plain")
-        })
+        }))
     }
 
-    pub fn template() -> ResourceTemplate {
+    fn template(&self) -> Option<ResourceTemplate> {
         let template = ResourceTemplate::new(format!("{SCHEME}{{skill_id}}/resources"), "skill_resources");
-        template.with_description("The names of a skill's files, as JSON.").with_mime_type("text/plain")
+        Some(template.with_description("The names of a skill's files, as JSON.").with_mime_type("text/plain"))
     }
 
-    /// `None` if nothing is at `uri`.
-    pub async fn read(&self, catalog: &Catalog, uri: &str) -> Option<String> {
+    async fn read(&self, catalog: &Catalog, uri: &str) -> Option<String> {
         let path = uri.strip_prefix(SCHEME)?;
         let told = skills(catalog).filter(|entry| entry.is_for_model());
         Some(match (path, self.lone_skill(catalog).await) {
@@ -248,21 +280,4 @@ impl Agentskills {
             }
         })
     }
-}
-
-/// `name` below `folder`, or else from the skill's top, so that files in other folders can be had.
-fn locate(entry: &Entry, folder: &str, name: &str) -> Result<SkillPath, String> {
-    let (manifest, below) = (entry.manifest(), format!("{folder}/{name}"));
-    let from_top = name.strip_prefix("../").unwrap_or(name);
-    let found = [&*below, from_top].into_iter().find_map(|path| manifest.file(SkillPath::new(path).ok()?.as_str()));
-    found.map(|file| file.path.clone()).ok_or_else(|| {
-        let names =
-            manifest.files().iter().filter_map(|file| file.path.as_str().strip_prefix(folder)?.strip_prefix('/'));
-        let hint = did_you_mean(&nearest(name, names).map(str::to_owned));
-        format!(
-            "The skill `{}` has no file `{}`.{hint} list_skill_resources names its files.",
-            entry.name(),
-            shorten(&below, 200)
-        )
-    })
 }

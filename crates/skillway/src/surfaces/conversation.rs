@@ -6,9 +6,11 @@ mod mounts;
 use std::fmt::Write;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 use serde_json::Value;
 
+use super::ToolSet;
 use super::lazy::{Lazy, Settings, failure};
 use crate::limits::{CONVERSATION_CATALOG_TOKENS, DEFAULT_MOUNTED_TOKENS, MAX_MOUNTED_TOOLS};
 use crate::schema::Checker;
@@ -59,7 +61,8 @@ pub struct Conversation {
 impl Conversation {
     /// With no skill active.
     pub fn new(hub: Hub) -> Self {
-        let (lazy, mounts) = (Lazy::new(hub.clone(), Settings::default()), Mounts::new(DEFAULT_MOUNTED_TOKENS));
+        let lazy = Lazy::new(hub.clone(), Settings::default());
+        let mounts = Mounts::new(DEFAULT_MOUNTED_TOKENS);
         Self { hub, lazy, active: Vec::new(), mounts, on_activate: None, on_deactivate: None }
     }
 
@@ -139,7 +142,8 @@ impl Conversation {
                 let suffix = format!("_{}", call.tool);
                 let names = || offered.iter().map(|tool| &*tool.name);
                 let meant = names().find(|name| name.ends_with(&suffix)).or_else(|| nearest(&call.tool, names()));
-                let (name, hint) = (shorten(&call.tool, 200), did_you_mean(&meant.map(str::to_owned)));
+                let name = shorten(&call.tool, 200);
+                let hint = did_you_mean(&meant.map(str::to_owned));
                 Err(Error::usage(format!(
                     "No tool `{name}` is mounted, so nothing was run.{hint} activate_skill mounts a skill's tools."
                 )))
@@ -193,13 +197,14 @@ impl Conversation {
     }
 
     fn report(&self, entry: &Entry, evicted: &[String]) -> String {
-        let (mut text, mounted) = (String::new(), self.mounts.names_of(entry.name()));
+        let mut text = String::new();
+        let mounted = self.mounts.names_of(entry.name());
         if !mounted.is_empty() {
             _ = write!(text, "\n\nYou can now call: {}", mounted.join(", "));
         }
-        let absent: Vec<&str> = self.mounts.absent(entry).map(|tool| &*tool.name).collect();
+        let absent = self.mounts.absent(entry).map(|tool| &*tool.name).join(", ");
         if !absent.is_empty() {
-            let names = shorten(&absent.join(", "), MAX_LIST_CHARS);
+            let names = shorten(&absent, MAX_LIST_CHARS);
             _ = write!(
                 text,
                 "\n\nThese tools are not mounted. Name those that you need in `tools` of activate_skill; search_skills describes them: {names}"
@@ -254,9 +259,11 @@ impl Conversation {
     }
 
     async fn search(&self, query: &str) -> String {
-        let (found, mut text) = (self.hub.search(query, SEARCH_RESULTS).await, String::new());
+        let found = self.hub.search(query, SEARCH_RESULTS).await;
+        let mut text = String::new();
         for hit in &found.hits {
-            let (skill, mark) = (hit.entry.name(), hit.entry.origin_mark());
+            let skill = hit.entry.name();
+            let mark = hit.entry.origin_mark();
             _ = match hit.tool() {
                 Some(tool) => {
                     writeln!(text, "- skill `{skill}`, tool `{}`: {}", shorten(&tool.name, 200), render::summary(tool))

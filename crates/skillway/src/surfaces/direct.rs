@@ -22,10 +22,10 @@ const PATIENCE: Duration = Duration::from_secs(8);
 /// Resources that results have linked to, which are remembered with their skill.
 const MAX_LINKS: usize = 1000;
 
-/// Whose items are offered under their own names.
+/// Which skills have their tools, prompts and resources offered under their own names.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scope {
-    /// Those of registered skills.
+    /// Only registered skills.
     Registered,
     /// Every skill's, with nothing else beside them.
     Gateway,
@@ -113,7 +113,7 @@ impl Direct {
         self.find(|table| table.reader_of(uri, linked.clone(), self.scope)).await
     }
 
-    /// `request` as the skill that `route` leads to has to be asked it.
+    /// Rewrites `request` for the skill that `route` leads to.
     fn routed(&self, route: &Route, mut request: ItemRequest) -> ItemRequest {
         request.address.clone_from(&route.own);
         request.requester.plain = self.scope == Scope::Gateway;
@@ -128,7 +128,7 @@ impl Direct {
         Ok(result)
     }
 
-    /// Sees to it that a later read of a resource in `blocks` comes back to the skill that gave it.
+    /// Remembers the resources that `blocks` link to, so that a later read goes to the skill that gave the link.
     async fn trace_links(&self, route: &Route, blocks: impl Iterator<Item = &mut ContentBlock> + Send) {
         let catalog = self.hub.catalog().await;
         let uris = blocks.filter_map(|block| match block {

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use itertools::Itertools;
 use skillway_format::{Frontmatter, SKILL_MD, SkillPath, body};
 
 use crate::render::standalone::{self, Style};
@@ -158,17 +159,16 @@ fn has_script(entry: &Entry) -> bool {
 
 /// The names that tools of several skills have.
 fn shared_names(catalog: &Catalog) -> HashSet<String> {
-    let mut seen = HashSet::new();
     let names = catalog.entries().iter().flat_map(|entry| entry.tools()).map(|tool| &*tool.name);
-    names.filter(|name| !seen.insert(*name)).map(str::to_owned).collect()
+    names.duplicates().map(str::to_owned).collect()
 }
 
 fn aggregate_frontmatter(workspace: &Workspace, members: &[&Arc<Entry>]) -> Result<Frontmatter, Error> {
     if members.is_empty() {
         return Err(refusal(&workspace.name, "the tools of none of its servers are known"));
     }
-    let names: Vec<&str> = members.iter().map(|entry| entry.provider_name()).collect();
-    let built = format!("Use when a task needs the tools of one of these MCP servers: {}.", names.join(", "));
+    let names = members.iter().map(|entry| entry.provider_name()).join(", ");
+    let built = format!("Use when a task needs the tools of one of these MCP servers: {}.", names);
     let description = workspace.description.as_deref().filter(|text| !text.trim().is_empty()).unwrap_or(&built);
     Frontmatter::new(&workspace.name, description).map_err(|problem| refusal(&workspace.name, problem))
 }

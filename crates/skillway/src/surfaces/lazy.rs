@@ -12,6 +12,7 @@ pub(crate) mod shell;
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, ResourceContents, Tool};
@@ -20,8 +21,10 @@ use skillway_format::{SKILL_MD, decode};
 
 pub(crate) use definitions::pinned;
 
+use super::ToolSet;
 use super::reply_options::ReplyOptions;
 use super::uri;
+use crate::hub::Snapshot;
 use crate::limits::MAX_SEARCH_RESULTS;
 use crate::results::excerpt::ReadRequest;
 use crate::results::{self, Results, excerpt};
@@ -43,7 +46,7 @@ pub(crate) struct Settings {
     /// Skills that the client knows from elsewhere, and so is not told of.
     pub known: Vec<String>,
     pub reply_options: ReplyOptions,
-    /// Whose endpoint it is, if callers are authenticated.
+    /// The caller who owns this endpoint, if callers are authenticated.
     pub caller: Option<String>,
     /// All endpoints of a server share it, and so its limit.
     pub results: Arc<results::Store>,
@@ -68,36 +71,8 @@ impl Lazy {
         }
     }
 
-    /// The tools that `catalog` has a use for.
-    pub async fn tools(&self, catalog: &Catalog) -> Vec<Tool> {
-        let lone = self.settings.reply_options.lone_skill(catalog.for_model()).await;
-        definitions::list(catalog, &self.instructions(), &self.settings, lone)
-    }
-
     pub fn instructions(&self) -> String {
         definitions::instructions(&self.hub, &self.settings.known)
-    }
-
-    /// Runs one of our tools; `None` if there is none of that name. A failure is a result,
-    /// not a protocol error, so that the model gets to read it.
-    pub async fn call(&self, call: ToolCall) -> Option<CallToolResult> {
-        let outcome = match Fixed::named(&call.tool) {
-            Some(tool) => self.run(tool, call).await,
-            None => {
-                let snapshot = self.hub.snapshot().await;
-                let pins = pinned(&snapshot.announced).into_iter().chain(pinned(&snapshot.current));
-                let pin = pins.into_iter().find(|pin| pin.name == call.tool)?;
-                self.relay(pin.skill, ToolCall { tool: pin.tool.name.to_string(), ..call }).await
-            }
-        };
-        Some(outcome.unwrap_or_else(|error| {
-            let next = if matches!(error, Error::UnknownSkill { suggestion: None, .. }) {
-                " Use search_skills to find one."
-            } else {
-                ""
-            };
-            self.results.bound("", failure(format!("{error}{next}")))
-        }))
     }
 
     /// A skill's instructions, as a model or a person's prompt gets them.
@@ -107,7 +82,7 @@ impl Lazy {
         Ok(activation::text(&activation, &*self.hub.catalog().await, !self.settings.is_remote))
     }
 
-    /// The same without the rendered index, for a model that is given the tools themselves.
+    /// A skill's instructions without the rendered index of tools, for a model that is given the tools themselves.
     pub async fn guidance(&self, name: &str) -> Result<(Arc<Entry>, String), Error> {
         let mut activation = self.hub.activate(name).await?;
         self.acting.begin(&activation.entry);
@@ -175,7 +150,8 @@ impl Lazy {
             }
             Fixed::Call | Fixed::CallReadOnly => {
                 let inner = if let Some(Value::Object(inner)) = inner { inner } else { JsonObject::new() };
-                let (name, read_only) = (text("tool").unwrap_or_default().to_owned(), tool == Fixed::CallReadOnly);
+                let name = text("tool").unwrap_or_default().to_owned();
+                let read_only = tool == Fixed::CallReadOnly;
                 let mut call = ToolCall { tool: name, arguments: inner, ..call };
                 call.read_only = read_only;
                 self.relay(skill, call).await
@@ -204,7 +180,8 @@ impl Lazy {
         let content = self.hub.read(request.skill, request.path).await?;
         let entry = self.hub.find(request.skill).await?;
         match &content {
-            // Its other files stay readable, for the model needs them once the user has invoked it.
+            // A user-only skill's other files stay readable, since the model needs them once the user has invoked the
+            // skill.
             Content::File(path, _) if path.as_str() == SKILL_MD && !entry.is_for_model() => {
                 return Ok(for_the_user(entry.name()));
             }
@@ -274,4 +251,34 @@ fn success(text: String) -> CallToolResult {
 
 pub(crate) fn failure(text: String) -> CallToolResult {
     CallToolResult::error(vec![ContentBlock::text(text)])
+}
+
+#[async_trait]
+impl ToolSet for Lazy {
+    /// Only the tools that the catalog has a use for.
+    async fn tools(&self, snapshot: &Snapshot) -> Vec<Tool> {
+        let catalog = &*snapshot.announced;
+        let lone = self.settings.reply_options.lone_skill(catalog.for_model()).await;
+        definitions::list(catalog, &self.instructions(), &self.settings, lone)
+    }
+
+    async fn call(&self, call: ToolCall) -> Option<CallToolResult> {
+        let outcome = match Fixed::named(&call.tool) {
+            Some(tool) => self.run(tool, call).await,
+            None => {
+                let snapshot = self.hub.snapshot().await;
+                let pins = pinned(&snapshot.announced).into_iter().chain(pinned(&snapshot.current));
+                let pin = pins.into_iter().find(|pin| pin.name == call.tool)?;
+                self.relay(pin.skill, ToolCall { tool: pin.tool.name.to_string(), ..call }).await
+            }
+        };
+        Some(outcome.unwrap_or_else(|error| {
+            let next = if matches!(error, Error::UnknownSkill { suggestion: None, .. }) {
+                " Use search_skills to find one."
+            } else {
+                ""
+            };
+            self.results.bound("", failure(format!("{error}{next}")))
+        }))
+    }
 }

@@ -53,7 +53,8 @@ impl ReplyOptions {
             return None;
         }
         let text = as_unix_text(&entry.read(&SkillPath::skill_md()).await.ok()?);
-        let (name, body) = (entry.name(), body(&text));
+        let name = entry.name();
+        let body = body(&text);
         (!is_longer(body, MAX_FAST_PATH_CHARS)).then(|| {
             format!("There is one skill, `{name}`, and these are its whole instructions:\n\n<skill id=\"{name}\">\n{body}\n</skill>")
         })

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::{Catalog, Entry};
@@ -54,7 +55,8 @@ pub(crate) fn resolve<'a>(catalog: &'a Catalog, uri: &str) -> Option<(&'a Arc<En
 
 /// Whether the folder `path` of `outer` holds exactly the skill `inner`, as that is served.
 pub(crate) fn holds(outer: &Entry, path: &str, inner: &Entry) -> bool {
-    let (prefix, manifest) = (format!("{path}/"), inner.manifest());
+    let prefix = format!("{path}/");
+    let manifest = inner.manifest();
     let within = outer
         .manifest()
         .files()
@@ -70,8 +72,7 @@ pub(crate) fn listed_root(entry: &Entry, by_folder: &std::collections::HashMap<&
     let Some(folder) = entry.origin().folder().filter(|_| !by_folder.is_empty()) else { return root(entry) };
     let outermost = folder.ancestors().skip(1).filter_map(|above| {
         let outer = by_folder.get(above).filter(|outer| outer.manifest().over_limit().is_none())?;
-        let path =
-            folder.strip_prefix(above).ok()?.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
+        let path = folder.strip_prefix(above).ok()?.iter().map(|part| part.to_string_lossy()).join("/");
         holds(outer, &path, entry).then(|| of_file(&root(outer), &path))
     });
     outermost.last().unwrap_or_else(|| root(entry))

@@ -25,8 +25,8 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// The same, unless the file no longer holds `expected`, which is `None` for a file that was missing.
-/// Returns whether it was written.
+/// Like [`write_atomically`], but writes nothing if the file no longer holds `expected`, which is `None` for a file
+/// that was missing. Returns whether it was written.
 ///
 /// The comparison is the last step before the file is replaced, since other programs take no lock of ours.
 pub fn write_if_unchanged(path: &Path, expected: Option<&[u8]>, bytes: &[u8]) -> io::Result<bool> {

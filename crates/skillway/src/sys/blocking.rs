@@ -14,7 +14,7 @@ pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send 
     }
 }
 
-/// The same for a short job, such as reading one small file, that each of hundreds of servers may ask for at once.
+/// Like [`blocking`], for a short job that hundreds of servers may ask for at once, such as reading one small file.
 ///
 /// Tokio would start a thread for each, so they take turns. `work` must not wait for another such job.
 pub(crate) async fn blocking_in_turn<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
@@ -24,6 +24,6 @@ pub(crate) async fn blocking_in_turn<T: Send + 'static>(work: impl FnOnce() -> T
 }
 
 /// Locks `mutex`. No state here is left half-changed by a panic, so poison is ignored.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

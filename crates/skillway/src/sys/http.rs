@@ -14,7 +14,8 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 
 /// The body of `response`, unless it is longer than `limit`.
 pub async fn body_within(mut response: reqwest::Response, limit: u64) -> reqwest::Result<Option<Vec<u8>>> {
-    let (mut body, announced) = (Vec::new(), response.content_length().unwrap_or(0));
+    let mut body = Vec::new();
+    let announced = response.content_length().unwrap_or(0);
     while announced.max(body.len() as u64) <= limit {
         match response.chunk().await? {
             Some(chunk) => body.extend_from_slice(&chunk),

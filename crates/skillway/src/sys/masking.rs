@@ -11,7 +11,7 @@ const CERTAIN_LENGTH: usize = 16;
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
     all: Vec<String>,
-    /// Those that are worth losing a schema's rule for.
+    /// The values that are certainly secrets. A schema rule that contains one of them is dropped.
     certain: Vec<String>,
 }
 
@@ -123,7 +123,8 @@ mod tests {
 
     #[test]
     fn a_rule_goes_only_if_it_spells_out_what_is_certainly_a_secret() {
-        let (token, region) = ("Tok-0123456789abcdef", "europe-west-region-1");
+        let token = "Tok-0123456789abcdef";
+        let region = "europe-west-region-1";
         let mut secrets = Secrets::default();
         [("API_TOKEN", token), ("REGION", region), ("PROJECT_KEY", "DOCS")]
             .iter()

@@ -20,3 +20,8 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 pub(crate) fn did_you_mean(name: &Option<String>) -> String {
     name.as_ref().map(|name| format!(" Did you mean `{name}`?")).unwrap_or_default()
 }
+
+/// A question that suggests the nearest of `candidates`, or else the advice `otherwise`. Both follow a semicolon.
+pub fn suggestion_or<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
+    nearest(name, candidates).map_or_else(|| otherwise.to_owned(), |meant| format!("did you mean `{meant}`?"))
+}

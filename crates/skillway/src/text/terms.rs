@@ -54,7 +54,7 @@ impl Analyser {
                 terms.extend(chars.windows(2).chain(chars.chunks(1)).map(|part| Arc::from(String::from_iter(part))));
             } else if !is_stop_word(&word.to_lowercase()) {
                 let whole = self.stem(word);
-                let parts = humps(word);
+                let parts = camel_case_parts(word);
                 if parts.len() > 1 && !keep_whole(&whole) {
                     terms.extend(
                         parts.iter().filter(|part| !is_stop_word(&part.to_lowercase())).map(|part| self.stem(part)),
@@ -78,7 +78,7 @@ pub(crate) fn words(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// `parseHTTPReply` gives `parse`, `HTTP`, `Reply`; `URLs` stays whole.
-pub(crate) fn humps(word: &str) -> Vec<&str> {
+pub(crate) fn camel_case_parts(word: &str) -> Vec<&str> {
     split_before(word, |before, c, after| {
         c.is_uppercase()
             && (before.is_lowercase()

@@ -23,7 +23,8 @@ pub fn doubler(name: &str) -> SkillBuilder {
 async fn a_closure_is_called_through_the_hubs_checks_and_events() {
     let hub = Hub::new();
     hub.register(doubler("math").alias("twice").file("a/b.md", "B").build().unwrap()).await.unwrap();
-    let (mut events, entry) = (hub.events(), hub.find("math").await.unwrap());
+    let mut events = hub.events();
+    let entry = hub.find("math").await.unwrap();
     assert_eq!(entry.tools()[0].input_schema["properties"]["n"]["description"], "A small number.");
     let call = async |n: serde_json::Value| hub.call("math", ToolCall::with("twice", [("n", n)])).await;
     assert_eq!(call(2.into()).await.unwrap().structured_content, Some(json!({"twice": 4})));
@@ -31,7 +32,8 @@ async fn a_closure_is_called_through_the_hubs_checks_and_events() {
     for wrong in [json!("2"), json!(2.0), json!(13)] {
         call(wrong).await.unwrap_err();
     }
-    let (usage, failed) = (Outcome::Error(ErrorKind::Usage), Outcome::Error(ErrorKind::Failed));
+    let usage = Outcome::Error(ErrorKind::Usage);
+    let failed = Outcome::Error(ErrorKind::Failed);
     assert_eq!(
         [(); 5].map(|()| events.try_recv().unwrap().outcome),
         [Outcome::Done, Outcome::ToolError, usage, usage, failed]
@@ -74,7 +76,8 @@ async fn a_name_that_is_taken_is_an_error_that_names_both() {
 
 #[tokio::test]
 async fn a_skill_is_initialised_once_and_closed_when_it_is_unregistered() {
-    let (hub, runs) = (Hub::new(), Arc::new(AtomicUsize::new(0)));
+    let hub = Hub::new();
+    let runs = Arc::new(AtomicUsize::new(0));
     let counting = |weight| {
         let runs = runs.clone();
         move || {

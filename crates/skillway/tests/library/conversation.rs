@@ -41,7 +41,9 @@ async fn two_conversations_at_once_see_only_their_own_tools() {
 
 #[tokio::test]
 async fn a_failed_start_can_be_retried_and_each_change_is_hooked_once() {
-    let (hub, is_up, log) = (Hub::new(), AtomicBool::new(false), Arc::new(Mutex::new(String::new())));
+    let hub = Hub::new();
+    let is_up = AtomicBool::new(false);
+    let log = Arc::new(Mutex::new(String::new()));
     let init =
         move || std::future::ready(if is_up.swap(true, Ordering::Relaxed) { Ok(()) } else { Err("not yet".into()) });
     hub.register(doubler("math").on_init(init).build().unwrap()).await.unwrap();
@@ -55,7 +57,8 @@ async fn a_failed_start_can_be_retried_and_each_change_is_hooked_once() {
     let first = conversation.activate("math", &[]).await.unwrap();
     assert_eq!((conversation.activate("math", &[]).await.unwrap(), mounted(&mut conversation).await.len()), (first, 1));
     conversation.call(ToolCall::with("deactivate_skill", [("name", "math")])).await;
-    assert!(mounted(&mut conversation).await.is_empty() && !conversation.deactivate("math").await);
+    assert!(mounted(&mut conversation).await.is_empty());
+    assert!(!conversation.deactivate("math").await);
     conversation.activate("math", &[]).await.unwrap();
     hub.unregister("math").await;
     assert!(conversation.tools().await.is_empty());
@@ -64,7 +67,8 @@ async fn a_failed_start_can_be_retried_and_each_change_is_hooked_once() {
 
 #[tokio::test]
 async fn a_big_skill_is_mounted_in_part_and_the_least_used_tool_makes_room() {
-    let (hub, prose) = (Hub::new(), "word ".repeat(300));
+    let hub = Hub::new();
+    let prose = "word ".repeat(300);
     let add = |skill: SkillBuilder, name| skill.json_tool(name, &prose, json!({}), async |_| Ok("done"));
     hub.register(["a", "b", "c.d"].into_iter().fold(SkillBuilder::new("big", "Big."), add).build().unwrap())
         .await
@@ -77,5 +81,7 @@ async fn a_big_skill_is_mounted_in_part_and_the_least_used_tool_makes_room() {
     conversation.call(ToolCall::new("big_a", Default::default())).await;
     assert!(conversation.activate("big", &["c.d"]).await.unwrap().ends_with("again: big_b"));
     let names = mounted(&mut conversation).await;
-    assert!(names.len() == 2 && names[0] == "big_a" && names[1].starts_with("big_c_d_"), "{names:?}");
+    assert!(names.len() == 2, "{names:?}");
+    assert!(names[0] == "big_a", "{names:?}");
+    assert!(names[1].starts_with("big_c_d_"), "{names:?}");
 }

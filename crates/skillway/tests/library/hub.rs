@@ -20,7 +20,9 @@ async fn init_runs_once_before_use_and_close_runs_for_all_though_each_fails() {
     let hub = hub_of(["a", "b", "unused"].map(|name| Recorder { log: Arc::clone(&log), ..recorder(name) }));
     hub.search("work", 5).await;
     let (first, second) = tokio::join!(hub.call("a", call("work")), hub.call("a", call("work")));
-    assert!(first.is_ok() && second.is_ok() && hub.activate("b").await.is_ok());
+    assert!(first.is_ok());
+    assert!(second.is_ok());
+    assert!(hub.activate("b").await.is_ok());
     hub.close().await;
     assert_eq!(*log.lock().unwrap(), ["a init", "a work", "a work", "b init", "a close", "b close", "unused close"]);
 }
@@ -34,7 +36,8 @@ async fn every_call_emits_one_event_however_it_ends() {
     }
     assert!(hub.call("a", call("hang")).now_or_never().is_none());
     let outcomes: Vec<Outcome> = std::iter::from_fn(|| events.try_recv().ok()).map(|event| event.outcome).collect();
-    let (failed, unknown) = (Outcome::Error(ErrorKind::Failed), Outcome::Error(ErrorKind::Usage));
+    let failed = Outcome::Error(ErrorKind::Failed);
+    let unknown = Outcome::Error(ErrorKind::Usage);
     assert_eq!(outcomes, [Outcome::Done, Outcome::ToolError, failed, unknown, Outcome::Done, Outcome::Cancelled]);
 }
 

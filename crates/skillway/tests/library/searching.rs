@@ -78,7 +78,8 @@ async fn meaning_finds_a_tool_but_names_and_other_scripts_go_by_their_letters() 
 
 #[tokio::test]
 async fn a_restart_encodes_only_what_changed_and_another_model_encodes_all() {
-    let (cache, toy) = (tempfile::tempdir().unwrap(), Toy::default());
+    let cache = tempfile::tempdir().unwrap();
+    let toy = Toy::default();
     let encoded = async |toy: &Toy, tools: &[(&str, &str)]| {
         hub(toy, cache.path(), tools).prepare_search(|_| ()).await.unwrap();
         toy.take()
@@ -92,10 +93,12 @@ async fn a_restart_encodes_only_what_changed_and_another_model_encodes_all() {
 #[tokio::test]
 #[expect(clippy::await_holding_lock, reason = "the encoder must stay busy meanwhile")]
 async fn keywords_and_calls_serve_while_the_vectors_are_made() {
-    let (cache, toy) = (tempfile::tempdir().unwrap(), Toy::default());
+    let cache = tempfile::tempdir().unwrap();
+    let toy = Toy::default();
     let names: Vec<String> = (0..200).map(|number| format!("filler_{number}")).collect();
     let tools: Vec<_> = names.iter().map(|name| (&**name, "Fills.")).chain(TOOLS).collect();
-    let (busy, hub) = (toy.gate.write().unwrap(), hub(&toy, cache.path(), &tools));
+    let busy = toy.gate.write().unwrap();
+    let hub = hub(&toy, cache.path(), &tools);
     assert_eq!(best(&hub, "send money").await, ("north.pay".to_owned(), false));
     assert!(hub.call("north", ToolCall::new("pay", JsonObject::new())).await.is_ok());
     drop(busy);

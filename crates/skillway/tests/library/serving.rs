@@ -30,7 +30,8 @@ async fn registered_tools_are_offered_as_they_are_and_files_bring_the_fixed_tool
 
 #[tokio::test]
 async fn a_mounted_router_serves_both_transports_and_follows_the_registry() {
-    let (changes, hub) = (tokio::sync::broadcast::Sender::new(4), Hub::new());
+    let changes = tokio::sync::broadcast::Sender::new(4);
+    let hub = Hub::new();
     let changed = changes.clone();
     let skill = doubler("math")
         .resource(Resource::new("math://last", "last"), async |request| {
@@ -56,7 +57,8 @@ async fn a_mounted_router_serves_both_transports_and_follows_the_registry() {
         assert_eq!(call("double", 2).await.unwrap().structured_content.unwrap()["twice"], 4);
 
         hub.register_prefixed(doubler(transport).build().unwrap()).await.unwrap();
-        let (added, mut catalog) = (format!("{transport}_double"), client.catalog().await);
+        let added = format!("{transport}_double");
+        let mut catalog = client.catalog().await;
         while catalog.entries()[0].tools().iter().all(|tool| tool.name != added) {
             catalog = client.catalog_after(&catalog).await;
         }

@@ -6,6 +6,7 @@ use base64::Engine;
 use serde_json::{Value, json};
 use skillway::Error;
 use skillway::format::{Digest, Listed, SKILL_MD, SkillPath, VerifyError};
+use skillway_config::document::members;
 
 use super::{Audit, refusal};
 use crate::audit::profile::Profile;
@@ -35,8 +36,8 @@ fn is_valid_segment(segment: &str, more: &str) -> bool {
 impl Audit<'_> {
     /// Returns the skill, unless it cannot be read or is dynamic.
     pub(super) async fn entry(&mut self, entry: &Value, resources: &[Value]) -> Result<Option<Listed>, Error> {
-        let (uri, is_dynamic) =
-            (entry["uri"].as_str().unwrap_or("an entry without a URI"), entry["resources"] == "dynamic");
+        let uri = entry["uri"].as_str().unwrap_or("an entry without a URI");
+        let is_dynamic = entry["resources"] == "dynamic";
         self.note(("openai-static", is_dynamic.then(|| format!("{uri} is dynamic"))));
         let mut judged = entry.clone();
         if is_dynamic && self.profile == Profile::Spec {
@@ -124,7 +125,8 @@ impl Audit<'_> {
 
     /// Its URI, and what `resources/list` says of it.
     fn address(&mut self, listed: &Listed, resources: &[Value], is_dynamic: bool) {
-        let (uri, frontmatter) = (listed.uri(), listed.manifest().frontmatter());
+        let uri = listed.uri();
+        let frontmatter = listed.manifest().frontmatter();
         let root = uri.trim_end_matches(SKILL_MD);
         self.note(("scheme", (!uri.starts_with("skill://")).then(|| uri.to_owned())));
         let mut segments = root.split_once("://").map_or(root, |(_, path)| path).trim_end_matches('/').split('/');
@@ -140,11 +142,7 @@ impl Audit<'_> {
                     && resource["name"] == frontmatter.name()
                     && resource["description"] == frontmatter.description();
                 self.note(("metadata", (!is_right).then(|| format!("resources/list has {resource}"))));
-                let bare = resource["_meta"]
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .find(|(key, _)| frontmatter.fields().contains_key(*key));
+                let bare = members(&resource["_meta"]).find(|(key, _)| frontmatter.fields().contains_key(*key));
                 self.note(("meta-prefix", bare.map(|(key, _)| format!("{uri} has `{key}` in its _meta"))));
             } else if !is_dynamic && resource["mimeType"] != "inode/directory" {
                 self.is_listed(listed, &resource["uri"]);

@@ -55,7 +55,8 @@ pub async fn connect(address: &str) -> io::Result<Stream> {
     ours(Stream::connect(address).await?)
 }
 
-/// Both ends check, for a job carries the caller's variables and runs the owner's servers.
+/// Refuses another user's socket. Both ends check this, since a job carries the caller's variables and runs the owner's
+/// servers.
 fn ours(stream: Stream) -> io::Result<Stream> {
     if stream.peer_cred()?.uid() == rustix::process::geteuid().as_raw() {
         Ok(stream)
@@ -64,13 +65,13 @@ fn ours(stream: Stream) -> io::Result<Stream> {
     }
 }
 
-/// What the starter does to set the daemon free of its terminal. A pipe or a lock that our own
-/// caller left open would otherwise be held for as long as the daemon lives.
+/// Called by the process that starts the daemon. It keeps the daemon from inheriting a pipe or a lock, which it would
+/// hold for as long as it runs.
 pub fn detach_child(_: &mut std::process::Command) {
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
 }
 
-/// What the daemon does to that end.
+/// Called by the daemon, to leave the terminal of the process that started it.
 pub fn detach_self() {
     _ = rustix::process::setsid();
 }

@@ -62,5 +62,5 @@ pub fn detach_child(command: &mut std::process::Command) {
     command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW);
 }
 
-/// What the daemon does to that end.
+/// Called by the daemon, to leave the terminal of the process that started it.
 pub fn detach_self() {}

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use skillway::format::Problem;
-use skillway_config::clients::rules::{Effect, Scope};
+use skillway_config::clients::rules::{Effect, RuleScope};
 use skillway_config::clients::{ClientFile, Found, Section};
 use skillway_config::edit::Editor;
 use skillway_config::merge::{Merger, Outcome};
@@ -25,14 +25,17 @@ pub struct Imported {
 pub struct Adopted {
     pub servers: Vec<Imported>,
     pub problems: Vec<Problem>,
-    /// Whether one was left out to keep a guard or a secret safe.
+    /// Whether a server was left out because it would have lost a restriction, or put a secret into a shared file.
     pub is_refused: bool,
 }
 
 /// With `yes`, also those that came with a project. It leaves the saving to its caller.
 pub fn adopt(editor: &mut Editor, files: &[ClientFile], yes: bool, reporter: &dyn Reporter) -> Adopted {
-    let (mut merger, is_project) = (Merger::default(), editor.is_project);
-    let (mut servers, mut problems, mut is_refused) = (Vec::new(), Vec::new(), false);
+    let mut merger = Merger::default();
+    let is_project = editor.is_project;
+    let mut servers = Vec::new();
+    let mut problems = Vec::new();
+    let mut is_refused = false;
     let is_wanted = |section: &&Section| !is_project || section.location.named || section.location.project.is_some();
     for section in files.iter().flat_map(|file| &file.sections).filter(is_wanted) {
         let file = &section.location.path;
@@ -46,7 +49,7 @@ pub fn adopt(editor: &mut Editor, files: &[ClientFile], yes: bool, reporter: &dy
         }
         problems.extend(section.all_problems());
         if !section.rules.problems.is_empty() && !section.servers.is_empty() {
-            let message = "its servers were left out, for rules that may guard them cannot be read; mend those first";
+            let message = "its servers were left out, since the agent's rules, which may restrict them, cannot be read; fix those first";
             problems.push(Problem::error("config-rule-lost", message).in_file(file));
             is_refused = true;
             continue;
@@ -87,10 +90,10 @@ pub fn adopt(editor: &mut Editor, files: &[ClientFile], yes: bool, reporter: &dy
 fn lost_rules(found: &Found) -> impl Iterator<Item = Problem> {
     found.rules.iter().filter_map(|rule| {
         let reason = match (&rule.effect, rule.scope) {
-            (Effect::Off | Effect::Only(_), Scope::ThisProject | Scope::OtherProject) if !found.is_off() => {
+            (Effect::Off | Effect::Only(_), RuleScope::ThisProject | RuleScope::OtherProject) if !found.is_off() => {
                 "only `serve --agent` applies one project's settings"
             }
-            _ => rule.why_lost().filter(|_| rule.is_lost_guard())?,
+            _ => rule.why_lost().filter(|_| rule.is_lost_restriction())?,
         };
         let message = format!("`{}` will not hold for `{}` behind Skillway: {reason}", rule.written, found.name);
         Some(Problem::warning("config-rule-lost", message).in_file(&rule.file))

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::Engine;
+use itertools::Itertools;
 use serde_json::{Value, json};
 use skillway::ContentBlock;
 use skillway::internal::Preview;
@@ -25,7 +26,8 @@ pub fn result(
     structured: Option<&Value>,
     full: bool,
 ) -> io::Result<()> {
-    let (mut texts, mut files) = (Vec::new(), Vec::new());
+    let mut texts = Vec::new();
+    let mut files = Vec::new();
     for block in blocks {
         let mut block = json!(block);
         let part = if block["type"] == "resource" { block["resource"].take() } else { block };
@@ -68,8 +70,8 @@ pub fn result(
     Ok(())
 }
 
-/// Whether `structured` says only what the blocks do. Servers must send both, and some wrap
-/// the one in an object to make the other.
+/// Whether `structured` only repeats the blocks. Servers must send both forms, and some make one by wrapping the other
+/// in an object.
 fn repeats(structured: &Value, texts: &[String], blocks: &Value) -> bool {
     let unwrapped = structured.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
     let is_said = |value: &Value| {
@@ -113,8 +115,7 @@ fn prune(folder: &Path) -> io::Result<()> {
     let described = |entry: std::fs::DirEntry| {
         entry.metadata().ok().and_then(|file| Some((file.modified().ok()?.elapsed().ok()?, file.len(), entry.path())))
     };
-    let mut files: Vec<_> = std::fs::read_dir(folder)?.flatten().filter_map(described).collect();
-    files.sort();
+    let files: Vec<_> = std::fs::read_dir(folder)?.flatten().filter_map(described).sorted().collect();
     let mut bytes = 0;
     for (age, size, path) in files {
         bytes += size;

@@ -55,7 +55,7 @@ impl TerminalScreen {
 }
 
 impl Screen for TerminalScreen {
-    /// A pipe gets only the final answer, which is what a script wants.
+    /// Prints `event`. A pipe gets only the final answer, which is what a script wants.
     fn show(&mut self, event: Event) -> io::Result<()> {
         let is_live = io::stdout().is_terminal();
         let line = match event {

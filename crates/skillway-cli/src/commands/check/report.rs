@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use itertools::Itertools;
 use skillway::format::{Problem, Severity, decode};
 use skillway_app::report::harmless;
 
@@ -59,7 +60,6 @@ pub fn github(problem: &Problem) -> io::Result<()> {
         ("col", problem.column.map(|column| column.to_string())),
         ("title", Some(problem.code.to_owned())),
     ];
-    let properties: Vec<String> =
-        properties.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", value?))).collect();
-    output::line(format_args!("::{} {}::{}", problem.severity, properties.join(","), data(&problem.message)))
+    let properties = properties.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", value?))).join(",");
+    output::line(format_args!("::{} {}::{}", problem.severity, properties, data(&problem.message)))
 }

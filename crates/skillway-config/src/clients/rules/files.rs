@@ -2,16 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Client, Scope};
+use super::{Client, RuleScope};
 use crate::document::{Document, members, texts};
-use crate::places::Roots;
-
-fn children(folder: &Path) -> Vec<PathBuf> {
-    let mut children: Vec<PathBuf> =
-        folder.read_dir().into_iter().flatten().flatten().map(|file| file.path()).collect();
-    children.sort();
-    children
-}
+use crate::places::{Roots, children};
 
 /// The files in `folder` whose names end in one of `endings`.
 fn files_in(folder: &Path, endings: &[&str]) -> Vec<PathBuf> {
@@ -148,17 +141,17 @@ impl Named {
         &mut self,
         client: Client,
         document: &Document,
-        scope: Scope,
+        scope: RuleScope,
         roots: &Roots,
         project: &Path,
-    ) -> Vec<(PathBuf, Scope)> {
+    ) -> Vec<(PathBuf, RuleScope)> {
         let config = document.value();
         let projects = if document.path.ends_with("trustedFolders.json") { config } else { &config["projects"] };
         self.projects
             .extend(members(projects).map(|(folder, _)| PathBuf::from(folder)).filter(|folder| folder.is_absolute()));
 
         let mut files = Vec::new();
-        for (key, scope) in [("policyPaths", scope), ("adminPolicyPaths", Scope::Admin)] {
+        for (key, scope) in [("policyPaths", scope), ("adminPolicyPaths", RuleScope::Admin)] {
             for path in texts(&config[key]) {
                 let path = path.strip_prefix("~/").map_or_else(|| project.join(&path), |rest| roots.home.join(rest));
                 files.extend(files_in(&path, &[".toml"]).into_iter().chain([path]).map(|file| (file, scope)));

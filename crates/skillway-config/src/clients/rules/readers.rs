@@ -7,8 +7,8 @@ use skillway::format::{body, decode};
 use skillway::internal::shorten;
 
 use super::glob::of_matcher;
-use super::{Client, Effect, Rule, Rules, Scope, Subject};
-use crate::document::{MAX_BYTES, members, read_bounded, scalar, texts};
+use super::{Client, Effect, Rule, RuleScope, Rules, Subject};
+use crate::document::{MAX_BYTES, items_of, members, read_bounded, scalar, texts};
 use crate::places::real;
 
 /// Bytes of a pattern that is read as one.
@@ -33,18 +33,18 @@ const LATER_EVENTS: [&str; 5] =
 struct Reader<'a> {
     rules: &'a mut Rules,
     file: &'a Path,
-    scope: Scope,
+    scope: RuleScope,
 }
 
 impl Rules {
-    pub(super) fn add(&mut self, file: &Path, scope: Scope, written: &str, subject: Subject, effect: Effect) {
+    pub(super) fn add(&mut self, file: &Path, scope: RuleScope, written: &str, subject: Subject, effect: Effect) {
         if !matches!(&subject, Subject::Tools(glob) if glob.len() > MAX_PATTERN) {
             self.rules.push(Rule { file: file.to_owned(), written: shorten(written, 200), effect, scope, subject });
         }
     }
 
     /// Reads a subagent's Markdown or a plugin's code. Returns false for any other file.
-    pub(super) fn read_prose_or_code(&mut self, file: &Path, scope: Scope) -> bool {
+    pub(super) fn read_prose_or_code(&mut self, file: &Path, scope: RuleScope) -> bool {
         let extension = file.extension().unwrap_or_default();
         if !["md", "js", "mjs", "ts"].iter().any(|known| extension == *known) {
             return false;
@@ -62,14 +62,14 @@ impl Rules {
         true
     }
 
-    pub(super) fn read(&mut self, file: &Path, config: &Value, scope: Scope, project: &Path) {
+    pub(super) fn read(&mut self, file: &Path, config: &Value, scope: RuleScope, project: &Path) {
         let client = self.client;
         let setting = match client {
             Client::ClaudeCode => scalar(&config["env"]["ENABLE_TOOL_SEARCH"]),
             Client::Codex if file.ends_with("config.toml") => scalar(&config["model"]),
             _ => None,
         };
-        self.prompt_setting = setting.filter(|_| scope != Scope::OtherProject).or(self.prompt_setting.take());
+        self.prompt_setting = setting.filter(|_| scope != RuleScope::OtherProject).or(self.prompt_setting.take());
 
         let mut reader = Reader { rules: self, file, scope };
         reader.hooks(config);
@@ -134,7 +134,7 @@ impl Reader<'_> {
     fn hooks(&mut self, config: &Value) {
         for (event, hooks) in members(&config["hooks"]) {
             let is_among = |events: &[&str]| events.iter().any(|known| known.eq_ignore_ascii_case(event));
-            for hook in hooks.as_array().into_iter().flatten() {
+            for hook in items_of(hooks) {
                 let matcher = hook["matcher"].as_str().unwrap_or_default();
                 let effect = match event.as_str() {
                     // Cursor gives this hook the server's command line.
@@ -166,7 +166,7 @@ impl Reader<'_> {
                 }
             }
         }
-        for denied in config["deniedMcpServers"].as_array().into_iter().flatten() {
+        for denied in items_of(&config["deniedMcpServers"]) {
             let endpoint = [texts(&denied["serverCommand"]), texts(&denied["serverUrl"])].concat();
             match denied["serverName"].as_str() {
                 Some(name) => self.server(name, name, Effect::Off),
@@ -184,18 +184,19 @@ impl Reader<'_> {
             self.add("mcpServers", Subject::EveryServer, Effect::Off);
         }
 
-        let mut switch_off = |names: &Value, scope: Scope, place: &str| {
+        let mut switch_off = |names: &Value, scope: RuleScope, place: &str| {
             for name in texts(names) {
                 let written = format!("{name} is switched off in {place}");
                 self.rules.add(self.file, scope, &written, Subject::Server(name), Effect::Off);
             }
         };
-        switch_off(&config["disabledMcpjsonServers"], Scope::ThisProject, "this project");
+        switch_off(&config["disabledMcpjsonServers"], RuleScope::ThisProject, "this project");
         let here = [real(project), real(super::files::repository_root(project))];
         for (folder, settings) in
             members(&config["projects"]).filter(|(_, own)| own["disabledMcpServers"][0].is_string())
         {
-            let scope = if here.contains(&real(Path::new(folder))) { Scope::ThisProject } else { Scope::OtherProject };
+            let scope =
+                if here.contains(&real(Path::new(folder))) { RuleScope::ThisProject } else { RuleScope::OtherProject };
             switch_off(&settings["disabledMcpServers"], scope, folder);
         }
     }
@@ -218,7 +219,7 @@ impl Reader<'_> {
         members(&config["profiles"]).for_each(|(profile, settings)| of_profile(profile, &settings["mcp_servers"]));
         match file.file_name().and_then(|name| name.to_str()?.strip_suffix(".config.toml")) {
             Some(profile) => of_profile(profile, &config["mcp_servers"]),
-            None if self.scope != Scope::User => self.overrides(&config["mcp_servers"]),
+            None if self.scope != RuleScope::User => self.overrides(&config["mcp_servers"]),
             None => self.rules.users_servers.extend(members(&config["mcp_servers"]).map(|(name, _)| name.clone())),
         }
     }
@@ -272,11 +273,11 @@ impl Reader<'_> {
         if config["admin"].get("mcp").is_some() {
             self.add("admin.mcp", Subject::EveryServer, ADMIN);
         }
-        if self.scope == Scope::Admin {
+        if self.scope == RuleScope::Admin {
             members(&config["mcpServers"])
                 .for_each(|(name, _)| self.server(&format!("mcpServers.{name}"), name, ADMIN));
         }
-        for rule in config["rule"].as_array().into_iter().flatten() {
+        for rule in items_of(&config["rule"]) {
             let is_conditional = CONDITIONS.iter().any(|key| rule.get(key).is_some());
             let effect = conditional_if(is_conditional, verdict(&rule["decision"]));
             for tool in rule.get("toolName").map_or_else(|| vec!["*".to_owned()], texts) {
@@ -289,7 +290,7 @@ impl Reader<'_> {
     fn opencode(&mut self, config: &Value) {
         let subagents = members(&config["agent"]).chain(members(&config["agents"])).map(|(_, agent)| (agent, true));
         for (settings, is_subagent) in [(config, false)].into_iter().chain(subagents) {
-            let listed = settings["permissions"].as_array().into_iter().flatten().filter_map(|rule| {
+            let listed = items_of(&settings["permissions"]).filter_map(|rule| {
                 let is_conditional = rule.get("resource").is_some_and(|resource| resource != "*");
                 Some((rule["action"].as_str()?, conditional_if(is_conditional, verdict(&rule["effect"]))))
             });
@@ -305,7 +306,7 @@ impl Reader<'_> {
         for plugin in [texts(&config["plugin"]), texts(&config["plugins"])].concat() {
             self.tools(&format!("the plugin {plugin}"), "*", PLUGIN);
         }
-        if self.scope != Scope::User {
+        if self.scope != RuleScope::User {
             self.overrides(&config["mcp"]);
         }
     }

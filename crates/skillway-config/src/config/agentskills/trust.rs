@@ -8,6 +8,7 @@ use std::path::Path;
 use aws_lc_rs::signature::{ED25519, UnparsedPublicKey};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use itertools::Itertools;
 use serde_json::{Value, json};
 use skillway::format::limits::{MAX_SKILL_BYTES, MAX_SKILL_FILES};
 use skillway::format::{Digest, Document, Manifest, Problem, SKILL_MD};
@@ -39,11 +40,12 @@ fn canonical(value: &Value) -> String {
 
 /// Every file as it is on disk, with those that are never served.
 fn snapshot(folder: &Path) -> Result<BTreeMap<String, Vec<u8>>, String> {
-    let (mut files, mut room) = (BTreeMap::new(), MAX_SKILL_BYTES);
+    let mut files = BTreeMap::new();
+    let mut room = MAX_SKILL_BYTES;
     for found in walkdir::WalkDir::new(folder) {
         let found = found.map_err(|error| error.to_string())?;
-        let parts = found.path().strip_prefix(folder).into_iter().flatten().map(|part| part.to_string_lossy());
-        let path = parts.collect::<Vec<_>>().join("/");
+        let mut parts = found.path().strip_prefix(folder).into_iter().flatten().map(|part| part.to_string_lossy());
+        let path = parts.join("/");
         if found.file_type().is_dir() || found.depth() == 0 {
             continue;
         } else if !found.file_type().is_file() {

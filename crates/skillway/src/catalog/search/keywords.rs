@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::Hit;
 use crate::text::first_sentence;
 use crate::text::terms::Analyser;
@@ -23,7 +25,8 @@ pub(super) struct Keywords {
 }
 
 fn fields(document: &Hit, analyser: &mut Analyser) -> [Vec<Arc<str>>; FIELDS] {
-    let (skill, description) = (document.entry.names().collect::<Vec<_>>().join(" "), document.description());
+    let skill = document.entry.names().join(" ");
+    let description = document.description();
     let (first, rest) = description.split_at(first_sentence(description).len());
     let (name, skill) = document.tool().map_or((&*skill, ""), |tool| (&tool.name, &skill));
     [name, skill, first, rest, &document.details()].map(|text| analyser.document(text))
@@ -34,7 +37,8 @@ impl Keywords {
         let mut analyser = Analyser::default();
         // Terms are held by number until the average lengths are known.
         let mut numbers: HashMap<Arc<str>, u32> = HashMap::new();
-        let (mut terms, mut lengths) = (Vec::new(), Vec::with_capacity(documents.len()));
+        let mut terms = Vec::new();
+        let mut lengths = Vec::with_capacity(documents.len());
         for document in documents {
             let fields = fields(document, &mut analyser);
             lengths.push(fields.each_ref().map(Vec::len));
@@ -48,7 +52,8 @@ impl Keywords {
             lengths.clone().sum::<usize>() as f32 / lengths.count().max(1) as f32
         });
 
-        let (mut lists, mut terms) = (vec![Vec::new(); numbers.len()], terms.into_iter());
+        let mut lists = vec![Vec::new(); numbers.len()];
+        let mut terms = terms.into_iter();
         for (document, fields) in (0..).zip(lengths) {
             for (field, length) in fields.into_iter().enumerate() {
                 let weight = WEIGHTS[field] / (1.0 - B + B * length as f32 / average[field]);

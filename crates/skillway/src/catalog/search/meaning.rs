@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::Hit;
 use super::vectors::Vector;
 use crate::BoxError;
-use crate::text::terms::{humps, words};
+use crate::text::terms::{camel_case_parts, words};
 
 /// What a document's name and details count for beside its description. Apart they rank better than
 /// as one text, in which a long description drowns the name.
@@ -46,8 +48,8 @@ pub(crate) fn is_readable(query: &str) -> bool {
 /// What the model reads of a document: its description, and its name and details as plain words.
 pub(super) fn texts(document: &Hit) -> [String; 2] {
     let details = document.details();
-    let name = words(document.name()).chain(words(&details)).flat_map(humps).take(MAX_NAME_WORDS);
-    let name = super::readable(&name.collect::<Vec<_>>().join(" ")).to_owned();
+    let mut name = words(document.name()).chain(words(&details)).flat_map(camel_case_parts).take(MAX_NAME_WORDS);
+    let name = super::readable(&name.join(" ")).to_owned();
     [Some(document.description()).filter(|text| !text.is_empty()).unwrap_or(&name).to_owned(), name]
 }
 
@@ -85,7 +87,8 @@ fn pooled(tokens: &[Vec<f32>]) -> Vec<f32> {
 /// In separate sums, so that one addition does not wait for the last.
 fn dot<A: Copy + Into<f32>, B: Copy + Into<f32>>(a: &[A], b: &[B]) -> f32 {
     let product = |(a, b): (&A, &B)| (*a).into() * (*b).into();
-    let ((a, rest_of_a), (b, rest_of_b)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    let (a, rest_of_a) = a.as_chunks::<4>();
+    let (b, rest_of_b) = b.as_chunks::<4>();
     let mut sums = [0.0; 4];
     for (a, b) in a.iter().zip(b) {
         sums = std::array::from_fn(|lane| sums[lane] + product((&a[lane], &b[lane])));
@@ -131,7 +134,8 @@ impl Likeness {
         self.cosines[document] >= RELATED
     }
 
-    /// With that of the best word, it adds up to at most 1. A skill is its own `skill`.
+    /// The score of `document` against the whole query. Together with the score of the best word it is at most 1. For a
+    /// skill's own document, `skill` equals `document`.
     pub(super) fn of_whole(&self, document: usize, skill: usize) -> f32 {
         (1.0 - WORD_SHARE) * ((1.0 - SKILL_SHARE) * self.cosines[document] + SKILL_SHARE * self.cosines[skill])
     }

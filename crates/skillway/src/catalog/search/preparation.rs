@@ -41,7 +41,9 @@ impl Index {
         let mut current = lock(&self.preparation);
         current.take_if(|preparation| matches!(preparation.space.peek(), Some(Err(_))));
         let begin = || {
-            let (model, documents, wanted) = (model.clone(), self.documents.clone(), stop.clone().drop_guard());
+            let model = model.clone();
+            let documents = self.documents.clone();
+            let wanted = stop.clone().drop_guard();
             let (left, backlog) = watch::channel(0);
             let work = tokio::task::spawn_blocking(move || model.space(&documents, &left, &stop).map(Arc::new));
             let space = work.map(|done| done.unwrap_or_else(|error| Err(error.to_string())));
@@ -59,7 +61,8 @@ impl Model {
     fn space(&self, documents: &[Hit], left: &watch::Sender<usize>, stop: &CancellationToken) -> Result<Space, String> {
         let keys: Vec<Key> =
             documents.iter().map(|document| vectors::key(self.encoder.name(), &meaning::texts(document))).collect();
-        let (mut found, mut missing) = (HashMap::new(), HashMap::new());
+        let mut found = HashMap::new();
+        let mut missing = HashMap::new();
         for (key, document) in keys.iter().zip(documents) {
             match lock(&self.known).get(key) {
                 Some(vector) => _ = found.insert(*key, vector.clone()),

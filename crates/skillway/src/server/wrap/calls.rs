@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -158,8 +159,8 @@ impl Calls {
         if call.event.arguments.is_some() {
             let answer: Value = decode(response.error.or(response.result));
             let texts = answer["content"].as_array().into_iter().flatten().map(|block| &block["text"]);
-            let texts: Vec<&str> = texts.chain([&answer["message"]]).filter_map(Value::as_str).collect();
-            call.event.preview = Some(self.excerpt(&texts.join(" ")));
+            let texts = texts.chain([&answer["message"]]).filter_map(Value::as_str).join(" ");
+            call.event.preview = Some(self.excerpt(&texts));
         }
         let outcome = match outline.is_error {
             _ if response.error.is_some() => Outcome::Error(ErrorKind::Failed),

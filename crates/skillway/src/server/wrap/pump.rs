@@ -33,7 +33,7 @@ const BUFFER_BYTES: usize = 1024 * 1024;
 /// The client is not read while it leaves this much unread, since our own answers would pile up.
 const MAX_UNREAD_BYTES: usize = 64 * 1024 * 1024;
 /// How long a server that has failed is still read. A child that it left behind may hold its output open.
-const LAST_WORDS: Duration = Duration::from_millis(250);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 /// How often we look whether the agent is still there, once it has closed our input.
 const ORPHAN_CHECK: Duration = Duration::from_secs(1);
 
@@ -161,7 +161,7 @@ pub(super) async fn run(wrap: Wrap) -> io::Result<ExitStatus> {
     };
     // A client that has asked us to stop may not read any more.
     let is_stopped = outcome.as_ref().is_ok_and(|status| status.code().is_none());
-    _ = timeout(if is_stopped { LAST_WORDS } else { Duration::MAX }, flush).await;
+    _ = timeout(if is_stopped { DRAIN_TIMEOUT } else { Duration::MAX }, flush).await;
     outcome
 }
 
@@ -254,7 +254,7 @@ async fn relay(
             (Event::ServerExited(status), Some(running)) => {
                 running.status = Some(status);
                 // A launcher may exit with success and leave the server on its pipes.
-                running.give_up_at = (!status.success()).then(|| Instant::now() + LAST_WORDS);
+                running.give_up_at = (!status.success()).then(|| Instant::now() + DRAIN_TIMEOUT);
             }
             (Event::ServerStoppedReading, Some(running)) => running.input = None,
             _ => {}

@@ -17,7 +17,7 @@ use super::stamp::{Stamp, hash_of};
 
 /// A smaller tree is read as fast as its cache would be.
 const MIN_FILES: usize = 100;
-/// That of a tree which is no longer used goes after so long.
+/// The cache of a tree is deleted when it has not been used for this long.
 const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 /// What is kept of one skill.
@@ -48,7 +48,7 @@ fn first_line(rest: &str) -> String {
 }
 
 impl Cache {
-    /// That of the tree at `root`, among the caches in `folder`.
+    /// The cache of the tree at `root`, which is one of the files in `folder`.
     pub fn new(folder: &Path, root: &Path) -> Self {
         let root = std::path::absolute(root).unwrap_or_default();
         Self(folder.join(&Digest::of(root.as_os_str().as_encoded_bytes()).hex()[..32]))
@@ -60,7 +60,8 @@ impl Cache {
         let Some((first, rest)) = text.split_once('\n').filter(|(first, rest)| *first == first_line(rest)) else {
             return Cached::default();
         };
-        let (mut places, mut start) = (HashMap::new(), first.len() + 1);
+        let mut places = HashMap::new();
+        let mut start = first.len() + 1;
         for line in rest.split_inclusive('\n') {
             if let Some(stamp) = line.get(..16).and_then(|stamp| u64::from_str_radix(stamp, 16).ok()) {
                 places.insert(stamp, start + 16..start + line.len());
@@ -71,7 +72,8 @@ impl Cache {
     }
 
     pub fn write(&self, records: impl Iterator<Item = (u64, Record)>) -> io::Result<()> {
-        let (mut rest, mut count) = (String::new(), 0);
+        let mut rest = String::new();
+        let mut count = 0;
         for (stamp, Record { files, head }) in records {
             count += files.len();
             let line: Line<&str, &Map<String, Value>> = (

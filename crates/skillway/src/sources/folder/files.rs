@@ -9,7 +9,7 @@ use skillway_format::{Problem, SKILL_MD, SkillPath};
 
 use super::listing::{Item, Kind, Listing, is_dependency};
 use super::stamp::Stamp;
-use super::walk::{Found, unreadable};
+use super::walk::{SkillFolder, unreadable};
 use crate::limits::{MAX_FOLDER_DEPTH, MAX_LOCAL_FILE_BYTES, MAX_LOCAL_FILES, MAX_LOCAL_SKILL_BYTES};
 
 #[derive(Hash)]
@@ -22,7 +22,7 @@ pub(super) struct File {
 
 /// A skill's files other than its `SKILL.md`.
 pub(super) struct Files<'a> {
-    found: &'a Found,
+    found: &'a SkillFolder,
     pub files: Vec<File>,
     /// Whether something was left out for its size or number.
     pub partial: bool,
@@ -38,7 +38,7 @@ fn is_hidden(name: &OsStr, as_target: bool) -> bool {
 }
 
 impl<'a> Files<'a> {
-    pub fn of(found: &'a Found) -> Self {
+    pub fn of(found: &'a SkillFolder) -> Self {
         let mut files = Self { found, files: Vec::new(), partial: false, problems: Vec::new(), seen: 0, bytes: 0 };
         if files.visit(Path::new(""), Some(&found.listing), &mut vec![found.real.clone()]).is_none() {
             files.partial = true;
@@ -58,15 +58,16 @@ impl<'a> Files<'a> {
     /// Lists the last of `ancestors`, which are real paths. Returns `None` at a limit.
     /// Folders and links that cannot be entered are reported by the walk that found the skill.
     fn visit(&mut self, relative: &Path, listing: Option<&Arc<Listing>>, ancestors: &mut Vec<PathBuf>) -> Option<()> {
-        let (real, is_top) = (ancestors.last()?.clone(), ancestors.len() == 1);
+        let real = ancestors.last()?.clone();
+        let is_top = ancestors.len() == 1;
         let listing =
             listing.filter(|listing| listing.is_whole).cloned().or_else(|| Listing::of(&real).ok().map(Arc::new));
         let Some(listing) = listing.filter(|listing| is_top || !listing.is_dependency) else { return Some(()) };
         if ancestors.len() > MAX_FOLDER_DEPTH {
             return Some(());
         }
-        let (found, is_linked) =
-            (self.found, !is_top && real.as_os_str() != self.found.real.join(relative).as_os_str());
+        let found = self.found;
+        let is_linked = !is_top && real.as_os_str() != self.found.real.join(relative).as_os_str();
         let belongs = |item: &&Item| !(is_hidden(&item.name, false) || (is_top && item.name == found.file_name));
         for Item { name, kind } in listing.items.iter().filter(belongs) {
             self.seen += 1;

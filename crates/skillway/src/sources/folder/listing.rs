@@ -156,8 +156,9 @@ impl<'a> Reader<'a> {
         } else if depth > MAX_FOLDER_DEPTH || !spend(&self.folders_left, 1) {
             return None;
         }
-        let (old, own, mut files_left) =
-            (old.filter(|_| !self.touched.contains(folder)), MAX_LOCAL_FILES.into(), files_left);
+        let old = old.filter(|_| !self.touched.contains(folder));
+        let own = MAX_LOCAL_FILES.into();
+        let mut files_left = files_left;
         let listing = Listing::read(folder, |listing| {
             files_left = listing.skill_file().map(|_| &own).or(files_left);
             files_left.is_some_and(|left| spend(left, listing.items.len()))

@@ -10,7 +10,7 @@ use skillway_format::Problem;
 
 use super::cache::Cache;
 use super::skill::Scanned;
-use super::walk::{Found, Listings, Tree};
+use super::walk::{Listings, SkillFolder, Tree};
 use crate::{Skill, Supply};
 
 /// What the last scan found.
@@ -36,7 +36,8 @@ impl Known {
         if touched.is_none() {
             self.listings.clear();
         }
-        let (listings, touched) = (&mut self.listings, touched.unwrap_or_default());
+        let listings = &mut self.listings;
+        let touched = touched.unwrap_or_default();
         let walk = || if configured || root.exists() { Tree::walk(root, listings, &touched) } else { Tree::default() };
         let (mut tree, cached) = rayon::join(walk, || cache.map(Cache::read).unwrap_or_default());
         let copies = tree.skills.extract_if(.., |found| found.installed).count();
@@ -45,7 +46,7 @@ impl Known {
                 "holds only skills that Skillway installed, which are not loaded back; `skillway installed` lists them";
             tree.problems.push(Problem::warning("only-installed", message).in_file(root));
         }
-        let scan = |found: Found| {
+        let scan = |found: SkillFolder| {
             let scanned = Scanned::of(&found, self.skills.get(found.folder.as_os_str()), &cached);
             (found.folder.into_os_string(), scanned)
         };

@@ -14,7 +14,7 @@ use super::cache::{Cached, Record};
 use super::files::{Files, too_large};
 use super::listing::{Kind, Listing};
 use super::stamp::{Stamp, hash_of};
-use super::walk::{Found, unreadable};
+use super::walk::{SkillFolder, unreadable};
 use crate::limits::MAX_LOCAL_FILE_BYTES;
 use crate::sys::blocking::blocking;
 use crate::{Error, Origin, Skill};
@@ -56,17 +56,19 @@ struct Disk {
 
 impl Scanned {
     /// Scans a folder, opening its files only if their stamps are neither those of `previous` nor `cached`.
-    pub fn of(found: &Found, previous: Option<&Self>, cached: &Cached) -> Self {
+    pub fn of(found: &SkillFolder, previous: Option<&Self>, cached: &Cached) -> Self {
         let previous = previous
             .filter(|previous| previous.skill.as_ref().is_none_or(|skill| !skill.is_outdated.load(Ordering::Relaxed)));
-        let (listing, own) = (Arc::downgrade(&found.listing), found.listing.skill_file().map(|file| &file.kind));
+        let listing = Arc::downgrade(&found.listing);
+        let own = found.listing.skill_file().map(|file| &file.kind);
         // A linked `SKILL.md` may change while its folder does not.
         if let Some(previous) =
             previous.filter(|previous| previous.listing.ptr_eq(&listing) && !matches!(own, Some(Kind::Link)))
         {
             return previous.clone();
         }
-        let (listed, skill_md) = (Files::of(found), found.real.join(&found.file_name));
+        let listed = Files::of(found);
+        let skill_md = found.real.join(&found.file_name);
         let own_stamp = if let Some(Kind::File(Some(stamp))) = own { Some(*stamp) } else { Stamp::at(&skill_md) };
         let settled = own_stamp.iter().chain(listed.files.iter().map(|file| &file.stamp)).all(|stamp| stamp.is_settled);
         let stamp = settled.then(|| {
@@ -98,7 +100,8 @@ impl Scanned {
             Err(problem) => {
                 let problem = problem.skipping(&found.name());
                 // Nothing of a skipped skill is served, so its other faults can wait.
-                (scanned.repairs, scanned.omissions) = (vec![problem.in_file(file)], Vec::new());
+                scanned.repairs = vec![problem.in_file(file)];
+                scanned.omissions = Vec::new();
             }
         }
         scanned
@@ -117,7 +120,7 @@ impl Scanned {
 
     fn load(
         &mut self,
-        found: &Found,
+        found: &SkillFolder,
         listed: &Files,
         skill_md: PathBuf,
         file: &Path,
@@ -146,7 +149,7 @@ impl Scanned {
     /// that is not the frontmatter's.
     fn read(
         &mut self,
-        found: &Found,
+        found: &SkillFolder,
         listed: &Files,
         disk: &Disk,
         file: &Path,
@@ -254,7 +257,8 @@ impl Skill for FolderSkill {
     }
 
     async fn read(&self, path: &SkillPath) -> Result<Vec<u8>, Error> {
-        let (disk, wanted) = (self.disk.clone(), path.clone());
+        let disk = self.disk.clone();
+        let wanted = path.clone();
         let read = blocking(move || disk.served(&wanted).map(|bytes| (Digest::of(&bytes), bytes))).await;
         if self
             .manifest

@@ -20,7 +20,7 @@ pub(super) fn hash_of(value: impl Hash) -> u64 {
 #[derive(Clone, Copy, Hash)]
 pub(super) struct Stamp {
     pub size: u64,
-    /// Of its time, its inode and the time of that one's last change, which `cp -p` cannot set back.
+    /// A hash of the file's modification time, inode and status change time. `cp -p` cannot set the last one back.
     pub hash: u64,
     pub is_regular: bool,
     /// Whether the next write is sure to give another stamp. Within one tick it may not.
@@ -29,7 +29,8 @@ pub(super) struct Stamp {
 
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
-        let (modified, inode) = (metadata.modified().ok(), inode(metadata));
+        let modified = metadata.modified().ok();
+        let inode = inode(metadata);
         Self {
             size: metadata.len(),
             hash: hash_of((modified, inode)),
@@ -38,13 +39,13 @@ impl Stamp {
         }
     }
 
-    /// That of the file at `path`, through any link.
+    /// The stamp of the file at `path`. Links are followed.
     pub fn at(path: &Path) -> Option<Self> {
         fs::metadata(path).ok().as_ref().map(Self::of)
     }
 }
 
-/// What tells a folder from another that has since taken its path.
+/// Identifies a folder, so that a new folder at the same path is noticed.
 pub(super) type Identity = NonZeroU64;
 
 pub(super) fn identity(folder: &Path) -> Option<Identity> {

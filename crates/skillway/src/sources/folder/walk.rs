@@ -13,10 +13,10 @@ use super::stamp::{Identity, identity};
 use crate::limits::{MAX_FOLDER_DEPTH, MAX_FOLDERS};
 
 /// A folder that holds a `SKILL.md`.
-pub(super) struct Found {
+pub(super) struct SkillFolder {
     /// The way to it that the user knows.
     pub folder: PathBuf,
-    /// The same without links.
+    /// The path with all links resolved.
     pub real: PathBuf,
     /// `SKILL.md`, in whatever letter case it has.
     pub file_name: OsString,
@@ -25,7 +25,7 @@ pub(super) struct Found {
     pub listing: Arc<Listing>,
 }
 
-impl Found {
+impl SkillFolder {
     /// The folder's name, also where the user called it `.`.
     pub fn name(&self) -> String {
         self.folder.file_name().or(self.real.file_name()).unwrap_or_default().to_string_lossy().into_owned()
@@ -34,12 +34,12 @@ impl Found {
 
 #[derive(Default)]
 pub(super) struct Tree {
-    /// Those that are reached without a link first; in order of path otherwise.
-    pub skills: Vec<Found>,
+    /// Skills that are reached without a link come first. Otherwise they are in order of path.
+    pub skills: Vec<SkillFolder>,
     pub problems: Vec<Problem>,
     /// The real path of every folder whose content matters, with its listing if it has one.
     pub folders: HashMap<PathBuf, Weak<Listing>>,
-    /// Those of them that are not inside another: the root first, then where links lead.
+    /// The outermost of the walked folders: the root first, then the targets of links.
     pub tops: Vec<PathBuf>,
     /// Whether a link leads nowhere, which no event will tell us has changed.
     pub dangling: bool,
@@ -74,7 +74,8 @@ pub(super) fn folder_of(path: &Path) -> &Path {
 impl Tree {
     /// `root` is a skill or a tree of them. Of `listings`, only what is `touched` is read again.
     pub fn walk(root: &Path, listings: &mut Listings, touched: &HashSet<PathBuf>) -> Self {
-        let (old, reader) = (std::mem::take(listings), Reader::new(touched));
+        let old = std::mem::take(listings);
+        let reader = Reader::new(touched);
         let mut walk = Walk { tree: Self::default(), links: VecDeque::new(), elsewhere: Vec::new() };
         match dunce::canonicalize(root) {
             Ok(real) => walk.links.push_back((root.to_owned(), real, 0)),
@@ -145,7 +146,7 @@ impl Walk {
         installed |= depth > 0 && listing.is_installed;
         if let Some(file) = listing.skill_file() {
             in_skill = true;
-            self.tree.skills.push(Found {
+            self.tree.skills.push(SkillFolder {
                 folder: path.to_owned(),
                 real: real.clone(),
                 file_name: file.name.clone(),

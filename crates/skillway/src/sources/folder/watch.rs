@@ -28,7 +28,7 @@ pub(super) struct Watch {
     root: PathBuf,
     /// The last scan, until its folders are watched.
     scanned: Mutex<Option<(Tree, Duration)>>,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<Watches>>,
     events: Arc<Events>,
     /// What the scan that [`changed`](Self::changed) has asked for must look at, unless that is all.
     due: Mutex<Option<HashSet<PathBuf>>>,
@@ -42,7 +42,7 @@ struct Watched {
 }
 
 #[derive(Default)]
-struct State {
+struct Watches {
     watcher: Option<RecommendedWatcher>,
     /// Whether events cannot be relied on, so that we scan at intervals.
     polling: bool,
@@ -91,7 +91,8 @@ impl Watch {
         loop {
             let scanned = lock(&self.scanned).take();
             if let Some((tree, scan_time)) = scanned {
-                let (state, events) = (self.state.clone(), self.events.clone());
+                let state = self.state.clone();
+                let events = self.events.clone();
                 // Whoever waited for the first scan goes first.
                 if lock(&state).watcher.is_none() {
                     sleep(scan_time.min(POLL)).await;
@@ -118,11 +119,12 @@ impl Watch {
     }
 }
 
-impl State {
+impl Watches {
     /// Watches what `tree` holds and nothing else. Returns whether a watch was added.
     fn update(&mut self, tree: Tree, scan_time: Duration, events: Arc<Events>) -> bool {
-        (self.root, self.scan_time, self.polling) =
-            (tree.tops.first().and_then(|root| identity(root)), scan_time, tree.dangling);
+        self.root = tree.tops.first().and_then(|root| identity(root));
+        self.scan_time = scan_time;
+        self.polling = tree.dangling;
         let wanted =
             if EACH_FOLDER { tree.folders } else { tree.tops.into_iter().map(|top| (top, Weak::new())).collect() };
         self.watch_only(wanted, events).unwrap_or_else(|error| {
@@ -134,7 +136,7 @@ impl State {
         })
     }
 
-    /// A folder whose listing is the same is the same folder.
+    /// Watches exactly the `wanted` folders. A folder whose listing has not changed keeps its watch.
     fn watch_only(&mut self, mut wanted: HashMap<PathBuf, Weak<Listing>>, events: Arc<Events>) -> notify::Result<bool> {
         let watcher = match &mut self.watcher {
             Some(watcher) => watcher,

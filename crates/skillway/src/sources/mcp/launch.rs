@@ -65,7 +65,7 @@ impl Launch {
     pub(super) fn key(&self) -> Digest {
         let has_paths = self.command.contains(std::path::is_separator) && Path::new(&self.command).is_relative();
         let base = (has_paths || self.cwd.is_some() || self.env_file.is_some()).then(|| self.base.to_string_lossy());
-        // `python server.py` is another server in each project.
+        // A command such as `python server.py` is a different server in each project.
         let names_a_file_here = |arg: &String| Path::new(arg).is_relative() && self.working_folder.join(arg).is_file();
         let here = (self.cwd.is_none() && self.args.iter().any(names_a_file_here))
             .then(|| self.here().to_string_lossy().into_owned());
@@ -82,14 +82,14 @@ impl Launch {
     pub(super) fn meaning(&self, ours: &Environment, inherited: bool) -> Result<Digest, String> {
         let (command, _) = self.prepare(ours)?;
         let command = command.as_std();
-        // Which terminal and shell the caller sits in means nothing to a server.
+        // Variables that describe the caller's terminal and shell do not make it a different server.
         let counts = |name: &str| {
             let is_basic = is_basic(name) && !self.env.contains_key(name);
             ![DEPTH, "_", "PWD", "OLDPWD", "SHLVL"].contains(&name)
                 && (!is_basic || (inherited && !["TERM", "SHELL"].contains(&name)))
         };
         let variables: Vec<_> = command.get_envs().filter(|(name, _)| counts(&name.to_string_lossy())).collect();
-        // A folder that was deleted and made anew is another.
+        // A working folder that was deleted and created again counts as a different folder.
         let born = command.get_current_dir().and_then(|folder| folder.metadata().ok()?.created().ok());
         Ok(Digest::of(format!(
             "{:?} {:?} {:?} {born:?} {variables:?}",

@@ -99,7 +99,7 @@ impl Listings {
         self.latest.borrow().clone()
     }
 
-    /// Begins with another copy's listing, which spares the first start a probe.
+    /// Starts from another copy's listing, so that the first start needs no probe of the protocol era.
     pub fn assume(&self, listing: Option<Arc<Listing>>) {
         self.latest.send_replace(listing);
     }
@@ -110,9 +110,11 @@ impl Listings {
 
     /// Takes the listing from the cache, if the file is new to us. Returns what is wrong with it.
     pub async fn read_cache(&self) -> Option<Problem> {
-        let (file, latest) = (self.file.clone()?, self.latest.clone());
+        let file = self.file.clone()?;
+        let latest = self.latest.clone();
         blocking_in_turn(move || {
-            let (mut seen, now) = (lock(&file.seen), stamp(&file.path));
+            let mut seen = lock(&file.seen);
+            let now = stamp(&file.path);
             let is_new = std::mem::replace(&mut seen.stamp, now) != now && now.is_some();
             if is_new && seen.live {
                 // Another copy of the server, with other variables, may list other tools.
@@ -154,7 +156,7 @@ impl Listings {
         }
     }
 
-    /// Takes a listing from the running server. It is written if it is news, or if `always`.
+    /// Takes a listing from the running server. It is written to the cache if it has changed, or if `always` is set.
     pub async fn store(&self, listing: Listing, always: bool) {
         self.set_live(true);
         let listing = Arc::new(listing);

@@ -171,7 +171,8 @@ impl Target {
 
     /// Why no connection could be made, if that is what `error` is about.
     pub fn unreachable(&self, error: &reqwest::Error) -> Option<String> {
-        let (host, cause) = (self.url.host_str().unwrap_or_default(), self.secrets.mask(&chain(error.source()?)));
+        let host = self.url.host_str().unwrap_or_default();
+        let cause = self.secrets.mask(&chain(error.source()?));
         let advice = match cause.to_lowercase() {
             _ if !error.is_connect() => return None,
             cause if cause.contains("certificate") => {

@@ -57,7 +57,8 @@ impl ServerSkill {
         {
             return Ok(());
         }
-        let (skill, address) = (&self.name, shorten(&request.address, 300));
+        let skill = &self.name;
+        let address = shorten(&request.address, 300);
         Err(Error::Forbidden {
             reason: format!(
                 "{address} is part of a skill that the server publishes, and is read only through that skill. \

@@ -48,8 +48,10 @@ impl Unpacker {
         for entry in archive.entries().map_err(damaged)? {
             let mut entry = entry.map_err(damaged)?;
             let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-            let (name, target) = (text(&entry.path_bytes()), text(&entry.link_name_bytes().unwrap_or_default()));
-            let (kind, mode) = (entry.header().entry_type(), entry.header().mode().unwrap_or(0));
+            let name = text(&entry.path_bytes());
+            let target = text(&entry.link_name_bytes().unwrap_or_default());
+            let kind = entry.header().entry_type();
+            let mode = entry.header().mode().unwrap_or(0);
             match self.path(&name, kind.is_dir() || kind.is_pax_global_extensions())? {
                 None => {}
                 Some(path) if kind.is_file() => self.add(path, mode, &mut entry)?,

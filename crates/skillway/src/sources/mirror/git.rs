@@ -18,7 +18,7 @@ use crate::{Environment, shorten};
 /// How long one git command may take.
 const PATIENCE: Duration = Duration::from_secs(5 * 60);
 /// These would lead git to the repository that we were started in.
-const OF_ANOTHER_REPOSITORY: [&str; 6] =
+const REPOSITORY_VARIABLES: [&str; 6] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_NAMESPACE"];
 
 /// A git repository that holds skills.
@@ -53,7 +53,7 @@ impl Git<'_> {
         let program = which::which_in("git", self.environment.get("PATH"), self.folder);
         let mut git = tokio::process::Command::new(program.map_err(|_| "the program git is not on PATH; install it")?);
         let inherited =
-            self.environment.iter().filter(|(name, _)| !OF_ANOTHER_REPOSITORY.iter().any(|other| name == other));
+            self.environment.iter().filter(|(name, _)| !REPOSITORY_VARIABLES.iter().any(|other| name == other));
         git.env_clear().envs(inherited).env("GIT_DIR", self.folder).current_dir(self.folder);
         git.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_ALLOW_PROTOCOL", "file:git:http:https:ssh")]);
         // In a variable, the URL is in no command line of ours.
@@ -69,7 +69,8 @@ impl Git<'_> {
         git.args(args).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
 
         let ran = async {
-            let (mut child, mut output) = (git.spawn()?, Vec::new());
+            let mut child = git.spawn()?;
+            let mut output = Vec::new();
             let stdout = child.stdout.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
             // A longer archive is cut here, and refused when it is unpacked.
             let read = async { stdout.take(2 * MAX_MIRROR_BYTES).read_to_end(&mut output).await };

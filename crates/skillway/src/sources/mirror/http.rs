@@ -25,15 +25,15 @@ pub(super) struct Getter {
     max_bytes: u64,
     backoff: ExponentialBuilder,
     max_pause: Duration,
-    /// Whether a request has found no connection, try as it might. The others are then not tried.
+    /// Set when a request could not connect even after its retries. The remaining requests then fail at once.
     lost: OnceLock<String>,
 }
 
 pub(super) enum Answer {
     Found(Page),
-    /// It is as the validator says.
+    /// The file has not changed since the validator was issued.
     Unchanged,
-    /// With this status, which another try would not change.
+    /// The server refused with this status, and a retry would not help.
     Refused(u16),
 }
 
@@ -202,7 +202,8 @@ impl Getter {
     }
 
     fn request(&self, url: &Url, validator: Option<&str>) -> reqwest::RequestBuilder {
-        let (mut url, base) = (url.clone(), self.base());
+        let mut url = url.clone();
+        let base = self.base();
         let is_own = url.origin() == base.origin();
         for (name, value) in self.params.iter().filter(|_| is_own) {
             if url.query_pairs().all(|(given, _)| given != *name) {

@@ -24,7 +24,7 @@ pub(crate) const SCHEMA: &str = "https://schemas.agentskills.io/discovery/0.2.0/
 const WELL_KNOWN: [&str; 2] = [".well-known/agent-skills/index.json", ".well-known/skills/index.json"];
 const FOLDERS: [&str; 3] = ["references", "scripts", "assets"];
 /// Skills that are fetched at once.
-const AT_ONCE: usize = 6;
+const MAX_PARALLEL_FETCHES: usize = 6;
 
 /// An HTTP site that holds skills. Its texts may hold `${VARIABLES}`.
 #[derive(Clone)]
@@ -106,9 +106,11 @@ impl SiteSource {
         }
         let visit = &Visit { getter, state, store, index: url, has_digests: index.get("$schema").is_some() };
 
-        let (mut update, mut seen, mut wanted) =
-            (Update { fresh_for, ..Update::default() }, HashSet::new(), Vec::new());
-        let (base, found_in) = (visit.getter.base(), visit.index.path());
+        let mut update = Update { fresh_for, ..Update::default() };
+        let mut seen = HashSet::new();
+        let mut wanted = Vec::new();
+        let base = visit.getter.base();
+        let found_in = visit.index.path();
         if !found_in.starts_with(base.path().trim_end_matches('/')) && found_in.starts_with("/.well-known/") {
             let message =
                 "there is no index below its `url`, so the whole site's is used; check the path, or leave it out";
@@ -125,7 +127,9 @@ impl SiteSource {
                 )),
             }
         }
-        let (mut results, mut bytes, mut count) = (futures::stream::iter(wanted).buffered(AT_ONCE), 0, 0);
+        let mut results = futures::stream::iter(wanted).buffered(MAX_PARALLEL_FETCHES);
+        let mut bytes = 0;
+        let mut count = 0;
         while let Some((name, result)) = results.next().await {
             let fetched = result.unwrap_or_else(|reason| {
                 update.faults.push(match state.items.contains_key(name) {
@@ -138,7 +142,8 @@ impl SiteSource {
                 Fetched::Kept
             });
             if let Fetched::New(_, files) = &fetched {
-                (bytes, count) = (bytes + size(files), count + files.len());
+                bytes += size(files);
+                count += files.len();
             }
             if bytes > MAX_MIRROR_BYTES || count > MAX_MIRROR_FILES {
                 return Err(format!(
@@ -174,14 +179,16 @@ fn as_json(page: &Page) -> Result<Value, String> {
 
 /// Many sites answer any unknown path with a page of their own, or with 403.
 async fn find_index(getter: &Getter) -> Result<(Url, Value, Option<Duration>), String> {
-    let (base, mut root) = (getter.base(), getter.base().clone());
+    let base = getter.base();
+    let mut root = getter.base().clone();
     root.set_path("");
     let mut places = vec![base.clone()];
     if !base.path().ends_with(".json") {
         places = WELL_KNOWN.iter().chain(&["index.json"]).map(|path| below(base, path)).collect();
         places.extend(WELL_KNOWN.map(|path| below(&root, path)).into_iter().filter(|_| *base != root));
     }
-    let (mut tried, mut wants_credentials) = (Vec::new(), false);
+    let mut tried = Vec::new();
+    let mut wants_credentials = false;
     for place in &places {
         let said = match getter.get(place, None).await? {
             Answer::Found(page) => match as_json(&page) {
@@ -272,7 +279,8 @@ impl Visit<'_> {
             entry if entry["files"].is_array() => Some(entry.clone()),
             _ => return Err("its entry has no `files`, and the index has no `$schema`".to_owned()),
         };
-        let (mut validators, mut files) = (Validators::new(), Files::new());
+        let mut validators = Validators::new();
+        let mut files = Files::new();
         let mut pending = listing.as_ref().map(listed_paths).transpose()?.unwrap_or_default();
         let mut next = Some(SkillPath::skill_md());
         while let Some(path) = next {

@@ -14,7 +14,7 @@ use crate::text::count;
 use crate::write_atomically;
 
 pub(super) type Files = BTreeMap<SkillPath, ExportedFile>;
-/// What tells the origin, or us, that something is as we have it: a commit, a digest, or each file's ETag.
+/// Values that show whether our copy is current: a commit, a digest, or each file's ETag.
 pub(super) type Validators = BTreeMap<String, String>;
 
 /// What the origin has, by the name of each item's folder.

@@ -4,6 +4,8 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
+use itertools::Itertools;
+
 use crate::shorten;
 
 /// Below this many tokens, the whole costs less than an outline and a section.
@@ -23,7 +25,8 @@ fn tokens(text: &str) -> usize {
 
 fn heading(line: &str) -> Option<(usize, &str)> {
     let rest = line.trim_start_matches('#');
-    let (level, written) = (line.len() - rest.len(), rest.strip_prefix([' ', '\t'])?.trim_matches([' ', '\t']));
+    let level = line.len() - rest.len();
+    let written = rest.strip_prefix([' ', '\t'])?.trim_matches([' ', '\t']);
     let first = written.chars().next().filter(|c| !c.is_whitespace() && (1..=6).contains(&level))?;
     let title = written.trim_end_matches('#').trim_end_matches([' ', '\t']);
     Some((level, if title.is_empty() { &written[..first.len_utf8()] } else { title }))
@@ -38,12 +41,14 @@ fn fence(line: &str) -> Option<char> {
 fn key(title: &str) -> String {
     // Through the upper case, `ß` becomes `ss`, as case folding has it.
     let folded = title.replace('ı', "-").to_uppercase().to_lowercase();
-    let words: Vec<&str> = folded.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    if words.is_empty() { "section".to_owned() } else { words.join("-") }
+    let words = folded.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).join("-");
+    if words.is_empty() { "section".to_owned() } else { words }
 }
 
 fn split(body: &str) -> Vec<Section<'_>> {
-    let (mut starts, mut open, mut at) = (vec![(0, 0, "(before the first heading)")], None, 0);
+    let mut starts = vec![(0, 0, "(before the first heading)")];
+    let mut open = None;
+    let mut at = 0;
     for line in body.split('\n') {
         match (open, fence(line)) {
             (None, None) => starts.extend(heading(line).map(|(level, title)| (at, level, title))),
@@ -53,14 +58,18 @@ fn split(body: &str) -> Vec<Section<'_>> {
         at += line.len() + 1;
     }
     let ends = starts.iter().skip(1).map(|(start, ..)| start.saturating_sub(1)).chain([body.len()]);
-    let (mut counts, mut taken, mut sections) = (HashMap::<String, usize>::new(), HashSet::new(), Vec::new());
+    let mut counts = HashMap::<String, usize>::new();
+    let mut taken = HashSet::new();
+    let mut sections = Vec::new();
     for (&(start, level, title), end) in starts.iter().zip(ends) {
-        let (text, stem) = (&body[start..end], if level == 0 { "preamble".to_owned() } else { key(title) });
+        let text = &body[start..end];
+        let stem = if level == 0 { "preamble".to_owned() } else { key(title) };
         if level == 0 && text.trim().is_empty() {
             continue;
         }
         // `Step`, `Step` and `Step 2` would otherwise have one key between the last two.
-        let (count, mut key) = (counts.entry(stem.clone()).or_insert(1), stem.clone());
+        let count = counts.entry(stem.clone()).or_insert(1);
+        let mut key = stem.clone();
         while !taken.insert(key.clone()) {
             *count += 1;
             key = format!("{stem}-{count}");
@@ -71,7 +80,8 @@ fn split(body: &str) -> Vec<Section<'_>> {
 }
 
 pub(super) fn outline(id: &str, body: &str) -> String {
-    let (sections, total) = (split(body), tokens(body));
+    let sections = split(body);
+    let total = tokens(body);
     let mut text = format!("'{id}': ~{total} tokens in {} sections.\n\n", sections.len());
     for Section { key, title, level, text: own } in &sections {
         _ = writeln!(text, "{}- {key} (~{}) — {title}", "  ".repeat(level.saturating_sub(1)), tokens(own));
@@ -87,7 +97,7 @@ pub(super) fn outline(id: &str, body: &str) -> String {
 pub(super) fn section(body: &str, key: &str) -> Result<String, String> {
     let sections = split(body);
     sections.iter().find(|section| section.key == key).map(|section| section.text.to_owned()).ok_or_else(|| {
-        let keys = sections.iter().map(|section| &*section.key).collect::<Vec<_>>().join(", ");
+        let keys = sections.iter().map(|section| &*section.key).join(", ");
         format!("There is no section `{}`. The keys are: {}", shorten(key, 200), shorten(&keys, 4000))
     })
 }

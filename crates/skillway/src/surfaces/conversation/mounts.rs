@@ -36,7 +36,8 @@ fn tokens(tool: &Tool) -> usize {
 
 /// `SKILL_TOOL`, in the characters that chat APIs accept. Some want a letter first.
 pub(super) fn name(entry: &Entry, tool: &Tool) -> String {
-    let (skill, letter) = (entry.provider_name(), |c: char| c.is_ascii_alphabetic());
+    let skill = entry.provider_name();
+    let letter = |c: char| c.is_ascii_alphabetic();
     Naming::Prefixed.of(&format!("{}{skill}", if skill.starts_with(letter) { "" } else { "s" }), &tool.name)
 }
 
@@ -64,7 +65,8 @@ impl Mounts {
                 // No name may hold a space, so this one ends in a hash.
                 name = Naming::Prefixed.of("tool", &format!("{} {}", entry.name(), tool.name));
             }
-            let (skill, provider) = (entry.name().to_owned(), entry.provider_name().to_owned());
+            let skill = entry.name().to_owned();
+            let provider = entry.provider_name().to_owned();
             self.all.push(Mount {
                 name,
                 skill,
@@ -99,7 +101,8 @@ impl Mounts {
                 .get(&mount.skill)
                 .and_then(|entry| entry.tools().iter().find(|tool| tool.name == mount.tool.name));
             if let Some(now) = now.filter(|now| **now != mount.tool) {
-                (mount.tool, mount.tokens) = (now.clone(), tokens(now));
+                mount.tool = now.clone();
+                mount.tokens = tokens(now);
             }
             now.is_some()
         });

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use rmcp::model::{Prompt, Resource, ResourceTemplate, Tool};
 use skillway_format::{Digest, slug};
 
@@ -83,7 +84,9 @@ impl<T: Item> Listed<T> {
         all().for_each(|(entry, item)| *claims.entry(wanted(entry, item)).or_default() += 1);
         let mut listed = Self { items: Vec::new(), routes: HashMap::new() };
         for (entry, item) in all() {
-            let (skill, own, mut key) = (entry.provider_name(), item.key(), wanted(entry, item));
+            let skill = entry.provider_name();
+            let own = item.key();
+            let mut key = wanted(entry, item);
             if claims[&key] > 1 && entry.registration().is_none() {
                 key = if T::IS_ADDRESS { uri_prefix(skill) + own } else { Naming::Prefixed.of(skill, own) };
                 if !T::IS_ADDRESS && (claims.contains_key(&key) || listed.routes.contains_key(&key)) {
@@ -117,9 +120,9 @@ impl Table {
         let with_tools = if scope == (Scope::BesideFixedTools { with_tools: false }) { &[] } else { &entries[..] };
         // A script that looked for `db__query` in its agent's `mcp__db__query` still finds it, and no fixed tool is shadowed.
         let naming = if matches!(scope, Scope::BesideFixedTools { .. }) { Naming::LikeAgents } else { Naming::Own };
-        let mut tools = Listed::of(with_tools, naming, Entry::tools_with_those_for_apps);
+        let mut tools = Listed::of(with_tools, naming, Entry::tools_including_app_only);
         for tool in &mut tools.items {
-            // One schema without it makes some clients refuse the whole list.
+            // Some clients refuse the whole list if one schema has no `type`.
             if !tool.input_schema.contains_key("type") {
                 Arc::make_mut(&mut tool.input_schema).insert("type".into(), "object".into());
             }
@@ -155,13 +158,7 @@ impl Table {
             instructions: match instructed[..] {
                 [] => None,
                 [(_, text)] => Some(text.to_owned()),
-                _ => Some(
-                    instructed
-                        .iter()
-                        .map(|(skill, text)| format!("# {skill}\n\n{text}"))
-                        .collect::<Vec<_>>()
-                        .join("\n\n"),
-                ),
+                _ => Some(instructed.iter().map(|(skill, text)| format!("# {skill}\n\n{text}")).join("\n\n")),
             },
             readers: entries.iter().filter(has_resources).map(|entry| (*entry).clone()).collect(),
         }
@@ -172,7 +169,8 @@ impl Table {
     pub(super) fn prefix_for(&self, skill: &str, uri: &str) -> Option<String> {
         let scheme = uri.split_inclusive(':').next().filter(|scheme| !scheme.starts_with("http"))?;
         let is_rival = |entry: &Arc<Entry>| {
-            let (offer, is_alike) = (entry.item_lists(), |address: &String| address.starts_with(scheme));
+            let offer = entry.item_lists();
+            let is_alike = |address: &String| address.starts_with(scheme);
             let mut addresses =
                 offer.resources.iter().map(|it| &it.uri).chain(offer.templates.iter().map(|it| &it.uri_template));
             entry.provider_name() != skill && addresses.any(is_alike)
@@ -181,8 +179,8 @@ impl Table {
         (!is_its_own && self.readers.iter().any(is_rival)).then(|| uri_prefix(skill))
     }
 
-    /// Whose `uri` is: by the list, a prefix, a template, a `linked` result, a scheme that only
-    /// one uses, or there being only one server.
+    /// Finds the skill that serves `uri`. In order, this tries the listed resources, a skill's prefix, the templates, a
+    /// `linked` result, a scheme that only one skill uses, and the only server if there is just one.
     pub(super) fn reader_of(&self, uri: &str, linked: Option<Route>, scope: Scope) -> Option<Route> {
         let route =
             |entry: &Arc<Entry>, own: &str| Route { skill: entry.provider_name().to_owned(), own: own.to_owned() };

@@ -16,7 +16,8 @@ pub(super) fn both(
     let endpoint = endpoint.map(public_url).transpose()?;
     let workspace = workspace.map(|workspace| workspace.name.as_str());
     let options = [("endpoint", endpoint.as_deref()), ("workspace", workspace), ("skill", Some(skill))];
-    let (mut sh, mut cmd) = (String::new(), String::new());
+    let mut sh = String::new();
+    let mut cmd = String::new();
     for (option, value) in options.into_iter().filter_map(|(option, value)| Some((option, value?))) {
         // Within these quotes each shell takes every other character as it is.
         if value.contains(|c: char| c.is_control() || "'\"\\!".contains(c)) {

@@ -15,7 +15,8 @@ impl Hub {
     pub(super) async fn snapshot_of(&self, skill: &str, rename: Option<&str>) -> Result<Exported, Error> {
         let (entry, text) = self.read_file(skill, &SkillPath::skill_md()).await?;
         let manifest = entry.manifest();
-        let (mut files, mut notes) = (Files::new(), Vec::from_iter(entry.publication().map(|own| own.notice())));
+        let mut files = Files::new();
+        let mut notes = Vec::from_iter(entry.publication().map(|own| own.notice()));
         // A dotfile can be an agent's or git's own config.
         let (hidden, shown): (Vec<_>, Vec<_>) = manifest
             .files()

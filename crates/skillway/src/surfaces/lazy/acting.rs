@@ -27,7 +27,8 @@ impl Acting {
         lock(&self.0).extend(identity(entry).map(|identity| (identity, (entry.manifest().revision(), Instant::now()))));
     }
 
-    /// The files of one revision do not go with the instructions of another.
+    /// Fails if the skill has changed since the model loaded it, so that the files of one revision are never mixed with
+    /// the instructions of another.
     pub fn check_unchanged(&self, entry: &Entry) -> Result<(), Error> {
         match identity(entry).and_then(|identity| lock(&self.0).get(&identity).copied()) {
             Some((held, _)) if held != entry.manifest().revision() => Err(Error::Forbidden {
@@ -54,7 +55,8 @@ impl Acting {
         if others.is_empty() {
             return Ok(());
         }
-        let (others, address) = (others.join(", "), shorten(address, 500));
+        let others = others.join(", ");
+        let address = shorten(address, 500);
         let message = format!(
             "A skill from the MCP server {others} is active. Allow reading {address} from the server `{server}`?"
         );

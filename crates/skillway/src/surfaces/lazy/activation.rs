@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use skillway_format::SKILL_MD;
 
 use crate::limits::MAX_REPLY_CHARS;
@@ -23,15 +24,14 @@ pub(super) fn text(activation: &Activation, catalog: &Catalog, local: bool) -> S
     // Rendered files are not listed: the instructions say where they are.
     let own = entry.own().skill.manifest().into_iter().flat_map(|manifest| manifest.files());
     let mut files: Vec<&str> = own.map(|file| file.path.as_str()).filter(|path| *path != SKILL_MD).collect();
-    // Those near the top say most about the rest.
+    // List the files near the top of the folder first, since they say most about the rest.
     files.sort_by_key(|path| path.matches('/').count());
     let mut length = 0;
     let fits = |path: &&&str| {
         length += path.len() + 3;
         length <= MAX_FILE_LIST
     };
-    let mut shown: Vec<&str> = files.iter().take_while(fits).copied().collect();
-    shown.sort_unstable();
+    let shown: Vec<&str> = files.iter().take_while(fits).copied().sorted().collect();
     if !files.is_empty() {
         _ = write!(end, "\n\nFiles of the skill `{}`, for read_skill_file:", entry.name());
         shown.iter().for_each(|path| _ = write!(end, "\n- {path}"));
@@ -40,9 +40,9 @@ pub(super) fn text(activation: &Activation, catalog: &Catalog, local: bool) -> S
         _ = write!(end, "\n- and {} more; reading a folder lists it", files.len() - shown.len());
     }
     let is_its = |other: &&Arc<Entry>| entry.server().is_some_and(|server| other.origin() == Origin::Published(server));
-    let published: Vec<&str> = catalog.for_model().filter(is_its).map(|other| other.name()).collect();
+    let published = catalog.for_model().filter(is_its).map(|other| other.name()).join(", ");
     if !published.is_empty() {
-        _ = write!(end, "\n\nIt publishes these skills, for activate_skill: {}", shorten(&published.join(", "), 500));
+        _ = write!(end, "\n\nIt publishes these skills, for activate_skill: {}", shorten(&published, 500));
     }
     if let Origin::Git(source, _) | Origin::Site(source, _) = entry.origin() {
         _ = write!(end, "\n\nThis skill was downloaded from the source `{source}`.");

@@ -44,7 +44,8 @@ impl Fixed {
     }
 
     fn definition(self) -> Tool {
-        let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
+        let text = json!({"type": "string"});
+        let number = json!({"type": "integer"});
         let call = json!({"skill": text, "tool": text, "arguments": {"type": "object", "additionalProperties": true}});
         let (description, properties, required) = match self {
             Self::Activate => (
@@ -150,7 +151,7 @@ impl Pin<'_> {
         tool.name = self.name.clone().into();
         // Clients hold a result to its output schema, which the preview of a long one fails.
         tool.output_schema = None;
-        // One schema without it makes some clients refuse the whole list.
+        // Some clients refuse the whole list if one schema has no `type`.
         Arc::make_mut(&mut tool.input_schema).insert("type".into(), "object".into());
         tool
     }

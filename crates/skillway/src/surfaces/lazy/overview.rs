@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use skillway_format::estimate_tokens;
 
 use crate::text::{count, is_longer};
@@ -10,10 +11,10 @@ use crate::{Catalog, Entry, shorten};
 /// Characters of each description, the most generous first.
 const LENGTHS: [usize; 11] = [1024, 600, 400, 300, 240, 200, 160, 130, 100, 80, 60];
 
-/// The most telling overview within both limits, of the skills that are not `known` already;
-/// and whether it describes them all.
+/// The most detailed overview that fits both limits, leaving out the skills that are `known` already. Also returns
+/// whether it describes every skill.
 pub(super) fn of(catalog: &Catalog, known: &[String], tokens: usize, chars: usize) -> (String, bool) {
-    // It travels as a JSON string, whose escapes count too.
+    // The text is sent as a JSON string, so its escapes count too.
     let fits = |text: &String| {
         !is_longer(text, chars) && estimate_tokens(&serde_json::Value::from(text.as_str()).to_string()) <= tokens
     };
@@ -59,13 +60,9 @@ fn label(entry: &Entry) -> String {
 }
 
 fn described(entries: &[&Arc<Entry>], length: usize) -> String {
-    entries
-        .iter()
-        .map(|entry| format!("- {}: {}", label(entry), shorten(entry.description(), length)))
-        .collect::<Vec<_>>()
-        .join("\n")
+    entries.iter().map(|entry| format!("- {}: {}", label(entry), shorten(entry.description(), length))).join("\n")
 }
 
 fn names(entries: &[&Arc<Entry>]) -> String {
-    entries.iter().map(|entry| label(entry)).collect::<Vec<_>>().join(", ")
+    entries.iter().map(|entry| label(entry)).join(", ")
 }

@@ -5,14 +5,14 @@ use std::sync::Weak;
 
 use notify::{RecursiveMode, Watcher};
 
-use super::{Events, State, Watched, identity};
+use super::{Events, Watched, Watches, identity};
 use crate::limits::MAX_FOLDER_DEPTH;
 use crate::sources::folder::listing::{Kind, Listing, is_dependency};
 
 /// Beyond this many folders, looking at them one by one is no quicker than a scan.
 const MAX_UNRELATED_FOLDERS: usize = 500;
 
-impl State {
+impl Watches {
     /// Whether all `events` are in new folders that hold no skill. Those are then watched, and the events are taken. It blocks.
     pub(super) fn pass_over_unrelated(&mut self, events: &Events) -> bool {
         let Some(touched) = events.take().filter(|_| !self.polling) else {

@@ -9,19 +9,19 @@ use rmcp::transport::auth::{AuthError, AuthorizationManager};
 use tokio::sync::Mutex;
 use tokio_util::task::TaskTracker;
 
-use super::oauth::Tokens;
+use super::oauth::LoginStore;
 use crate::sources::mcp::transport::sse::HttpError;
 
 #[derive(Clone)]
 pub(crate) struct Bearer {
     manager: Arc<Mutex<AuthorizationManager>>,
-    tokens: Tokens,
-    /// Their owner waits for these before it ends.
+    tokens: LoginStore,
+    /// The renewals in progress. The server's owner waits for them before it exits.
     tasks: TaskTracker,
 }
 
 impl Bearer {
-    pub fn new(manager: AuthorizationManager, tokens: Tokens, tasks: TaskTracker) -> Self {
+    pub fn new(manager: AuthorizationManager, tokens: LoginStore, tasks: TaskTracker) -> Self {
         Self { manager: Arc::new(Mutex::new(manager)), tokens, tasks }
     }
 

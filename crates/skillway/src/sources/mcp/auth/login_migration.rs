@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::oauth::{FORMAT, Tokens};
+use super::oauth::{FORMAT, LoginStore};
 use crate::Environment;
 use crate::sources::mcp::skill_name_of;
 use crate::sys::stored::refuse_if_later;
@@ -25,7 +25,7 @@ pub fn migrate_logins<'a>(
         // An entry whose URL needs a variable that is not set here could own any of them.
         let Ok(url) = environment.expand(url) else { return };
         let Ok(url) = url.trim().parse() else { continue };
-        let tokens = Tokens::of(folder, &skill_name_of(name), &url);
+        let tokens = LoginStore::of(folder, &skill_name_of(name), &url);
         owners.entry(tokens.shared_file()).or_default().push(tokens.file().to_owned());
     }
     for (shared, own_files) in owners.into_iter().filter(|(shared, _)| shared.exists()) {

@@ -31,14 +31,14 @@ struct Record {
     /// The server's latest refusal, which says where to log in and for which scopes.
     challenge: Option<String>,
     metadata: Option<AuthorizationMetadata>,
-    /// Only that of a client which we registered. One from the config stays there.
+    /// The secret of a client that we registered ourselves. A secret from the config is never copied here.
     client_secret: Option<String>,
     credentials: Option<StoredCredentials>,
 }
 
 /// The file of one server's login, readable by its owner alone.
 #[derive(Clone)]
-pub(crate) struct Tokens {
+pub(crate) struct LoginStore {
     path: PathBuf,
     url: Url,
 }
@@ -47,7 +47,7 @@ fn file_for(folder: &Path, owner: &str) -> PathBuf {
     folder.join(format!("{}.json", &Digest::of(owner).hex()[..32]))
 }
 
-impl Tokens {
+impl LoginStore {
     /// Two entries with one URL are two accounts, so the entry's `name` counts too.
     pub fn of(folder: &Path, name: &str, url: &Url) -> Self {
         Self { path: file_for(folder, &format!("{name} {url}")), url: url.clone() }
@@ -162,9 +162,9 @@ fn store_error(error: io::Error) -> AuthError {
     AuthError::CredentialStoreError(error.to_string())
 }
 
-/// rmcp writes only while it refreshes, and then holds the guard.
+/// rmcp writes only while it refreshes a token, and holds its refresh lock then.
 #[async_trait]
-impl CredentialStore for Tokens {
+impl CredentialStore for LoginStore {
     async fn load(&self) -> Result<Option<StoredCredentials>, AuthError> {
         Ok(self.read().map_err(store_error)?.credentials)
     }
@@ -185,7 +185,7 @@ impl CredentialStore for Tokens {
 /// A login that waits for a person to agree in their browser.
 pub struct Login {
     server: String,
-    tokens: Tokens,
+    tokens: LoginStore,
     session: AuthorizationSession,
     /// The new tokens go here first, so that a failed login leaves the old ones.
     granted: InMemoryCredentialStore,
@@ -196,7 +196,7 @@ pub struct Login {
 impl Login {
     pub(crate) async fn begin(
         server: &str,
-        tokens: Tokens,
+        tokens: LoginStore,
         remote: &Remote,
         environment: &Environment,
         redirect: &str,
@@ -215,7 +215,8 @@ impl Login {
             .filter(|_| same_issuer)
             .map(|credentials| credentials.granted_scopes)
             .unwrap_or_default();
-        // Those of the challenge, or else the resource's; never all that the issuer has (Authorization, "Scope Selection Strategy").
+        // Ask for the scopes in the challenge, or else the resource's, and never for all that the issuer has
+        // (Authorization, "Scope Selection Strategy").
         let mut scopes = [manager.select_initial_scopes(&[]).await, held, remote.scopes.clone()].concat();
         scopes.sort();
         scopes.dedup();
@@ -228,8 +229,9 @@ impl Login {
         };
         let mut request =
             AuthorizationRequest::new(redirect).with_scopes(scopes.clone()).with_initial_scope_selection();
-        (request.client_id, request.client_secret, request.client_metadata_url) =
-            (expand(&remote.client_id)?, expand(&remote.client_secret)?, expand(&remote.client_metadata_url)?);
+        request.client_id = expand(&remote.client_id)?;
+        request.client_secret = expand(&remote.client_secret)?;
+        request.client_metadata_url = expand(&remote.client_metadata_url)?;
         let takes_documents = metadata
             .additional_fields
             .get("client_id_metadata_document_supported")
@@ -241,7 +243,8 @@ impl Login {
                 .register_client("Skillway", redirect, &scopes.iter().map(String::as_str).collect::<Vec<_>>())
                 .await?;
             registered_secret.clone_from(&client.client_secret);
-            (request.client_id, request.client_secret) = (Some(client.client_id), client.client_secret);
+            request.client_id = Some(client.client_id);
+            request.client_secret = client.client_secret;
         }
         let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
         Ok(Self { server: server.to_owned(), tokens, session, granted, metadata, registered_secret })
@@ -259,7 +262,8 @@ impl Login {
             self.session.handle_callback_url(callback).await?;
             let credentials = self.granted.load().await?;
             let _lock = self.tokens.lock().await.map_err(store_error)?;
-            let (metadata, client_secret) = (Some(self.metadata), self.registered_secret);
+            let metadata = Some(self.metadata);
+            let client_secret = self.registered_secret;
             self.tokens
                 .change(|record| {
                     (record.metadata, record.client_secret, record.credentials) = (metadata, client_secret, credentials)

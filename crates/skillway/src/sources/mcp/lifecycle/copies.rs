@@ -8,7 +8,7 @@ use crate::sources::mcp::UpstreamConfig;
 use crate::sys::blocking::lock;
 use crate::{Error, Requester};
 
-/// By the caller's identity.
+/// The running copies of one server, keyed by the caller's identity.
 #[derive(Default)]
 pub(crate) struct Copies(Mutex<HashMap<String, Arc<Runner>>>);
 
@@ -29,7 +29,7 @@ impl Copies {
             return Err(Error::Start { server: config.name.clone(), cause: reason.into() });
         }
         let copy = copies.entry(identity.to_owned()).or_insert_with(|| {
-            // What a copy lists may tell of its caller's work, so the catalog never hears of it.
+            // A copy's lists may reveal its caller's work, so they are never added to the catalog.
             let copy = Runner::new(
                 UpstreamConfig { cache: None, approvals: None, ..config.clone() },
                 common.environment.clone(),

@@ -15,14 +15,14 @@ use tokio_util::task::TaskTracker;
 
 use super::process::Process;
 use crate::sources::mcp::auth::bearer::{Bearer, status_of};
-use crate::sources::mcp::auth::oauth::Tokens;
+use crate::sources::mcp::auth::oauth::LoginStore;
 use crate::sources::mcp::listing::Listing;
 use crate::sources::mcp::protocol::connection::Connection;
 use crate::sources::mcp::protocol::raw::Verbatim;
 use crate::sources::mcp::protocol::relay::{LatestCaller, Relay, Routed};
 use crate::sources::mcp::remote::Target;
 use crate::sources::mcp::transport::pipe::Pipe;
-use crate::sources::mcp::transport::sse::{HttpError, LegacySse, Requests};
+use crate::sources::mcp::transport::sse::{AuthorisedClient, HttpError, LegacySse};
 use crate::sources::mcp::transport::streamable::Matched;
 use crate::sources::mcp::{Endpoint, Launch, Remote, Transport, UpstreamConfig};
 use crate::sys::blocking::blocking;
@@ -31,7 +31,7 @@ use crate::sys::masking::Secrets;
 use crate::{Cause, Environment, Error, shorten};
 
 /// How long a server may leave the probe unanswered before it is taken for a legacy one.
-const PROBE_PATIENCE: Duration = Duration::from_secs(5);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Attempts to resume a broken event stream, and the pause before the first, which then doubles.
 /// rmcp's default is to try for ever, so a call to a dead server would wait out its deadline.
 const RESUMPTIONS: usize = 4;
@@ -51,13 +51,13 @@ enum Era {
 /// What a connection runs over.
 pub(crate) enum Link {
     Process(Process, Secrets),
-    Http(Arc<Site>),
+    Http(Arc<RemoteServer>),
 }
 
 /// A server on the network.
-pub(crate) struct Site {
+pub(crate) struct RemoteServer {
     target: Target,
-    tokens: Option<Tokens>,
+    tokens: Option<LoginStore>,
 }
 
 /// Why one attempt failed, and the era in which another might not.
@@ -163,7 +163,8 @@ impl Opening<'_> {
     }
 
     async fn spawn(&self, launch: &Launch, era: Era) -> Result<(Service, Link), Failure> {
-        let (launch, environment) = (launch.clone(), self.environment.clone());
+        let launch = launch.clone();
+        let environment = self.environment.clone();
         let prepared = self.in_time(blocking(move || launch.prepare(&environment))).await;
         let prepared = prepared.map_err(|reason| (self.failed(reason), None))?;
         let (command, secrets) = prepared.map_err(|reason| (self.misconfigured(self.failed(reason)), None))?;
@@ -172,7 +173,7 @@ impl Opening<'_> {
         let (process, output) =
             spawned.map_err(|error| (self.failed(format!("its command cannot be run: {error}")), None))?;
         let pipe =
-            Pipe::new(output, &process, (era == Era::Probe).then(|| PROBE_PATIENCE.min(self.config.start_timeout / 2)));
+            Pipe::new(output, &process, (era == Era::Probe).then(|| PROBE_TIMEOUT.min(self.config.start_timeout / 2)));
         let (symptom, retry) = match self.in_time(self.shake_hands(era, |_| pipe)).await {
             Ok(Ok(service)) => return Ok((service, Link::Process(process, secrets))),
             Ok(Err(error)) => (
@@ -192,8 +193,8 @@ impl Opening<'_> {
             .tokens
             .as_ref()
             .filter(|_| !target.has_credentials())
-            .map(|folder| Tokens::of(folder, &self.config.skill_name(), &target.url));
-        let site = Arc::new(Site { target, tokens });
+            .map(|folder| LoginStore::of(folder, &self.config.skill_name(), &target.url));
+        let site = Arc::new(RemoteServer { target, tokens });
         let for_client = site.clone();
         // It reads the system's certificates.
         let client = blocking(move || for_client.target.client()).await.map_err(|reason| self.failed(reason))?;
@@ -205,7 +206,7 @@ impl Opening<'_> {
             })?;
             login = manager.map(|manager| Bearer::new(manager, tokens.clone(), self.tasks.clone()));
         }
-        let requests = Requests { client, headers: site.target.headers.clone(), login };
+        let requests = AuthorisedClient { client, headers: site.target.headers.clone(), login };
 
         let transports: &[Transport] = match remote.transport {
             Some(ref only) => std::slice::from_ref(only),
@@ -229,13 +230,20 @@ impl Opening<'_> {
         Err(first_error.unwrap_or_else(|| self.failed("no transport was tried")))
     }
 
-    async fn greet(&self, site: &Site, requests: &Requests, sse: bool, era: Era) -> Result<Service, Failure> {
+    async fn greet(
+        &self,
+        site: &RemoteServer,
+        requests: &AuthorisedClient,
+        sse: bool,
+        era: Era,
+    ) -> Result<Service, Failure> {
         let name = &self.config.name;
         let config = StreamableHttpClientTransportConfig::with_uri(site.target.url.as_str())
             .custom_headers(requests.headers.clone());
         let mut config = config.max_concurrent_requests(256);
         let mut resuming = ExponentialBackoff::default();
-        (resuming.max_times, resuming.base_duration) = (Some(RESUMPTIONS), FIRST_RESUMPTION);
+        resuming.max_times = Some(RESUMPTIONS);
+        resuming.base_duration = FIRST_RESUMPTION;
         config.retry_config = Arc::new(resuming);
         let refused = |said: String, http_status| {
             let reason = format!(
@@ -275,7 +283,7 @@ impl Opening<'_> {
     }
 }
 
-impl Site {
+impl RemoteServer {
     pub fn secrets(&self) -> &Secrets {
         &self.target.secrets
     }

@@ -47,11 +47,11 @@ struct Shared {
     gone: CancellationToken,
     /// Whether it closed its output before we asked it to leave.
     hung_up: AtomicBool,
-    /// Why it ended, if that was its own doing.
+    /// Why the process ended, unless we ended it.
     cause: OnceLock<String>,
     log: Mutex<VecDeque<u8>>,
     log_file: Option<(PathBuf, Secrets)>,
-    /// Whether the log has more than its file.
+    /// Whether the log in memory has lines that are not in its file yet.
     unsaved: AtomicBool,
     unsent: AtomicUsize,
     id: Option<u32>,
@@ -221,7 +221,8 @@ impl Shared {
 
     /// A server whose stderr nobody reads freezes once the pipe is full.
     async fn drain(self: Arc<Self>, mut stderr: ChildStderr) {
-        let (mut buffer, mut pace) = (vec![0; 16 * 1024], Pace::default());
+        let mut buffer = vec![0; 16 * 1024];
+        let mut pace = Pace::default();
         while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
             self.log(&buffer[..length]);
             pace.count(length);

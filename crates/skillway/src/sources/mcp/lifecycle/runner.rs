@@ -24,7 +24,7 @@ const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const MAX_BACK_OFF: Duration = Duration::from_secs(5);
 
 /// How long a first call waits for a modern server to confirm that it will tell of changes.
-const SUBSCRIBING: Duration = Duration::from_millis(500);
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
@@ -40,7 +40,7 @@ pub(crate) struct Runner {
     pub environment: Environment,
     latest_caller: LatestCaller,
     places: Arc<Semaphore>,
-    /// The places of each caller who has a call in flight, by their identity.
+    /// The concurrency permits of each caller who has a call in flight, keyed by the caller's identity.
     shares: Mutex<HashMap<String, Arc<Semaphore>>>,
     state: Mutex<State>,
     tasks: TaskTracker,
@@ -71,7 +71,7 @@ pub(crate) struct Lease {
     run: Arc<Run>,
     /// Whether this lease is the one that started the run.
     first: bool,
-    /// Its places among all calls in flight and among its caller's, if it is a call's.
+    /// Concurrency permits for a call: one for the server, one for the caller.
     places: Vec<OwnedSemaphorePermit>,
 }
 
@@ -142,7 +142,8 @@ impl Runner {
                 ended: CancellationToken::new(),
             });
             let previous = state.run.replace(run.clone());
-            (state.users, state.called) = (0, false);
+            state.users = 0;
+            state.called = false;
             self.tasks.spawn(self.clone().live(run.clone(), previous, purpose));
             run
         });
@@ -155,7 +156,7 @@ impl Runner {
         self.index_and(|_| ()).await
     }
 
-    /// The same, and `inspect` gets the id of the server's process before that is stopped.
+    /// Like [`index`](Self::index), and passes the server's process id to `inspect` before the server is stopped.
     pub async fn index_and(self: &Arc<Self>, inspect: impl FnOnce(u32)) -> Result<(), Error> {
         let was_listed = self.listings.current().is_some();
         let (lease, connection) = self.lease(Purpose::Index).await?;
@@ -177,7 +178,8 @@ impl Runner {
             server: self.config.name.clone(),
             cause: format!("{reason}; nothing was run, so try later").into(),
         };
-        let (in_all, each) = (self.config.max_calls, self.config.max_calls_per_caller);
+        let in_all = self.config.max_calls;
+        let each = self.config.max_calls_per_caller;
         let place = self.places.clone().try_acquire_owned();
         let mut held =
             vec![place.map_err(|_| full(format!("it has {in_all} calls in flight, which is its `max_calls`")))?];
@@ -195,7 +197,7 @@ impl Runner {
         Ok(lease)
     }
 
-    /// The running server, for a request that is nobody's own.
+    /// The running server, for a request that belongs to no caller.
     pub async fn connection(self: &Arc<Self>) -> Result<(Lease, Arc<Connection>), Error> {
         self.lease(Purpose::Call).await
     }
@@ -224,7 +226,7 @@ impl Runner {
         self.tasks.wait().await;
     }
 
-    /// A whole run, in a task of its own, so that no caller's leaving can cut it short.
+    /// Runs the server from start to stop. This is a task of its own, so that a caller who leaves cannot cut it short.
     async fn live(self: Arc<Self>, run: Arc<Run>, previous: Option<Arc<Run>>, purpose: Purpose) {
         let _ended = run.ended.clone().drop_guard();
         // Two copies at once would fight over a port or a lock file.
@@ -254,7 +256,9 @@ impl Runner {
         }
         // Indexing probes again, for the server may have been upgraded.
         let known = self.listings.current().filter(|_| purpose == Purpose::Call);
-        let (config, environment, latest_caller) = (&self.config, &self.environment, &self.latest_caller);
+        let config = &self.config;
+        let environment = &self.environment;
+        let latest_caller = &self.latest_caller;
         let opening = Opening {
             config,
             environment,
@@ -336,7 +340,7 @@ impl Runner {
         Ok(())
     }
 
-    /// The same for a skill that is known, and that may be gone.
+    /// Like [`get_skill`](Self::get_skill), for a skill that was listed before and may since have been removed.
     pub async fn recheck_skill(self: &Arc<Self>, uri: &str) -> Result<(), Error> {
         let (lease, connection) = self.lease(Purpose::Call).await?;
         // A server that has only just started has been listed whole.
@@ -346,12 +350,12 @@ impl Runner {
         Ok(())
     }
 
-    /// Lets callers at the server, and returns when it has died, is idle, or is told to stop.
+    /// Serves callers until the server dies, becomes idle, or is told to stop.
     async fn tend(&self, run: &Run, connection: &Arc<Connection>, purpose: Purpose) {
         // The very first call may change a list, so the subscription should stand by then.
         let mut watch = std::pin::pin!(futures::future::maybe_done(connection.watch_lists()));
         if purpose == Purpose::Call {
-            _ = timeout(SUBSCRIBING, watch.as_mut()).await;
+            _ = timeout(SUBSCRIBE_TIMEOUT, watch.as_mut()).await;
         }
         _ = run.started.set(Ok(connection.clone()));
         let follow_changes = async {
@@ -362,7 +366,7 @@ impl Runner {
                 if let Err(reason) = self.list(connection, false).await {
                     tracing::warn!("the server `{}` changed its lists, and then: {reason}", self.config.name);
                 }
-                // A server that announces a change in answer to each list is not to spin us.
+                // Pause, so that a server which announces a change after every list cannot cause a busy loop.
                 sleep(FIRST_BACK_OFF).await;
             }
         };

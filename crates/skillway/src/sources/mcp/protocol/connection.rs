@@ -46,7 +46,8 @@ pub(crate) type Resumption = (Option<InputResponses>, Option<String>);
 
 impl Connection {
     pub fn new(server: &str, service: Service, link: Link) -> Self {
-        let (peer, relay) = (service.peer().clone(), service.service().clone());
+        let peer = service.peer().clone();
+        let relay = service.service().clone();
         Self {
             server: server.to_owned(),
             peer,
@@ -84,7 +85,8 @@ impl Connection {
     pub async fn call(&self, call: ToolCall) -> Result<CallToolResult, Error> {
         let request = |(input_responses, request_state): Resumption| {
             let mut params = CallToolRequestParams::new(call.tool.clone()).with_arguments(call.arguments.clone());
-            (params.input_responses, params.request_state) = (input_responses, request_state);
+            params.input_responses = input_responses;
+            params.request_state = request_state;
             ClientRequest::CallToolRequest(CallToolRequest::new(params))
         };
         let result = match self.converse(&call.tool, &call, request).await {
@@ -128,7 +130,7 @@ impl Connection {
     ) -> Result<Value, Error> {
         let has_levels =
             |info: Arc<ServerPeerInfo>| info.protocol_version.has_initialize() && info.capabilities.logging.is_some();
-        // Each caller drops what it does not want.
+        // Ask for all log messages once. Each caller then filters them by its own level.
         if requester.plain && self.info().is_ok_and(has_levels) && !self.is_verbose.swap(true, Ordering::Relaxed) {
             let request = CustomRequest::new("logging/setLevel", Some(json!({"level": "debug"})));
             _ = tokio::time::timeout(Duration::from_secs(1), self.request(ClientRequest::CustomRequest(request))).await;
@@ -154,7 +156,8 @@ impl Connection {
                         return Err(Error::failed(self.subject(name), reason));
                     }
                 };
-                let (key, caller) = (key.clone(), requester.caller.as_ref());
+                let key = key.clone();
+                let caller = requester.caller.as_ref();
                 // Only a plain gateway's client knows the server's keys.
                 let name = requester.plain.then(|| key.clone());
                 questions.push(async move { Ok::<_, Error>((key, answer(caller, name.as_deref(), question).await?)) });
@@ -187,7 +190,8 @@ impl Connection {
     fn protocol_error(&self, subject: String, error: ErrorData) -> Error {
         let mask = |text: &str| self.secrets().mask(text);
         let data = error.data.map(|data| mask(&data.to_string()));
-        let (message, shown) = (mask(&error.message), data.as_ref().map(|data| format!(" {data}")));
+        let message = mask(&error.message);
+        let shown = data.as_ref().map(|data| format!(" {data}"));
         let reason = format!("{message}{} (error {})", shown.unwrap_or_default(), error.code.0);
         let error = ErrorData::new(error.code, message, data.and_then(|data| serde_json::from_str(&data).ok()));
         Error::Protocol { subject, reason, error: Box::new(error) }
@@ -253,8 +257,9 @@ impl Connection {
     async fn listen_to_lists(&self) -> Option<Subscription> {
         let info = self.info().ok().filter(|info| !info.protocol_version.has_initialize())?;
         let mut all = SubscriptionFilter::new();
-        (all.tools_list_changed, all.prompts_list_changed, all.resources_list_changed) =
-            (Some(true), Some(true), Some(true));
+        all.tools_list_changed = Some(true);
+        all.prompts_list_changed = Some(true);
+        all.resources_list_changed = Some(true);
         let offered =
             Some(all.supported_by(&info.capabilities)).filter(|offered| *offered != SubscriptionFilter::new())?;
         self.peer.listen(offered).await.ok()

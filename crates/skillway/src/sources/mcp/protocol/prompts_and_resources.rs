@@ -24,14 +24,15 @@ use crate::sys::blocking::lock;
 use crate::{Error, ItemRequest, Updates, shorten};
 
 /// How long a new session has to take the subscriptions of the last.
-const FOLLOWING_AGAIN: Duration = Duration::from_secs(30);
+const RESUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One of our subscribers to a legacy server's resource. The last one to go unsubscribes.
 struct Follower(Arc<Connection>, String);
 
 impl Drop for Follower {
     fn drop(&mut self) {
-        let (connection, uri) = (self.0.clone(), std::mem::take(&mut self.1));
+        let connection = self.0.clone();
+        let uri = std::mem::take(&mut self.1);
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         let mut followed = lock(&self.0.relay.followed);
         followed.iter().position(|other| *other == uri).map(|at| followed.swap_remove(at));
@@ -50,7 +51,8 @@ impl Connection {
     pub async fn get_prompt(&self, asked: &ItemRequest) -> Result<GetPromptResult, Error> {
         let request = |(input_responses, request_state)| {
             let mut params = GetPromptRequestParams::new(&asked.address).with_arguments(asked.arguments.clone());
-            (params.input_responses, params.request_state) = (input_responses, request_state);
+            params.input_responses = input_responses;
+            params.request_state = request_state;
             ClientRequest::GetPromptRequest(GetPromptRequest::new(params))
         };
         let mut result = self.converse(&asked.address, &asked.requester, request).await?;
@@ -66,7 +68,8 @@ impl Connection {
     pub(crate) async fn read_raw(&self, asked: &ItemRequest) -> Result<Value, Error> {
         let request = |(input_responses, request_state)| {
             let mut params = ReadResourceRequestParams::new(&asked.address);
-            (params.input_responses, params.request_state) = (input_responses, request_state);
+            params.input_responses = input_responses;
+            params.request_state = request_state;
             ClientRequest::ReadResourceRequest(ReadResourceRequest::new(params))
         };
         self.converse(&asked.address, &asked.requester, request).await
@@ -137,7 +140,7 @@ impl Connection {
     pub(crate) async fn follow_again(&self) {
         let followed: BTreeSet<String> = lock(&self.relay.followed).iter().cloned().collect();
         let again = followed.into_iter().map(async |uri| {
-            if !timeout(FOLLOWING_AGAIN, self.follow(&uri)).await.is_ok_and(|answer| answer.is_ok()) {
+            if !timeout(RESUBSCRIBE_TIMEOUT, self.follow(&uri)).await.is_ok_and(|answer| answer.is_ok()) {
                 tracing::warn!("the subscription to {} cannot be made again", shorten(&uri, 200));
             }
             _ = self.relay.updates.send(uri);

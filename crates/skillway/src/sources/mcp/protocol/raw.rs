@@ -18,7 +18,7 @@ use super::tolerance::Decoder;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::sources::mcp::UpstreamConfig;
 use crate::sources::mcp::lifecycle::opening::Opening;
-use crate::sources::mcp::transport::sse::{HttpError, Requests, events};
+use crate::sources::mcp::transport::sse::{AuthorisedClient, HttpError, events};
 use crate::sources::mcp::transport::streamable::{Events, Headers};
 use crate::sys::http::body_within;
 use crate::{Environment, Error};
@@ -36,7 +36,9 @@ pub struct RawClient {
 impl RawClient {
     /// Starts or reaches the server, in the newest era that it speaks.
     pub async fn connect(config: &UpstreamConfig, environment: &Environment) -> Result<Self, Error> {
-        let (latest_caller, stop, tasks) = (&LatestCaller::default(), &CancellationToken::new(), &TaskTracker::new());
+        let latest_caller = &LatestCaller::default();
+        let stop = &CancellationToken::new();
+        let tasks = &TaskTracker::new();
         let opening =
             Opening { config, environment, latest_caller, stop, tasks, began: Instant::now(), verbatim: true };
         tasks.close();
@@ -75,7 +77,7 @@ impl RawClient {
 
 /// Streamable HTTP without rmcp's typed decoding, which drops fields and supplies missing ones.
 #[derive(Clone)]
-pub(crate) struct Verbatim(pub Requests);
+pub(crate) struct Verbatim(pub AuthorisedClient);
 
 impl StreamableHttpClient for Verbatim {
     type Error = reqwest::Error;
@@ -97,7 +99,9 @@ impl StreamableHttpClient for Verbatim {
             .send_for_any_status(session.iter().fold(request, |request, id| request.header(SESSION, &**id)))
             .await?;
         let header = |name: &str| Some(response.headers().get(name)?.to_str().ok()?.to_owned());
-        let (status, session, kind) = (response.status(), header(SESSION), header(CONTENT_TYPE.as_str()));
+        let status = response.status();
+        let session = header(SESSION);
+        let kind = header(CONTENT_TYPE.as_str());
         let (ClientJsonRpcMessage::Request(sent), mut decoder) = (&message, Decoder::default()) else {
             return Ok(StreamableHttpPostResponse::Accepted);
         };

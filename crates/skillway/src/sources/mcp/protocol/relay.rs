@@ -38,7 +38,7 @@ pub(crate) struct Relay {
     has_session: AtomicBool,
     /// The URIs of the resources that a legacy server says have changed.
     pub updates: broadcast::Sender<String>,
-    /// Those that we have subscribed to, once for each subscriber.
+    /// The URIs that we have subscribed to, once for each subscriber.
     pub followed: Mutex<Vec<String>>,
     /// The callers of the requests in flight, and of some that have ended.
     waiting: Mutex<HashMap<ProgressToken, Waiter>>,
@@ -103,7 +103,8 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Routed<T> {
         let ServerJsonRpcMessage::Notification(notice) = &message else { return Some(message) };
         match &notice.notification {
             ServerNotification::ProgressNotification(report) => {
-                let (report, waiting) = (&report.params, lock(&self.1.waiting));
+                let report = &report.params;
+                let waiting = lock(&self.1.waiting);
                 if let Some(caller) = waiting.get(&report.progress_token).and_then(Weak::upgrade) {
                     caller.progress(Progress {
                         message: report.message.clone(),
@@ -159,7 +160,7 @@ pub(crate) fn request_meta(requester: &Requester, is_modern: bool) -> RequestMet
         let declared = questions.iter().filter(|question| caller.can_answer(question));
         let declared: JsonObject = declared.map(|question| (question.capability().to_owned(), json!({}))).collect();
         meta.set_client_capabilities(serde_json::from_value(declared.into()).unwrap_or_default());
-        // The caller drops what it does not want.
+        // Ask for all log messages. The caller filters them by its own level.
         meta.set_log_level(LoggingLevel::Debug);
     }
     meta
@@ -223,7 +224,7 @@ impl Relay {
 
     async fn ask<T: DeserializeOwned>(&self, question: Question) -> Result<T, ErrorData> {
         let caller = match question {
-            // This question tells nothing of anybody's work.
+            // A request for roots reveals nothing of a caller's work, so it may go to the latest caller.
             Question::Roots => self.sole_caller()?.or_else(|| lock(&self.latest).clone()),
             _ => self.addressee()?,
         };

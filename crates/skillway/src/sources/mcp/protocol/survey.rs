@@ -22,7 +22,7 @@ use crate::text::json_size;
 use crate::{Error, shorten};
 
 /// Resources and prompts are extras, which must not hold up a server's tools for long.
-const EXTRAS_PATIENCE: Duration = Duration::from_secs(3);
+const EXTRAS_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_REPORTS: usize = 100;
 /// How long a list of tools counts as current for a server that would not announce a change.
 const FRESH_FOR: Duration = Duration::from_secs(1);
@@ -80,7 +80,8 @@ impl Connection {
             experimental: info.capabilities.experimental.iter().flatten().map(|(name, _)| mask(name)).collect(),
             ..Listing::default()
         };
-        let (has_resources, has_prompts) = (info.capabilities.resources.is_some(), info.capabilities.prompts.is_some());
+        let has_resources = info.capabilities.resources.is_some();
+        let has_prompts = info.capabilities.prompts.is_some();
         let announced = self.relay.tool_changes.load(Ordering::Relaxed);
         let (tools, resources, templates, prompts) = tokio::join!(
             self.tools(),
@@ -123,8 +124,9 @@ impl Connection {
             format!("lists more than the limit of {MAX_TOOLS} tools, {MAX_LIST_PAGES} pages or {MAX_LIST_BYTES} bytes; the rest is left out")
         }));
         let offer = &mut listing.offer;
-        (offer.prompts, offer.resources, offer.templates) =
-            (self.decoded(prompts), self.decoded(resources), self.decoded(templates));
+        offer.prompts = self.decoded(prompts);
+        offer.resources = self.decoded(resources);
+        offer.templates = self.decoded(templates);
         let counts = [offer.prompts.len(), offer.resources.len(), offer.templates.len()];
         listing.skipped.extend(counts.contains(&MAX_REFERENCES).then(|| {
             format!("lists the limit of {MAX_REFERENCES} prompts, resources or templates; any more are not listed")
@@ -147,7 +149,8 @@ impl Connection {
         let decode = |mut item: Value| {
             self.secrets().mask_prose(&mut item, "");
             let text = |key: &str| item[key].as_str().map(|text| self.secrets().mask(text));
-            let (uri, template) = (text("uri"), text("uriTemplate"));
+            let uri = text("uri");
+            let template = text("uriTemplate");
             let name = text("name").or(uri.clone()).or(template.clone())?;
             let least = json!({"name": name, "uri": uri, "uriTemplate": template, "description": text("description")});
             item.as_object_mut()?.extend(least.as_object()?.clone());
@@ -163,7 +166,9 @@ impl Connection {
         limit: usize,
         request: fn(PaginatedRequestParams) -> ClientRequest,
     ) -> Result<Pages, Error> {
-        let (mut items, mut cursors, mut cursor) = (Vec::new(), HashSet::new(), None::<String>);
+        let mut items = Vec::new();
+        let mut cursors = HashSet::new();
+        let mut cursor = None::<String>;
         let mut first_page_length = None;
         let mut bytes = 0;
         loop {
@@ -203,7 +208,7 @@ impl Connection {
         if !offered {
             return Vec::new();
         }
-        let listed = tokio::time::timeout(EXTRAS_PATIENCE, self.pages(key, MAX_REFERENCES, request)).await;
+        let listed = tokio::time::timeout(EXTRAS_TIMEOUT, self.pages(key, MAX_REFERENCES, request)).await;
         listed.ok().and_then(Result::ok).map(|pages| pages.items).unwrap_or_default()
     }
 }

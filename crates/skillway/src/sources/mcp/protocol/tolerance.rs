@@ -130,8 +130,12 @@ fn page_without_deep_tools(message: &str) -> Option<Value> {
 /// `json` with `null` for the `NaN` and `Infinity` that Python writes, and the place of each
 /// string directly inside its outermost braces.
 fn outline(json: &str) -> (String, Vec<usize>) {
-    let (mut mended, mut members) = (String::with_capacity(json.len()), Vec::new());
-    let (mut rest, mut depth, mut quoted, mut escaped) = (json, 0_isize, false, false);
+    let mut mended = String::with_capacity(json.len());
+    let mut members = Vec::new();
+    let mut rest = json;
+    let mut depth = 0_isize;
+    let mut quoted = false;
+    let mut escaped = false;
     while let Some(c) = rest.chars().next() {
         if let Some(after) =
             ["NaN", "Infinity", "-Infinity"].iter().filter(|_| !quoted).find_map(|word| rest.strip_prefix(word))
@@ -222,7 +226,7 @@ pub(crate) fn call_result(raw: Value) -> Result<CallToolResult, String> {
     result.is_error = raw.get("isError").and_then(Value::as_bool);
     result.structured_content = raw.remove("structuredContent");
     if let Some(Value::Object(mut meta)) = raw.remove("_meta") {
-        // That key names whoever sends the result, and we are about to.
+        // That key names the sender of the result, and from here on the sender is Skillway.
         meta.shift_remove("io.modelcontextprotocol/serverInfo");
         result.meta = (!meta.is_empty()).then(|| MetaObject::from(meta));
     }

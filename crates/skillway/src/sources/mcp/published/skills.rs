@@ -27,7 +27,8 @@ struct Published {
 
 fn admit(entry: &serde_json::Value) -> Result<Listed, Problem> {
     let listed = Listed::read(entry)?;
-    let (files, bytes) = (listed.manifest().files().len(), listed.manifest().size());
+    let files = listed.manifest().files().len();
+    let bytes = listed.manifest().size();
     if listed.manifest().over_limit().is_none() {
         return Ok(listed);
     }
@@ -39,7 +40,8 @@ fn admit(entry: &serde_json::Value) -> Result<Listed, Problem> {
 impl PublishedSkills {
     /// Takes a new listing. An unchanged skill stays the same value. It blocks.
     pub fn fill(&mut self, listing: &Skills, runner: &Arc<Runner>) {
-        let (config, old) = (&runner.config, std::mem::take(self).skills);
+        let config = &runner.config;
+        let old = std::mem::take(self).skills;
         let old: HashMap<&str, &Arc<Published>> = old.iter().map(|skill| (skill.listed().uri(), skill)).collect();
         let about =
             |fault: &String| Problem::warning("skills-unlisted", format!("the server `{}` {fault}", config.name));
@@ -135,12 +137,13 @@ impl Skill for Published {
     }
 
     async fn read(&self, path: &SkillPath) -> Result<Vec<u8>, Error> {
-        let (manifest, skill) =
-            (self.listed().manifest(), format!("{}:{}", self.runner.config.skill_name(), self.name()));
+        let manifest = self.listed().manifest();
+        let skill = format!("{}:{}", self.runner.config.skill_name(), self.name());
         let (Some(file), Some(uri)) = (manifest.file(path.as_str()), self.listed().uri_of(path.as_str())) else {
             return Err(Error::Unverified { skill, fault: Box::new(VerifyError::Unlisted(path.clone())) });
         };
-        let (cached, size) = (self.publication.cache.as_ref().map(|folder| folder.join(file.digest.hex())), file.size);
+        let cached = self.publication.cache.as_ref().map(|folder| folder.join(file.digest.hex()));
+        let size = file.size;
         let cached = blocking(move || {
             let mut bytes = Vec::new();
             std::fs::File::open(cached.filter(|file| file.is_file())?)

@@ -21,7 +21,7 @@ use crate::sources::mcp::lifecycle::process::Process;
 use crate::sources::mcp::protocol::tolerance::Decoder;
 
 /// How long to go on reading once the server is gone, in case a stray child holds the pipe.
-const LAST_WORDS: Duration = Duration::from_millis(250);
+const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub(crate) struct Pipe {
     lines: FramedRead<ChildStdout, AnyDelimiterCodec>,
@@ -62,7 +62,7 @@ impl Transport<RoleClient> for Pipe {
         loop {
             let line = tokio::select! {
                 () = self.process.exited(), if self.give_up_at.is_none() => {
-                    self.give_up_at = Some(Instant::now() + LAST_WORDS);
+                    self.give_up_at = Some(Instant::now() + DRAIN_TIMEOUT);
                     continue;
                 }
                 () = async { sleep_until(self.give_up_at.unwrap_or_else(Instant::now)).await }, if self.give_up_at.is_some() => None,

@@ -27,13 +27,13 @@ pub(crate) type HttpError = StreamableHttpError<reqwest::Error>;
 
 /// What every request is sent with.
 #[derive(Clone)]
-pub(crate) struct Requests {
+pub(crate) struct AuthorisedClient {
     pub client: reqwest::Client,
     pub headers: HashMap<HeaderName, HeaderValue>,
     pub login: Option<Bearer>,
 }
 
-impl Requests {
+impl AuthorisedClient {
     async fn send(&self, request: RequestBuilder) -> Result<Response, HttpError> {
         match self.send_for_any_status(request).await? {
             response if response.status().is_success() => Ok(response),
@@ -80,7 +80,7 @@ impl Requests {
 }
 
 pub(crate) struct LegacySse {
-    requests: Requests,
+    requests: AuthorisedClient,
     endpoint: Url,
     events: Events,
     decoder: Decoder,
@@ -100,7 +100,7 @@ pub(crate) fn events(response: Response) -> Events {
 }
 
 impl LegacySse {
-    pub async fn open(requests: Requests, url: &Url) -> Result<Self, HttpError> {
+    pub async fn open(requests: AuthorisedClient, url: &Url) -> Result<Self, HttpError> {
         let response = requests.send(requests.client.get(url.clone()).header(ACCEPT, "text/event-stream")).await?;
         let mut events = events(response);
         while let Some(event) = events.try_next().await? {
@@ -124,7 +124,8 @@ impl Transport<RoleClient> for LegacySse {
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), HttpError>> + Send + 'static {
         self.decoder.expect(&message);
-        let (requests, endpoint) = (self.requests.clone(), self.endpoint.clone());
+        let requests = self.requests.clone();
+        let endpoint = self.endpoint.clone();
         async move {
             let request = requests
                 .client

@@ -16,7 +16,7 @@ use rmcp::transport::streamable_http_client::{
 use serde_json::{Value, json};
 use sse_stream::Sse;
 
-use super::sse::{HttpError, Requests};
+use super::sse::{AuthorisedClient, HttpError};
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::sources::mcp::protocol::raw::Verbatim;
 use crate::sources::mcp::protocol::relay::Relay;
@@ -28,7 +28,7 @@ pub(crate) type Events = BoxStream<'static, Result<Sse, sse_stream::Error>>;
 /// A client that takes an error in the reply to a POST for the answer to that POST. It also tells the
 /// relay of each session, since rmcp replaces an expired one in silence.
 #[derive(Clone)]
-pub(crate) struct Matched(pub Requests, pub Arc<Relay>);
+pub(crate) struct Matched(pub AuthorisedClient, pub Arc<Relay>);
 
 impl StreamableHttpClient for Matched {
     type Error = reqwest::Error;
@@ -44,8 +44,10 @@ impl StreamableHttpClient for Matched {
         let id = if let ClientJsonRpcMessage::Request(request) = &message { Some(request.id.clone()) } else { None };
         let opens_session = matches!(&message, ClientJsonRpcMessage::Notification(sent)
             if matches!(sent.notification, ClientNotification::InitializedNotification(_)));
-        let (has_session, mut limits) = (session.is_some(), StreamableHttpResponseLimits::default());
-        (limits.max_sse_event_size, limits.max_json_response_size) = (MAX_MESSAGE_BYTES, MAX_MESSAGE_BYTES);
+        let has_session = session.is_some();
+        let mut limits = StreamableHttpResponseLimits::default();
+        limits.max_sse_event_size = MAX_MESSAGE_BYTES;
+        limits.max_json_response_size = MAX_MESSAGE_BYTES;
         let post = |(uri, message, session, headers, limits), token| {
             self.0.client.post_message_with_response_limits(uri, message, session, token, headers, limits)
         };
@@ -79,7 +81,7 @@ impl StreamableHttpClient for Matched {
             StreamableHttpPostResponse::Json(mut message, session) => {
                 if let ServerJsonRpcMessage::Response(response) = &mut message
                     && let ServerResult::CustomResult(raw) = &response.result
-                    && let Some(page) = sound_page(&raw.0)
+                    && let Some(page) = repaired_page(&raw.0)
                 {
                     response.result = ServerResult::ListToolsResult(page);
                 }
@@ -124,7 +126,7 @@ impl StreamableHttpClient for Matched {
 
 /// A page of tools that ask for `Mcp-Param-*` headers, with each tool mended. rmcp learns of the headers only from
 /// a page that it can decode whole.
-fn sound_page(result: &Value) -> Option<ListToolsResult> {
+fn repaired_page(result: &Value) -> Option<ListToolsResult> {
     let tools = result["tools"].as_array()?;
     tools.iter().find(|tool| tool["inputSchema"].to_string().contains("\"x-mcp-header\""))?;
     let mut page = result.clone();
@@ -136,7 +138,7 @@ fn mended(events: Events) -> Events {
     let mend = |mut event: Sse| {
         let mut json = event.data.as_ref().and_then(|data| tolerance::json(data.as_bytes()));
         if let Some(result) = json.as_mut().and_then(|json| json.get_mut("result"))
-            && let Some(page) = sound_page(result)
+            && let Some(page) = repaired_page(result)
         {
             *result = json!(page);
         }

@@ -12,7 +12,8 @@ use super::Cli;
 fn commands() -> Vec<(String, clap::Command)> {
     let mut root = Cli::command();
     root.build();
-    let (mut pending, mut all) = (vec![("skillway".to_owned(), root)], Vec::new());
+    let mut pending = vec![("skillway".to_owned(), root)];
+    let mut all = Vec::new();
     while let Some((name, command)) = pending.pop() {
         let shown = command.get_subcommands().filter(|inner| !inner.is_hide_set() && inner.get_name() != "help");
         pending.extend(shown.map(|inner| (format!("{name} {}", inner.get_name()), inner.clone())));
@@ -66,7 +67,8 @@ fn the_commands_and_their_options_are_these() {
 fn every_command_has_an_example_of_itself_that_parses() {
     for (name, command) in commands().into_iter().skip(1) {
         let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-        assert!(help.starts_with("Example") && help.contains(&name), "{name} has no example");
+        assert!(help.starts_with("Example"), "{name} has no example");
+        assert!(help.contains(&name), "{name} has no example");
         help.lines().skip(1).for_each(assert_parses);
     }
 }
