@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager
 import pytest
 from mcp import StdioServerParameters
 from mcp.client.client import Client
+from mcp_types import ElicitResult
 
 from harness import NODE_PROGRAMS, PYTHON_PROGRAMS, REPOSITORY, SKILLWAY
 
@@ -109,3 +110,43 @@ async def test_the_readmes_first_command_serves_the_examples(home):
             assert await ask(client, "call_tool", skill="math", tool="fibonacci", arguments={"n": 10}) == "55"
             assert await ask(client, "call_tool", skill="files", tool="list_directory") == "notes/\nsupplies.csv"
     assert home.processes() == []
+
+
+ARGUMENTS_OF_EVERYTHING = {
+    "echo": {"message": "Hello."},
+    "get-annotated-message": {"messageType": "success"},
+    "get-structured-content": {"location": "Chicago"},
+    "get-sum": {"a": 1, "b": 2},
+    "gzip-file-as-resource": {"data": "data:text/plain,tides"},
+    "simulate-research-query": {"topic": "tides", "ambiguous": True},
+    "trigger-long-running-operation": {"duration": 1, "steps": 1},
+    "trigger-url-elicitation": {"url": "https://login.example/device"},
+}
+
+
+async def test_every_tool_of_everything_runs_through_call_tool_and_the_shell(home):
+    asked = []
+
+    async def agree(_, question):
+        asked.append(question.message)
+        return ElicitResult(action="accept" if question.mode == "url" else "decline")
+
+    assert home.run(SKILLWAY, "refresh", "everything").returncode == 0
+    skills = json.loads(home.run(SKILLWAY, "list", "--json").stdout)["skills"]
+    [tools] = [skill["tools"] for skill in skills if skill["name"] == "everything"]
+    assert {*ARGUMENTS_OF_EVERYTHING} < {*tools}
+    server = StdioServerParameters(command=SKILLWAY, args=["serve"], env=home.environment, cwd=home.path)
+    async with Client(server, elicitation_callback=agree) as client:
+        for tool in tools:
+            arguments = ARGUMENTS_OF_EVERYTHING.get(tool, {})
+            result = await client.call_tool("call_tool", {"skill": "everything", "tool": tool, "arguments": arguments})
+            assert not result.is_error, (tool, result)
+    assert len(asked) == 3
+    try:
+        for tool in tools:
+            called = home.run(SKILLWAY, "call", "everything", tool, json.dumps(ARGUMENTS_OF_EVERYTHING.get(tool, {})))
+            assert called.returncode == 0, (tool, called.stdout, called.stderr)
+            assert ("Research Report" in called.stdout) == (tool == "simulate-research-query")
+            assert ("Open this link" in called.stderr) == (tool == "trigger-url-elicitation")
+    finally:
+        home.run(SKILLWAY, "stop")

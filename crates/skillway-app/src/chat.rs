@@ -3,6 +3,7 @@
 pub mod endpoint;
 pub mod model;
 
+mod responses;
 mod script;
 mod stream;
 mod transcript;

@@ -29,8 +29,24 @@ impl Caller for Terminal {
         output::progress(format_args!("[{}{total}] {}", report.progress, report.message.unwrap_or_default()));
     }
 
+    fn can_answer(&self, question: &Question) -> bool {
+        !matches!(question, Question::Sample(_))
+    }
+
     /// A shell has no roots to give: a file server would take them in place of its own folders.
     async fn ask(&self, question: Question) -> Option<Value> {
+        if let Question::Url(link) = &question {
+            let [message, url] = ["message", "url"].map(|key| link[key].as_str().unwrap_or_default());
+            output::say(format_args!("{}: {message}\nOpen this link in your browser: {url}", self.skill));
+            // Nobody can say yes, and waiting would keep the link from the agent that runs this command.
+            if !is_attended() {
+                return Some(json!({"action": "cancel"}));
+            }
+            let typed = tokio::task::spawn_blocking(|| ask("Go on? [y/N] ")).await.ok()?;
+            return Some(
+                json!({"action": if typed.as_deref().and_then(yes_or_no) == Some(true) { "accept" } else { "decline" }}),
+            );
+        }
         let (Question::Form(form), true) = (question, is_attended()) else { return None };
         output::say(format_args!("{}: {}", self.skill, form["message"].as_str().unwrap_or_default()));
         let filled = tokio::task::spawn_blocking(move || fill(&form["requestedSchema"])).await.ok()?;

@@ -41,8 +41,13 @@ impl Document {
         let corrected = (ruling.changed || !repairs.is_empty()).then(|| {
             let newline = if text[..layout.yaml.start].ends_with("\r\n") { "\r\n" } else { "\n" };
             let yaml = yaml::write::amend(&text[layout.yaml.clone()], &root, &ruling.fields, newline);
-            let moved: String =
-                ruling.overflow.iter().map(|paragraph| format!("\n{paragraph}\n").replace('\n', newline)).collect();
+            let comment =
+                Some(above_frontmatter(&text, &layout).replace("\r\n", "\n")).filter(|comment| !comment.is_empty());
+            let moved: String = comment
+                .iter()
+                .chain(&ruling.overflow)
+                .map(|paragraph| format!("\n{paragraph}\n").replace('\n', newline))
+                .collect();
             let body = &text[layout.body..];
             let gap = if moved.is_empty() || body.is_empty() || body.starts_with(newline) { "" } else { newline };
             format!("---{newline}{yaml}---{newline}{moved}{gap}{body}")
@@ -120,7 +125,10 @@ impl<'a> Parsed<'a> {
         }
         let mut layout = Layout::of(&text)?;
         if !matches!(&text[..layout.yaml.start], "---\n" | "---\r\n") {
-            let message = "the first line must be exactly `---`; remove the white space around it";
+            let message = match above_frontmatter(&text, &layout) {
+                "" => "the first line must be exactly `---`; remove the white space around it",
+                _ => "the first line must be `---`, or agents skip the skill; move the comment below the frontmatter",
+            };
             repairs.push(Problem::warning("frontmatter-fence", message).at(&text, layout.fence));
         }
 
@@ -163,4 +171,8 @@ impl<'a> Parsed<'a> {
         );
         Ok(Self { text, layout, root, repairs })
     }
+}
+
+fn above_frontmatter<'a>(text: &'a str, layout: &Layout) -> &'a str {
+    text[..layout.fence].trim_start_matches('\u{feff}').trim()
 }

@@ -128,7 +128,7 @@ pub fn body(text: &str) -> &str {
 
 /// Where the parts of a `SKILL.md` lie, in bytes.
 pub(crate) struct Layout {
-    /// Where the opening fence begins, past any byte order mark and blank lines.
+    /// Where the opening fence begins, past any byte order mark, blank lines and comments.
     pub fence: usize,
     pub yaml: Range<usize>,
     pub body: usize,
@@ -137,7 +137,7 @@ pub(crate) struct Layout {
 impl Layout {
     pub fn of(text: &str) -> Result<Self, Problem> {
         let is_fence = |line: &str| line.trim_end_matches([' ', '\t', '\r', '\n']) == "---";
-        let fence = text.len() - text.trim_start_matches('\u{feff}').trim_start().len();
+        let fence = text.len() - after_comments(text.trim_start_matches('\u{feff}').trim_start()).len();
         let mut lines = text[fence..].split_inclusive('\n');
         let Some(opening) = lines.next().filter(|line| is_fence(line)) else {
             let message = "there is no frontmatter; begin the file with a `---` line, `name:` and `description:`, and another `---` line";
@@ -160,5 +160,24 @@ impl Layout {
         }
         let message = "the frontmatter has no closing fence; add a `---` line after its last field";
         Err(Problem::error("frontmatter-unclosed", message).at(text, fence))
+    }
+}
+
+/// `text` from its opening fence, if only HTML comments and `#` lines stand above frontmatter. Otherwise all of `text`.
+fn after_comments(text: &str) -> &str {
+    let mut rest = text;
+    while let Some((_, after)) = rest
+        .strip_prefix("<!--")
+        .and_then(|open| open.split_once("-->"))
+        .or_else(|| rest.strip_prefix('#')?.split_once('\n'))
+    {
+        rest = after.trim_start();
+    }
+    // A heading and a horizontal rule look alike, so a field must follow.
+    let mut fields = rest.lines().skip(1).take_while(|line| line.trim_end() != "---");
+    if rest.starts_with("---") && fields.any(|line| line.starts_with("name:") || line.starts_with("description:")) {
+        rest
+    } else {
+        text
     }
 }

@@ -184,7 +184,7 @@ fn link_fault(link: &str, manifest: &Manifest) -> Option<String> {
     Some(match manifest.files().iter().find(|file| file.path.as_str().eq_ignore_ascii_case(&path)) {
         Some(file) => format!("differs in letter case from the file `{}`; write that", file.path),
         None if parts.iter().any(|part| part.starts_with('.')) => {
-            "names a dotfile, which is never served; rename it".into()
+            "names a dotfile that is missing, or is withheld since it may hold credentials".into()
         }
         None => "names no file of the skill; add the file or correct the link".into(),
     })

@@ -31,10 +31,19 @@ struct Args {
 fn connect(args: &Args) -> Result<Google> {
     let file = args.credentials.clone().or(std::env::var_os("GOOGLE_CREDENTIALS_FILE").map(PathBuf::from));
     let file = file.context("name a credentials file, with --credentials or GOOGLE_CREDENTIALS_FILE")?;
+    let api = args
+        .endpoint
+        .as_deref()
+        .unwrap_or("https://docs.googleapis.com")
+        .parse()
+        .context("the endpoint is not an address")?;
+    let client = skillway::internal::Network::of_this_process().client_for(&api).map_err(anyhow::Error::msg)?;
+    let client =
+        client.timeout(std::time::Duration::from_secs(60)).redirect(reqwest::redirect::Policy::none()).build()?;
     Ok(args
         .endpoint
         .iter()
-        .try_fold(Google::new(Credentials::from_file(file)?)?, |google, url| google.endpoint(url))?)
+        .try_fold(Google::with_client(client, Credentials::from_file(file)?), |google, url| google.endpoint(url))?)
 }
 
 async fn serve(google: Google, listen: Option<SocketAddr>) -> Result<()> {

@@ -34,6 +34,13 @@ impl Era {
 /// A client's era and its capabilities. An era alone declares none.
 pub struct Manner(Era, Value);
 
+impl Manner {
+    /// A client of `era` that declares `capabilities`.
+    pub fn new(era: Era, capabilities: Value) -> Self {
+        Self(era, capabilities)
+    }
+}
+
 impl From<Era> for Manner {
     fn from(era: Era) -> Self {
         Self(era, json!({}))

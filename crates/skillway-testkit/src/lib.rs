@@ -6,6 +6,7 @@
 mod client;
 mod home;
 mod listening;
+mod mock;
 mod pages;
 mod script;
 mod site;
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use client::{Client, Era, Manner, text};
 pub use home::{Home, Output};
 pub use listening::Listening;
+pub use mock::{Mock, Received};
 pub use pages::{Page, Pages};
 pub use script::{Probe, Script, Shelf};
 pub use site::{Authentication, Site, SiteState};

@@ -4,11 +4,11 @@ use rmcp::model::ClientJsonRpcMessage;
 use serde_json::{Value, json};
 
 use crate::render::description::describe;
-use crate::results::excerpt;
-use crate::results::excerpt::ReadRequest;
+use crate::results::excerpt::{self, ReadRequest};
 use crate::schema::{Checker, parse_flags};
+use crate::sources::mcp::protocol::decoder::Decoder;
 use crate::sources::mcp::protocol::tolerance;
-use crate::sources::mcp::protocol::tolerance::Decoder;
+use crate::sources::mcp::protocol::tool_result;
 use crate::sources::mirror::archive::Unpacker;
 
 /// A line that a server writes while a call waits.
@@ -17,14 +17,14 @@ pub fn server_output(line: &[u8]) {
     let mut decoder = Decoder::default();
     decoder.expect(&serde_json::from_value::<ClientJsonRpcMessage>(call).expect("a request"));
     if let Some(message) = decoder.decode(line) {
-        _ = tolerance::call_result(json!(message)["result"].take());
+        _ = tool_result::call_result(json!(message)["result"].take());
     }
 }
 
 /// A tool's definition, rendered and then called with these words.
 pub fn tool(definition: Value, words: &[String]) {
     let Some(tool) = tolerance::tool(definition).0 else { return };
-    crate::signature(&tool);
+    crate::render::signature(&tool);
     assert!(describe("server", None, tool.description.as_deref(), &[&tool]).chars().count() <= 1024);
     if let Ok(mut arguments) = parse_flags(&tool, words) {
         Checker::new(&tool).faults(&mut arguments);

@@ -176,13 +176,16 @@ pub mod internal {
     pub use crate::server::wrap::{Wrap, WrapRules};
     pub use crate::skill::backing::ServerBacking;
     pub use crate::skill::files::{ExportedFile, INSTALL_RECORD};
-    pub use crate::sources::folder::CheckedSkill;
+    pub use crate::skill::result_notes::{restore_unknown_fields, take_remark};
+    pub use crate::sources::folder::{CheckedSkill, withheld_in};
     pub use crate::sources::mcp::published::extension::EXTENSION as SKILLS_EXTENSION;
     pub use crate::sources::mcp::{Login, RawClient, Running, ServerOverview};
     pub use crate::surfaces::export::{ExportOptions, Exported};
     pub use crate::sys::atomic::{write_atomically, write_if_unchanged};
     pub use crate::sys::blocking::lock;
+    pub use crate::sys::env_file::parse_env_file;
     pub use crate::sys::http::{body_within, chain, retry_after};
+    pub use crate::sys::network::Network;
     pub use crate::sys::peer::{can_tell_users_apart, is_from_this_user};
     pub use crate::sys::process_tree::ProcessTree;
     pub use crate::sys::secrets;

@@ -16,7 +16,7 @@ use crate::results::excerpt::{ReadRequest, up_to_a_line};
 use crate::sys::blocking::lock;
 use crate::text::is_longer;
 
-/// Dotfiles are never served, so this is no skill's path.
+/// No skill's folder of this name is served, so this is no skill's path.
 const FOLDER: &str = ".results/";
 
 /// Room for the line that leads to a structured result.

@@ -8,3 +8,7 @@ pub(crate) mod parameters;
 
 pub(crate) use arguments::Checker;
 pub(crate) use flags::parse as parse_flags;
+
+mod conversion;
+pub(crate) mod portable;
+mod shape;

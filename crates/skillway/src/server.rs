@@ -3,13 +3,13 @@
 mod backlog;
 mod client;
 mod decoding;
-mod digests;
 mod discovery;
 mod extension;
 mod handler;
 mod http;
 mod notices;
 mod origin_check;
+mod outgoing;
 mod paging;
 mod pending_calls;
 mod prompts;

@@ -6,6 +6,7 @@ pub(crate) mod caller;
 pub(crate) mod files;
 pub(crate) mod fixed_tools;
 pub(crate) mod items;
+pub(crate) mod result_notes;
 pub(crate) mod source;
 
 use std::path::Path;

@@ -2,8 +2,10 @@
 
 pub(crate) mod atomic;
 pub(crate) mod blocking;
+pub(crate) mod env_file;
 pub(crate) mod http;
 pub(crate) mod masking;
+pub(crate) mod network;
 pub(crate) mod peer;
 #[cfg_attr(unix, path = "sys/process_tree/unix.rs")]
 #[cfg_attr(windows, path = "sys/process_tree/windows.rs")]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use skillway::Hub;
+use skillway::internal::Network;
 use skillway_config::{Invocation, Refusal, Unreachable, Usage};
 use skillway_embeddings::{FILES, MEGABYTES, Model, NAME, Pinned};
 
@@ -48,7 +49,7 @@ pub async fn download(invocation: &Invocation, folder: Option<&Path>, reporter: 
 }
 
 async fn fetch(hub: &str, file: &Pinned, reporter: &dyn Reporter) -> Result<Vec<u8>> {
-    let client = reqwest::Client::builder().user_agent(concat!("skillway/", env!("CARGO_PKG_VERSION")));
+    let client = Network::of_this_process().client_for(&hub.parse()?).map_err(anyhow::Error::msg)?;
     let client = client.connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?;
     let request = client.get(format!("{}/{NAME}/resolve/main/{}", hub.trim_end_matches('/'), file.name));
     // A mirror's address may hold a password.

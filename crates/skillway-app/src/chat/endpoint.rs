@@ -10,6 +10,7 @@ use anyhow::{Result, bail};
 use reqwest::Url;
 use skillway::Environment;
 use skillway::format::decode;
+use skillway::internal::parse_env_file;
 use skillway_config::Usage;
 use skillway_config::document::read_bounded;
 
@@ -30,6 +31,8 @@ pub struct Endpoint {
     pub key: Option<(String, String)>,
     /// Whether only the `.env` file names it, so that it gets no key.
     pub is_from_file: bool,
+    /// Whether its address was given with `/responses` at the end.
+    pub names_responses_api: bool,
 }
 
 /// Our variables in the file. Other lines are another program's, in whatever syntax.
@@ -43,10 +46,7 @@ fn read_file(file: &Path, reporter: &dyn Reporter) -> Result<HashMap<String, Str
         if !matches!(kind, Some("_API_KEY" | "_MODEL" | "_BASE_URL")) {
             continue;
         }
-        match Some(line)
-            .filter(|line| !line.contains('$'))
-            .and_then(|line| dotenvy::from_read_iter(line.as_bytes()).next()?.ok())
-        {
+        match Some(line).filter(|line| !line.contains('$')).and_then(|line| parse_env_file(line).0.pop()) {
             Some((_, value)) => _ = variables.insert(name, value),
             None => reporter.warn(&format!(
                 "{}:{}: {name} is ignored; write it as NAME=value, without a `$`",
@@ -60,7 +60,7 @@ fn read_file(file: &Path, reporter: &dyn Reporter) -> Result<HashMap<String, Str
 
 /// The root of the API, from any of the forms that people give.
 fn base(text: &str) -> Result<Url> {
-    let text = text.trim().trim_end_matches('/').trim_end_matches("/chat/completions");
+    let text = text.trim().trim_end_matches('/').trim_end_matches("/chat/completions").trim_end_matches("/responses");
     let Some(mut url) = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme())) else {
         bail!(Usage("the endpoint is not an address; give one such as http://127.0.0.1:8080/v1".to_owned()));
     };
@@ -122,7 +122,13 @@ impl Endpoint {
         } else if let (Some((prefix, _)), None) = (vendor, &model) {
             bail!(Usage(format!("no model is named; set {prefix}_MODEL, or give --model")));
         }
-        Ok(Self { base, model, key, is_from_file: for_key.is_empty() })
+        Ok(Self {
+            base,
+            model,
+            key,
+            is_from_file: for_key.is_empty(),
+            names_responses_api: chosen.trim().trim_end_matches('/').ends_with("/responses"),
+        })
     }
 
     pub fn url(&self, path: &str) -> Url {

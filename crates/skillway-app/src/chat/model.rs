@@ -8,6 +8,7 @@ use backon::{ExponentialBuilder, Retryable};
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, RequestBuilder, Response, redirect};
 use serde_json::{Value, json};
+use skillway::internal::Network;
 use skillway::internal::{retry_after, shorten};
 use skillway::limits::MAX_MESSAGE_BYTES;
 use skillway_config::document::items_of;
@@ -42,6 +43,8 @@ pub struct Model {
     pub name: String,
     /// Whether to ask for token counts with `stream_options`. It turns false if the server refuses that option.
     asks_for_usage: Cell<bool>,
+    /// It turns true if the server says that this model takes tools only through the Responses API.
+    uses_responses_api: Cell<bool>,
 }
 
 /// The prompt does not fit the model's context. It holds what the server said.
@@ -79,10 +82,20 @@ impl Model {
     /// Where no model is named, it is the only one that the server has.
     pub async fn connect(endpoint: Endpoint) -> Result<Self> {
         // A redirect would take the conversation to an endpoint that nobody named.
-        let client =
-            Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT).read_timeout(SILENCE);
+        let client = Network::of_this_process()
+            .client_for(&endpoint.base)
+            .map_err(Usage)?
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .read_timeout(SILENCE);
         let name = endpoint.model.clone().unwrap_or_default();
-        let mut model = Self { client: client.build()?, endpoint, name, asks_for_usage: true.into() };
+        let mut model = Self {
+            client: client.build()?,
+            uses_responses_api: endpoint.names_responses_api.into(),
+            endpoint,
+            name,
+            asks_for_usage: true.into(),
+        };
         if model.name.is_empty() {
             let response = model.send(model.client.get(model.endpoint.url("models")).timeout(CONNECT_TIMEOUT)).await;
             let response = response.map_err(|error| model.lost(error))?;
@@ -146,7 +159,13 @@ impl Model {
         if asks_for_usage {
             body["stream_options"] = json!({"include_usage": true});
         }
-        let request = self.client.post(self.endpoint.url("chat/completions")).header(CONTENT_TYPE, "application/json");
+        let uses_responses_api = self.uses_responses_api.get();
+        let (path, body) = if uses_responses_api {
+            ("responses", super::responses::request_body(&self.name, messages, tools))
+        } else {
+            ("chat/completions", body)
+        };
+        let request = self.client.post(self.endpoint.url(path)).header(CONTENT_TYPE, "application/json");
         let response = match self.send(request.body(body.to_string())).await {
             Ok(response) if response.status().is_success() => return Ok(response),
             Ok(response) => response,
@@ -160,6 +179,15 @@ impl Model {
         let said = serde_json::from_str(&text).ok().and_then(|answer| complaint(&answer)).unwrap_or(text);
         if asks_for_usage && said.contains("stream_options") {
             self.asks_for_usage.set(false);
+            return Box::pin(self.post(messages, tools)).await;
+        }
+        if !uses_responses_api
+            && status < 500
+            && ["v1/responses", "responses api", "reasoning_effort"]
+                .iter()
+                .any(|words| said.to_lowercase().contains(words))
+        {
+            self.uses_responses_api.set(true);
             return Box::pin(self.post(messages, tools)).await;
         }
         let error = self.refusal(status, &said);

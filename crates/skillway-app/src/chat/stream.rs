@@ -4,14 +4,16 @@
 use serde_json::{Value, json};
 use skillway::JsonObject;
 
+use super::responses::{REASONING_ITEMS, Translator};
+
 /// Tool calls in one answer.
 const MAX_CALLS: usize = 128;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Reply {
     pub text: String,
-    /// Its `reasoning_content`, which DeepSeek wants back.
-    pub reasoning: String,
+    /// Its reasoning, under the keys that the endpoint used. Several endpoints want it back after a tool call.
+    pub reasoning: JsonObject,
     pub calls: Vec<ToolRequest>,
     /// Of the prompt and of the answer.
     pub tokens: Option<[u64; 2]>,
@@ -45,6 +47,7 @@ impl ToolRequest {
 #[derive(Default)]
 pub struct Reader {
     reply: Reply,
+    responses: Translator,
     /// The line that has not ended yet.
     pending: Vec<u8>,
     /// The lines that are not server-sent events. They are the whole answer if the server ignored `stream`.
@@ -118,6 +121,8 @@ impl Reader {
     }
 
     fn take(&mut self, event: &Value) -> Result<(), String> {
+        let translated = self.responses.translate(event);
+        let event = translated.as_ref().unwrap_or(event);
         let choice = &event["choices"][0];
         if let Some(said) =
             complaint(event).or((choice["finish_reason"] == "error").then(|| "it gave no reason".to_owned()))
@@ -132,7 +137,9 @@ impl Reader {
         let part = choice.get("delta").unwrap_or(&choice["message"]);
         let pieces = part["content"].as_array().into_iter().flatten().map(|piece| &piece["text"]);
         self.reply.text.extend(pieces.chain([&part["content"], &part["refusal"]]).filter_map(Value::as_str));
-        self.reply.reasoning.extend(part["reasoning_content"].as_str());
+        for key in ["reasoning_content", "reasoning", "reasoning_details", REASONING_ITEMS] {
+            add_reasoning(&mut self.reply.reasoning, key, &part[key]);
+        }
         let is_whole = choice.get("delta").is_none();
         part["tool_calls"].as_array().into_iter().flatten().try_for_each(|fragment| self.fragment(fragment, is_whole))
     }
@@ -182,6 +189,39 @@ impl Reader {
         call.arguments.push_str(&arguments);
         call.extra = fragment.get("extra_content").filter(|extra| !extra.is_null()).cloned().or(call.extra.take());
         Ok(())
+    }
+}
+
+/// Adds a `fragment` of text, or of a list, to what has come under `key`.
+fn add_reasoning(reasoning: &mut JsonObject, key: &str, fragment: &Value) {
+    if let Some(more) = fragment.as_str().filter(|text| !text.is_empty())
+        && let Value::String(text) = reasoning.entry(key).or_insert(json!(""))
+    {
+        text.push_str(more);
+    }
+    for piece in skillway_config::document::items_of(fragment) {
+        let Value::Array(pieces) = reasoning.entry(key).or_insert(json!([])) else { return };
+        // OpenRouter streams a text in pieces, and wants it back whole, with the signature that came last.
+        let continues = |last: &&mut Value| {
+            last["type"] == piece["type"]
+                && last["index"] == piece["index"]
+                && last["signature"].as_str().is_none_or(str::is_empty)
+        };
+        let field = match piece["type"].as_str() {
+            Some("reasoning.text") => Some("text"),
+            Some("reasoning.summary") => Some("summary"),
+            _ => None,
+        };
+        let Some((last, field)) = pieces.last_mut().filter(continues).zip(field) else {
+            pieces.push(piece.clone());
+            continue;
+        };
+        for (name, value) in skillway_config::document::members(piece).filter(|(_, value)| !value.is_null()) {
+            match (&mut last[name], value) {
+                (Value::String(text), Value::String(more)) if name == field => text.push_str(more),
+                (known, value) => *known = value.clone(),
+            }
+        }
     }
 }
 

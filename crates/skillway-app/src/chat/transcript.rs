@@ -50,8 +50,8 @@ impl Transcript {
             call.extra.iter().for_each(|extra| said["extra_content"] = extra.clone());
             said
         });
-        if !reply.reasoning.is_empty() {
-            message["reasoning_content"] = reply.reasoning.as_str().into();
+        for (key, reasoning) in &reply.reasoning {
+            message[key] = reasoning.clone();
         }
         if !reply.calls.is_empty() {
             message["tool_calls"] = calls.collect();

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
+use reqwest::Url;
 use skillway::internal::Login;
 use skillway::{Endpoint, Source, Upstream};
 use skillway_config::{Invocation, Usage};
@@ -12,14 +13,17 @@ use tokio::net::{TcpListener, TcpStream};
 /// How long the person has.
 const PATIENCE: Duration = Duration::from_secs(10 * 60);
 
-/// The server, and the port that its login must come back to.
-fn upstream(invocation: &Invocation, name: &str) -> Result<(Upstream, u16)> {
+/// The server, and the address that its login must come back to. Port 0 stands for any free one.
+fn upstream(invocation: &Invocation, name: &str) -> Result<(Upstream, String)> {
     let server = invocation.config()?.named(name)?.upstream.clone();
     let Endpoint::Url(remote) = &server.endpoint else {
         bail!(Usage(format!("`{name}` is started by a command, and takes its credentials through `env`")));
     };
-    let port = remote.callback_port.unwrap_or(0);
-    Ok((Upstream::new(server, invocation.environment.clone()), port))
+    let redirect = remote
+        .redirect_uri
+        .clone()
+        .unwrap_or_else(|| format!("http://127.0.0.1:{}/callback", remote.callback_port.unwrap_or(0)));
+    Ok((Upstream::new(server, invocation.environment.clone()), redirect))
 }
 
 /// Returns whether there was a login.
@@ -35,10 +39,22 @@ pub struct Pending {
 
 impl Pending {
     pub async fn begin(invocation: &Invocation, name: &str) -> Result<Self> {
-        let (upstream, port) = upstream(invocation, name)?;
-        let listener =
-            TcpListener::bind(("127.0.0.1", port)).await.context("no port is free for the browser to come back to")?;
-        let login = upstream.login(&format!("http://{}/callback", listener.local_addr()?)).await;
+        let (upstream, written) = upstream(invocation, name)?;
+        let is_local =
+            |url: &Url| url.scheme() == "http" && matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+        let Some(mut redirect) = Url::parse(&written).ok().filter(is_local) else {
+            bail!(Usage(
+                "`oauth.redirect_uri` must be on this machine, as http://localhost:3118/callback is".to_owned()
+            ));
+        };
+        let host = if redirect.host_str() == Some("[::1]") { "::1" } else { "127.0.0.1" };
+        let port = redirect.port().unwrap_or(80);
+        let listener = TcpListener::bind((host, port))
+            .await
+            .with_context(|| format!("the port {port} is not free for the browser to come back to"))?;
+        _ = redirect.set_port(Some(listener.local_addr()?.port()));
+        // An issuer compares the text, so a registered address goes to it as it was written.
+        let login = upstream.login(if port == 0 { redirect.as_str() } else { &written }).await;
         upstream.close().await;
         Ok(Self { login: login?, listener })
     }
@@ -82,9 +98,7 @@ async fn await_browser(listener: &TcpListener, link: &str) -> (String, TcpStream
         };
         // Browsers open connections ahead of need, and leave them silent.
         match tokio::time::timeout(Duration::from_secs(2), head).await {
-            Ok(Some(path))
-                if path.starts_with("/callback?") && path.split(['?', '&']).any(|pair| Some(pair) == state) =>
-            {
+            Ok(Some(path)) if path.split(['?', '&']).any(|pair| Some(pair) == state) => {
                 return (path, stream);
             }
             _ => respond(&mut stream, "404 Not Found", "This is not the login that Skillway waits for.").await,

@@ -103,7 +103,8 @@ impl SharedSkill {
     async fn run(&self, work: Work, caller: Option<Arc<dyn skillway::Caller>>) -> Result<CallToolResult, Error> {
         let name = caller.as_ref().map_or("mcp", |caller| caller.name()).to_owned();
         let identity = caller.as_ref().and_then(|caller| caller.identity());
-        let questions = [Question::Form(Value::Null), Question::Roots, Question::Sample(Value::Null)];
+        let questions =
+            [Question::Form(Value::Null), Question::Url(Value::Null), Question::Roots, Question::Sample(Value::Null)];
         let is_unanswerable = |question: &Question| !caller.as_ref().is_some_and(|caller| caller.can_answer(question));
         let Link { daemon, invocation, key, is_for_others, .. } = &*self.link;
         // Other people must not be told local paths.

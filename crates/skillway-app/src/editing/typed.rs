@@ -98,3 +98,28 @@ fn pairs(lines: &[String], separators: &[char], tidy: fn(&str) -> &str) -> Optio
     };
     lines.iter().map(pair).collect::<Option<Object>>().map(Value::Object)
 }
+
+/// The repository, the branch and the folder that the address of a page on GitHub or GitLab names.
+pub fn repository_page(address: &str) -> Option<(String, Option<String>, Option<String>)> {
+    let url = reqwest::Url::parse(address).ok()?;
+    let path = percent_encoding::percent_decode_str(url.path().trim_matches('/')).decode_utf8().ok()?;
+    let (repository, rest) = match url.host_str()?.trim_start_matches("www.") {
+        "github.com" => path.split_at(path.match_indices('/').nth(1).map_or(path.len(), |(at, _)| at)),
+        // GitLab's own MCP server is under /api.
+        "gitlab.com" if !path.starts_with("api/") => path.split_once("/-").unwrap_or((&path, "")),
+        _ => return None,
+    };
+    let mut parts = rest.split('/').skip(1);
+    let view = parts.next();
+    if !repository.contains('/') || !matches!(view, None | Some("tree" | "blob")) {
+        return None;
+    }
+    let rev = parts.next().map(str::to_owned);
+    let mut folders: Vec<&str> = parts.collect();
+    folders.pop_if(|_| view == Some("blob"));
+    let mut root = url.clone();
+    root.set_path(repository);
+    root.set_query(None);
+    root.set_fragment(None);
+    Some((root.into(), rev, (!folders.is_empty()).then(|| folders.join("/"))))
+}

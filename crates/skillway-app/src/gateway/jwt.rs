@@ -1,20 +1,23 @@
 //! Access tokens of an OAuth issuer, checked against its published keys.
 
+mod signature;
+
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use jsonwebtoken::jwk::{Jwk, PublicKeyUse};
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use reqwest::Url;
 use serde_json::Value;
 use skillway::Grant;
-use skillway::internal::body_within;
-use skillway_config::document::texts;
+use skillway::internal::{Network, body_within};
+use skillway_config::document::{items_of, texts};
 use skillway_config::http::{OAuth, is_private};
 use skillway_config::tokens::widened;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::JoinHandle;
+
+use signature::Token;
 
 /// How long keys are used before they are fetched again in the background. After twice that, a request waits for them.
 const KEYS_LAST: Duration = Duration::from_secs(5 * 60);
@@ -100,7 +103,8 @@ impl Issuer {
     }
 
     async fn fetch(&self) -> Result<Arc<[Jwk]>> {
-        let client = reqwest::Client::builder().timeout(FETCH_PATIENCE).build()?;
+        let client = Network::of_this_process().client_for(&self.config.issuer.parse()?).map_err(anyhow::Error::msg)?;
+        let client = client.timeout(FETCH_PATIENCE).build()?;
         let url = if let Some(url) = &self.config.jwks_url { url.clone() } else { self.discover(&client).await? };
         let set = get(&client, url).await?;
         // One key of an unknown kind must not cost the others.
@@ -150,38 +154,27 @@ impl Issuer {
 
     /// What `token` grants, and when it expires. It must be meant for one of `audiences`.
     pub async fn check(self: &Arc<Self>, token: &str, audiences: &[String]) -> Result<(Grant, u64), Fault> {
-        let header =
-            jsonwebtoken::decode_header(token).map_err(|_| Fault::Invalid("it is not a token of this server"))?;
+        let token = Token::parse(token).ok_or(Fault::Invalid("it is not a token of this server"))?;
         // Refuse HMAC: anyone could use a published key as its secret and sign a token.
-        if matches!(header.alg, Algorithm::HS256 | Algorithm::HS384 | Algorithm::HS512) {
+        if token.algorithm().starts_with("HS") {
             return Err(Fault::Invalid("it is not signed with a public key"));
         }
-        let mut rules = Validation::new(header.alg);
-        // `granted` checks the times. With exact numbers in serde_json, the library cannot read a fraction of a second.
-        rules.validate_exp = false;
-        rules.set_required_spec_claims(&["iss", "aud", "sub"]);
-        rules.set_issuer(&[&self.config.issuer]);
-        rules.set_audience(self.config.audience.as_deref().unwrap_or(audiences));
-
-        let mut reason = "its signature is not that of a key of the issuer";
-        let is_for_it = |key: &Jwk| {
-            key.common.key_algorithm.is_none_or(|own| serde_json::json!(own) == serde_json::json!(header.alg))
-        };
-        for key in self.keys_for(header.kid.as_deref()).await?.into_iter().filter(is_for_it) {
-            use jsonwebtoken::errors::ErrorKind::{InvalidAudience, InvalidIssuer, MissingRequiredClaim};
-            match DecodingKey::from_jwk(&key).and_then(|key| jsonwebtoken::decode::<Value>(token, &key, &rules)) {
-                Ok(token) => return self.granted(&token.claims),
-                Err(error) => {
-                    reason = match error.kind() {
-                        InvalidAudience => "its audience is not this server",
-                        InvalidIssuer => "it is from another issuer",
-                        MissingRequiredClaim(_) => "it lacks one of exp, iss, aud and sub",
-                        _ => reason,
-                    }
-                }
-            }
+        if !self.keys_for(token.header["kid"].as_str()).await?.iter().any(|key| token.is_signed_by(key)) {
+            return Err(Fault::Invalid("its signature is not that of a key of the issuer"));
         }
-        Err(Fault::Invalid(reason))
+        let claims = &token.claims;
+        let audiences = self.config.audience.as_deref().unwrap_or(audiences);
+        if ["exp", "iss", "aud", "sub"].iter().any(|name| claims[name].is_null()) {
+            return Err(Fault::Invalid("it lacks one of exp, iss, aud and sub"));
+        } else if claims["iss"] != self.config.issuer {
+            return Err(Fault::Invalid("it is from another issuer"));
+        } else if !audiences
+            .iter()
+            .any(|own| claims["aud"] == *own || items_of(&claims["aud"]).any(|named| named == own))
+        {
+            return Err(Fault::Invalid("its audience is not this server"));
+        }
+        self.granted(claims)
     }
 
     fn granted(&self, claims: &Value) -> Result<(Grant, u64), Fault> {

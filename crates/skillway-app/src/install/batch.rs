@@ -3,8 +3,11 @@
 use std::path::Path;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::Serialize;
 use skillway::Hub;
+use skillway::Origin;
+use skillway::internal::{shorten, withheld_in};
 use skillway_config::Invocation;
 use skillway_config::agents::Agent;
 
@@ -67,6 +70,18 @@ impl Batch {
             }),
         );
         let (skills, errors) = generated?;
+        let catalog = hub.catalog().await;
+        for entry in skills.iter().filter_map(|skill| catalog.resolve(&skill.record.skill).ok()) {
+            let Origin::Folder(folder) = entry.origin() else { continue };
+            let withheld = withheld_in(folder).iter().map(|path| path.display()).join(", ");
+            if !withheld.is_empty() {
+                reporter.note(&format!(
+                    "`{}` goes without its version control, dependencies and likely credentials: {}",
+                    entry.name(),
+                    shorten(&withheld, 500)
+                ));
+            }
+        }
         if let Some(file) = invocation.named_config.as_ref().filter(|_| runs_locally(&skills)) {
             reporter
                 .note(&format!("a script holds no local path; set SKILLWAY_CONFIG={} where it runs.", file.display()));

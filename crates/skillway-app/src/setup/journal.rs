@@ -1,6 +1,6 @@
 //! Carrying out a plan so that it can be taken back, and taking it back.
 //!
-//! Each run has a folder with `journal.json` and, for each file, [copies](super::backups) from before and after.
+//! Each run has a folder with `journal.json` and, for each file, copies from before and after.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;

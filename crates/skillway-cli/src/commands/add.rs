@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use serde_json::json;
 use skillway_app::editing::typed::Typed;
+use skillway_app::editing::typed::repository_page;
 use skillway_app::editing::{self, advise};
 use skillway_app::report::is_web;
 use skillway_config::document::Object;
@@ -89,7 +90,8 @@ pub fn add(invocation: &Invocation, args: &AddArgs) -> Result<Exit> {
 /// The section and the keys of the new entry.
 fn entry(invocation: &Invocation, editor: &Editor, args: &AddArgs) -> Result<(&'static str, Object)> {
     let typed = Typed { invocation, project: editor.is_project.then(|| editor.folder()) };
-    let has_git_options = args.git || args.rev.is_some() || args.subdir.is_some();
+    let page = args.target.as_deref().filter(|_| !args.site && args.header.is_empty()).and_then(repository_page);
+    let has_git_options = page.is_some() || args.git || args.rev.is_some() || args.subdir.is_some();
     let has_server_options = !args.env.is_empty() || !args.header.is_empty() || args.description.is_some();
     let (section, main_key) = match (&args.target, &args.command[..]) {
         (Some(url), _) if has_git_options || (url.contains(':') && url.ends_with(".git")) => ("skills", "git"),
@@ -105,10 +107,14 @@ fn entry(invocation: &Invocation, editor: &Editor, args: &AddArgs) -> Result<(&'
         ))),
         (None, _) => ("servers", "command"),
     };
+    let (target, rev, subdir) =
+        page.map_or((args.target.clone(), None, None), |(repository, rev, subdir)| (Some(repository), rev, subdir));
+    let rev = args.rev.clone().or(rev);
+    let subdir = args.subdir.clone().or(subdir);
     let given = [
-        (main_key, if args.target.is_some() { args.target.as_slice() } else { &args.command }),
-        ("rev", args.rev.as_slice()),
-        ("subdir", args.subdir.as_slice()),
+        (main_key, if target.is_some() { target.as_slice() } else { &args.command }),
+        ("rev", rev.as_slice()),
+        ("subdir", subdir.as_slice()),
         ("env", &args.env),
         ("headers", &args.header),
         ("description", args.description.as_slice()),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use serde_json::json;
+use skillway::internal::{restore_unknown_fields, take_remark};
 use skillway::limits::MAX_MESSAGE_BYTES;
 use skillway::{Content, Hub, JsonObject, ToolCall};
 use skillway_app::assembly::HubOptions;
@@ -85,12 +86,15 @@ async fn call_or_help(invocation: &Invocation, args: Args) -> Result<Exit> {
     }
 
     call.caller = Some(Arc::new(Terminal { name: "shell", skill: if skill == "*" { tool } else { skill }.clone() }));
-    let result = match endpoint {
+    let mut result = match endpoint {
         Some(endpoint) => remote::call(invocation, endpoint, skill, call).await,
         None => skillway_app::call::run(invocation, skill, call, args.instance, &Stderr).await,
     }?;
+    take_remark(&mut result).into_iter().for_each(output::warn);
     if args.json {
-        output::json(&json!(result))?
+        let mut result = json!(result);
+        restore_unknown_fields(&mut result);
+        output::json(&result)?
     } else {
         // A program needs all of it, and an agent shortens its shell's output by itself.
         let is_whole = args.full || !(args.preview || io::stdout().is_terminal());

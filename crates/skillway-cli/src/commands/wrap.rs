@@ -7,6 +7,7 @@ use anyhow::Result;
 use skillway::Environment;
 use skillway::internal::Wrap;
 use skillway_app::history::{Recorder, Recording};
+use skillway_config::clients::wrapping::split_command_line;
 use skillway_config::{Invocation, WrapRulesReader};
 
 use crate::exit::Exit;
@@ -32,6 +33,9 @@ pub async fn run(named_config: Option<std::path::PathBuf>, mut args: Args) -> Re
     let given: Environment = std::env::vars_os().collect();
     let added = args.own_env.into_iter().map(|(name, value)| (name.into(), value.into()));
     let own: Environment = std::env::vars_os().chain(added).collect();
+    if let Some(words) = args.command[0].to_str().and_then(split_command_line) {
+        args.command.splice(..1, words.into_iter().map(OsString::from));
+    }
     let mut wrap = Wrap::new(&args.name, args.command.remove(0), args.command, given);
     let recorder = Recorder::of_events(wrap.events(), Recording::default());
 

@@ -122,7 +122,7 @@ fn a_thousand_tools_cost_little_and_any_one_can_be_found_and_called() {
     }
     ok(&home, "refresh");
     let activate = calls([("activate_skill", json!({"name": "harbour-service-73", "tools": ["gauge_73x4"]}))]);
-    let call = calls([("harbour-service-73_gauge_73x4", json!({"a": 1}))]);
+    let call = calls([("harbour-service-73_gauge_73x4", json!({"text": "a"}))]);
     let (_, requests) = chat(
         &home,
         &[],
@@ -134,7 +134,7 @@ fn a_thousand_tools_cost_little_and_any_one_can_be_found_and_called() {
     assert!(tokens <= 1500);
     assert!(offered(&requests[0]) == ["activate_skill", "search_skills"]);
     assert!(results(&requests)[0].starts_with("- skill `harbour-service-73`, tool `gauge_73x4`"));
-    assert_eq!((offered(&requests[2]).len(), results(&requests)[2]), (5, r#"{"a":1}"#));
+    assert_eq!((offered(&requests[2]).len(), results(&requests)[2]), (5, r#"{"text":"a"}"#));
 }
 
 #[test]
@@ -318,4 +318,55 @@ fn what_a_provider_wants_back_is_sent_back_and_a_choice_at_a_schemas_top_is_not_
         mounted.unwrap()["function"]["parameters"],
         json!({"type": "object", "properties": {"id": {}, "url": {}}})
     );
+}
+
+#[test]
+fn reasoning_goes_back_to_the_endpoint_under_the_key_that_it_used() {
+    let piece = |fields: Value| json!({"reasoning": "Hm. ", "reasoning_details": [fields]});
+    let thinking = streamed([
+        piece(json!({"type": "reasoning.text", "index": 0, "text": "First "})),
+        piece(json!({"type": "reasoning.text", "index": 0, "text": "this.", "signature": "sig"})),
+        piece(json!({"type": "reasoning.encrypted", "index": 0, "data": "opaque"})),
+        json!({"tool_calls": [{"index": 0, "id": "c", "function": {"name": "activate_skill", "arguments": "{}"}}]}),
+    ]);
+    let (_, requests) = chat(&example(), &[], vec![thinking, says("Done.")]);
+    let said = &requests[1]["messages"][2];
+    assert_eq!(said["reasoning"], "Hm. Hm. Hm. ");
+    let text = json!({"type": "reasoning.text", "index": 0, "text": "First this.", "signature": "sig"});
+    assert_eq!(said["reasoning_details"], json!([text, {"type": "reasoning.encrypted", "index": 0, "data": "opaque"}]));
+}
+
+#[test]
+fn a_model_that_takes_tools_only_through_the_responses_api_is_asked_there() {
+    let reasoning = json!({"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "opaque"});
+    let call = json!({"type": "function_call", "call_id": "c1", "name": "activate_skill", "arguments": r#"{"name":"mcp-math"}"#});
+    let done = |item: &Value| json!({"type": "response.output_item.done", "item": item});
+    let stream = |events: Vec<Value>| {
+        let end = json!({"type": "response.completed", "response": {"status": "completed", "error": null, "output": [reasoning, call]}});
+        page(
+            200,
+            events
+                .iter()
+                .chain([&end])
+                .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"]))
+                .collect::<String>(),
+        )
+    };
+    let message = json!({"type": "message", "content": [{"type": "output_text", "text": "Ready."}]});
+    let words = json!({"type": "response.output_text.delta", "delta": "Ready."});
+    let model = Pages::start();
+    model.script(PATH, vec![page(400, json!({"error": {"message": "To use function tools, use /v1/responses."}}))]);
+    model.script(
+        "/v1/responses",
+        vec![stream(vec![done(&reasoning), done(&call)]), stream(vec![words, done(&message)])],
+    );
+    assert_eq!(ok(&example(), &format!("chat --base-url {} --model m -p Go.", model.url(""))).stdout, "Ready.\n");
+    let requests = model.requests();
+    assert_eq!(requests.len(), 3);
+    let last: Value = serde_json::from_str(requests[2].split_once('\n').unwrap().1).unwrap();
+    assert_eq!(last["tools"][0]["name"], "activate_skill");
+    assert_eq!(last["store"], false);
+    assert_eq!(last["input"].as_array().unwrap()[2..4], [reasoning, call]);
+    assert_eq!(last["input"][4]["type"], "function_call_output");
+    assert_eq!(last["input"][4]["call_id"], "c1");
 }

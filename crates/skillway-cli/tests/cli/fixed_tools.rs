@@ -167,10 +167,10 @@ fn a_mistaken_call_runs_nothing_and_says_how_to_mend_it() {
         client.call("bx", "echo", json!({})),
         client.call("elsewhere", "echo", json!({})),
         client.call("box", "ecko", json!({"message": "hi"})),
-        client.call("box", "echo", json!({"times": "2", "tone": "loudd"})),
+        client.call("box", "echo", json!({"times": "twice", "tone": "loudd"})),
         client.call("box", "echo", json!({"message": "hi", "Times": 2})),
         client.call("box", "crash", json!({})),
-        client.tool("call_tool", json!({"skill": "box", "tool": "count", "amount": 2})),
+        client.tool("call_tool", json!({"skill": "box", "tool": "echo", "arguments": {"message": "hi"}, "times": 2})),
         client.tool("call_read_only_tool", json!({"skill": "box", "tool": "count"})),
         client.tool("activate_skill", json!({"skill": "box"})),
     ];
@@ -187,8 +187,8 @@ fn arguments_may_be_json_text_and_a_tool_may_have_its_full_name() {
     assert_eq!(
         text(&client.tool(
             "call_read_only_tool",
-            json!({"skill": "box", "tool": "echo", "arguments": {"message": "x", "extra": 1}})
+            json!({"skill": "box", "tool": "echo", "arguments": {"message": "x", "times": 1}})
         )),
-        r#"{"message":"x","extra":1}"#
+        r#"{"message":"x","times":1}"#
     );
 }

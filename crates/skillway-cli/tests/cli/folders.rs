@@ -32,7 +32,7 @@ fn skills_are_found_at_any_depth_but_not_among_dependencies() {
 }
 
 #[test]
-fn a_skill_keeps_all_its_files_but_dotfiles_and_dependencies() {
+fn a_skill_keeps_all_its_files_but_credentials_and_dependencies() {
     let home = Home::default();
     home.skill("s", "A skill.", "");
     for file in [

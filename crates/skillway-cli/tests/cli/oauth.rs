@@ -178,3 +178,28 @@ fn a_scope_that_names_no_workspace_is_reported() {
     home.configure("wide = { workspaces = ['a-*'] }");
     assert!(home.run(&["serve", "--check"]).stderr.contains("must hold whole names"));
 }
+
+#[test]
+fn a_token_may_be_signed_with_es512() {
+    use aws_lc_rs::signature::{ECDSA_P521_SHA512_FIXED_SIGNING, KeyPair};
+    use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+
+    let (_home, issuer, server) = start();
+    let encode = |bytes: &[u8]| BASE64_URL_SAFE_NO_PAD.encode(bytes);
+    let [own, strangers] = [(); 2].map(|()| EcdsaKeyPair::generate(&ECDSA_P521_SHA512_FIXED_SIGNING).unwrap());
+    let (x, y) = own.public_key().as_ref()[1..].split_at(66);
+    issuer.put(
+        "/keys",
+        json!({"keys": [{"kty": "EC", "crv": "P-521", "alg": "ES512", "x": encode(x), "y": encode(y)}]}).to_string(),
+    );
+    let claims =
+        json!({"iss": issuer.url("/team"), "sub": "ada", "aud": [URL], "exp": now() + 600, "scope": "tools:b"});
+    let signed = format!("{}.{}", encode(br#"{"alg":"ES512"}"#), encode(claims.to_string().as_bytes()));
+    for (key, status) in [(own, 200), (strangers, 401)] {
+        let signature = key.sign(&aws_lc_rs::rand::SystemRandom::new(), signed.as_bytes()).unwrap();
+        assert_eq!(
+            request("POST", &server.url("/mcp"), Some(&format!("{signed}.{}", encode(signature.as_ref()))), &[]).status,
+            status
+        );
+    }
+}

@@ -123,7 +123,7 @@ pub fn log_in(home: &Home, pasting: bool) -> String {
 #[test]
 fn a_login_asks_for_the_scopes_that_the_server_names_and_not_for_all_of_the_issuers() {
     for (demanded, more, asked) in
-        [("", "", None), ("read", "", Some("read")), ("read", "oauth.scopes = ['own']", Some("own+read"))]
+        [("", "", None), ("read", "", Some("read")), ("read", "oauth.scopes = ['own']", Some("own"))]
     {
         let (home, site) = with_site(Authentication::OAuth, "/mcp", more);
         site.state().demanded = demanded;

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::Client;
 use super::rules::Rule;
 use super::variables::{Translator, literal};
+use super::wrapping::split_command_line;
 use super::wrapping::{is_our_program, unwrapped};
 use crate::document::{Object, items_of, members, scalar, texts};
 
@@ -141,7 +142,7 @@ pub(super) fn translate(name: &str, written: &Value, surroundings: &Surroundings
         .text(&["httpUrl", "serverUrl", "url", "uri"])
         .filter(|_| !has_command || !["", "stdio", "local"].contains(&&*kind));
     let mut fields = match url {
-        Some(url) => remote(&given, url, &kind, &mut translator)?,
+        Some(url) => remote(&given, url, &kind, surroundings.client, &mut translator)?,
         None if has_command => local(&given, surroundings, &mut translator)?,
         None if surroundings.client == Client::Zed && written.is_object() => {
             return Err("belongs to a Zed extension, which alone knows how to start it".to_owned());
@@ -208,10 +209,12 @@ fn runs_a_command(values: &Value) -> bool {
 fn local(given: &Fields, surroundings: &Surroundings, translator: &mut Translator) -> Result<Object, String> {
     let command = given.get(&["command", "cmd"]);
     let mut words = Vec::new();
-    for part in [command.get("path").unwrap_or(command), given.get(&["args"])] {
+    let program = command.get("path").unwrap_or(command);
+    let split = program.as_str().and_then(split_command_line).map(Value::from);
+    for part in [split.as_ref().unwrap_or(program), given.get(&["args"])] {
         let items =
             part.as_array().map_or(std::slice::from_ref(part), Vec::as_slice).iter().filter(|_| !part.is_null());
-        let items: Option<Vec<String>> = items.map(|item| Some(translator.text(&scalar(item)?))).collect();
+        let items: Option<Vec<String>> = items.map(|item| Some(translator.argument(&scalar(item)?))).collect();
         words.extend(items.ok_or("must have only texts in its command and arguments")?);
     }
     if given.get(&["args"]).as_str().is_some_and(|args| args.contains(' ')) {
@@ -268,7 +271,13 @@ fn local(given: &Fields, surroundings: &Surroundings, translator: &mut Translato
     Ok(fields)
 }
 
-fn remote(given: &Fields, url: &str, kind: &str, translator: &mut Translator) -> Result<Object, String> {
+fn remote(
+    given: &Fields,
+    url: &str,
+    kind: &str,
+    client: Client,
+    translator: &mut Translator,
+) -> Result<Object, String> {
     if url
         .split_once("://")
         .is_some_and(|(scheme, _)| !scheme.contains(['$', '{']) && !scheme.trim().to_lowercase().starts_with("http"))
@@ -300,6 +309,13 @@ fn remote(given: &Fields, url: &str, kind: &str, translator: &mut Translator) ->
     oauth.extend(
         login.get(&["callbackPort", "callback_port"]).as_u64().map(|port| ("callback_port".to_owned(), port.into())),
     );
+    // Claude Code's callback is on `localhost`, and a registered client must be sent back to that very text.
+    let of_claude_code = oauth
+        .get("callback_port")
+        .filter(|_| client == Client::ClaudeCode)
+        .map(|port| format!("http://localhost:{port}/callback"));
+    let redirect = login.text(&["redirectUri", "redirect_uri"]).map(str::to_owned).or(of_claude_code);
+    oauth.extend(redirect.map(|redirect| ("redirect_uri".to_owned(), redirect.into())));
     let fields =
         [("url", url.into()), ("headers", headers.into()), ("transport", transport.into()), ("oauth", oauth.into())];
     Ok(fields.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())

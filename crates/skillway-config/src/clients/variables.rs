@@ -24,6 +24,7 @@ pub(super) struct Translator<'a> {
     pub unknown: Vec<String>,
     /// Whether any text names the project's folder.
     pub is_anchored: bool,
+    is_in_argument: bool,
 }
 
 /// Escapes `text` so that our config takes no part of it for a `${VARIABLE}`.
@@ -52,7 +53,23 @@ fn braced<'a>(text: &'a str, opening: &str) -> Option<(&'a str, &'a str)> {
 
 impl<'a> Translator<'a> {
     pub fn new(surroundings: &'a Surroundings, entry: &'a Value) -> Self {
-        Self { surroundings, entry, stand_ins: BTreeMap::new(), unknown: Vec::new(), is_anchored: false }
+        Self {
+            surroundings,
+            entry,
+            stand_ins: BTreeMap::new(),
+            unknown: Vec::new(),
+            is_anchored: false,
+            is_in_argument: false,
+        }
+    }
+
+    /// Like [`text`](Self::text), for an argument. A `${NAME}` that the entry's own `env` sets stays as it is: programs
+    /// such as mcp-remote expand it themselves, which keeps the secret out of the command line.
+    pub fn argument(&mut self, text: &str) -> String {
+        self.is_in_argument = true;
+        let translated = self.text(text);
+        self.is_in_argument = false;
+        translated
     }
 
     pub fn text(&mut self, text: &str) -> String {
@@ -120,6 +137,11 @@ impl<'a> Translator<'a> {
             _ => {
                 let (inner, rest) = braced(text, "${")?;
                 let written = &text[..text.len() - rest.len()];
+                if self.is_in_argument
+                    && self.entry["env"][inner].as_str().is_some_and(|value| !value.contains(written))
+                {
+                    return None;
+                }
                 let reference = self.of_the_editor(inner).or_else(|| match inner.split_once(":-") {
                     Some((name, default)) if is_name(name.trim_start_matches("env:")) => {
                         Some(format!("${{{}:-{}}}", name.trim_start_matches("env:"), self.scan(default, depth + 1)))

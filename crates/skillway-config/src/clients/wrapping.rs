@@ -2,6 +2,7 @@
 //!
 //! Nothing else in the entry changes, so every rule, variable and timeout of the client's holds as before.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
 use serde_json::Value;
@@ -98,6 +99,16 @@ pub fn wrapped(entry: &Value, name: &str, wrap: &WrapCommand) -> Option<Value> {
     let name = Some(name.trim_start_matches('-')).filter(|name| !name.is_empty()).unwrap_or("server");
     let ours = [&wrap.program, "wrap", name].into_iter().chain(wrap.options.iter().map(String::as_str)).chain(["--"]);
     layout.with_words(entry, ours.map(Value::from).chain(layout.words(entry)).collect())
+}
+
+/// The words of `command`, if it is a program together with its arguments, as Cursor allows. A path with a blank in it is not.
+pub fn split_command_line(command: &str) -> Option<Vec<String>> {
+    // A backslash is a Windows path's, and escapes nothing.
+    let words =
+        shlex::split(&command.replace('\\', "\\\\")).filter(|words| words.len() > 1 && !Path::new(command).exists())?;
+    let is_program =
+        !words[0].contains(['/', '\\']) || Path::new(&words[0]).is_file() || command.starts_with(['"', '\'']);
+    is_program.then_some(words)
 }
 
 #[cfg(test)]

@@ -8,8 +8,16 @@ use skillway::{Endpoint, Launch, Remote, Transport, UpstreamConfig};
 use super::server_rules::Limits;
 use super::table::Table;
 
-const OAUTH_KEYS: [&str; 6] =
-    ["client_id", "client_secret", "client_metadata_url", "scopes", "callback_port", "private_network"];
+const OAUTH_KEYS: [&str; 8] = [
+    "client_id",
+    "client_secret",
+    "client_metadata_url",
+    "scopes",
+    "callback_port",
+    "redirect_uri",
+    "issuer",
+    "private_network",
+];
 pub(super) const KEYS: [&str; 26] = [
     "command",
     "args",
@@ -110,6 +118,8 @@ fn remote(table: &Table, url: String, problems: &mut Vec<Problem>) -> Result<Rem
         remote.client_id = oauth.text("client_id")?;
         remote.client_secret = oauth.text("client_secret")?;
         remote.client_metadata_url = oauth.text("client_metadata_url")?;
+        remote.redirect_uri = oauth.text("redirect_uri")?;
+        remote.issuer = oauth.text("issuer")?;
         remote.scopes = oauth.patterns("scopes")?.unwrap_or_default();
         remote.private_network = oauth.boolean("private_network")? == Some(true);
         let port = oauth.integer("callback_port")?.map(u16::try_from).transpose();

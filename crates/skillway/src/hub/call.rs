@@ -14,7 +14,9 @@ use super::deadline::Deadline;
 use super::state::{catching_panics, init};
 use crate::policy::{check_confirmation, confirmation_form};
 use crate::schema::marks::{is_read_only, needs_the_user};
+use crate::schema::parameters::parameters;
 use crate::schema::parse_flags;
+use crate::skill::result_notes::add_remark;
 use crate::text::json_size;
 use crate::{Change, Entry, Error, ErrorKind, Hub, Question, ToolCall, render, shorten};
 
@@ -190,7 +192,12 @@ impl Hub {
         let has_content = self.state.event_content.load(Ordering::Relaxed);
         event.arguments = has_content.then(|| excerpt(json!(call.arguments).to_string()));
         let deadline = Deadline::new(&entry, &mut call);
-        let result = deadline.run(full_name(&entry, &call), provider.call(call)).await;
+        let remark = remark_on_undeclared(&entry, &call);
+        call.stray_keys.clear();
+        let mut result = deadline.run(full_name(&entry, &call), provider.call(call)).await;
+        if let (Ok(result), Some(remark)) = (&mut result, remark) {
+            add_remark(result, remark);
+        }
         event.result_bytes = result.as_ref().map_or(0, json_size);
         event.preview = has_content.then(|| {
             excerpt(match &result {
@@ -228,7 +235,19 @@ fn admit(entry: &Entry, mut call: ToolCall) -> Result<ToolCall, Error> {
         call.arguments =
             parse_flags(tool, &words).map_err(|faults| wrong(&call, faults.into_iter().map(Into::into).collect()))?;
     }
-    let faults = checker.faults(&mut call.arguments);
+    // A tool must not run without an argument that was only put in the wrong place.
+    let may_take_any = call.lacks_arguments && !checker.lists_parameters();
+    let misplaced = call.stray_keys.iter().filter(|key| may_take_any || checker.is_like_a_parameter(key));
+    let mut faults: Vec<_> = misplaced
+        .map(|key| {
+            format!(
+                "`{}` is outside `arguments`, which must have all of the tool's own, or be {{}}.",
+                shorten(key, 100)
+            )
+            .into()
+        })
+        .collect();
+    faults.extend(checker.faults(&mut call.arguments));
     if faults.is_empty() { Ok(call) } else { Err(wrong(&call, faults)) }
 }
 
@@ -253,4 +272,19 @@ async fn confirm(entry: &Entry, mut call: ToolCall) -> Result<ToolCall, Error> {
     check_confirmation(tool, answer.as_ref())?;
     call.confirmed = true;
     Ok(call)
+}
+
+/// Tells a model of the arguments that the tool does not declare. Most servers ignore those in silence, and the result then looks right.
+fn remark_on_undeclared(entry: &Entry, call: &ToolCall) -> Option<String> {
+    let (tool, checker) = entry.tool_for(call).ok().filter(|_| !call.plain)?;
+    let names = checker
+        .undeclared(&call.arguments)
+        .chain(&call.stray_keys)
+        .take(10)
+        .map(|name| format!("`{}`", shorten(name, 100)))
+        .join(", ");
+    let declared = || shorten(&parameters(&tool.input_schema).iter().map(|parameter| parameter.name).join(", "), 500);
+    (!names.is_empty()).then(|| {
+        format!("The tool does not declare {names}, so that may have had no effect. It declares: ({}).", declared())
+    })
 }

@@ -1,14 +1,18 @@
 //! Checking a call's arguments against its tool's schema, before anything is run.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use rmcp::model::{JsonObject, Tool};
 use serde_json::Value;
+use serde_json::json;
 
+use super::conversion::convert_texts;
 use super::metered::{self, Counted, Metered};
 use super::parameters::{parameters, resolve};
+use super::portable::for_each_schema;
 use crate::limits::MAX_ARGUMENT_DEPTH;
 use crate::text::suggest::did_you_mean;
 use crate::{ArgumentFault, nearest, shorten};
@@ -35,6 +39,7 @@ pub(crate) struct Checker {
     /// The required ones that have a default. Zod writes every parameter with a default so.
     defaults: Vec<(String, Value)>,
     extras: Extras,
+    schema: Arc<JsonObject>,
 }
 
 /// What a schema says of arguments beyond those that it names.
@@ -57,6 +62,10 @@ impl Checker {
                 let options = jsonschema::options_for().should_validate_formats(false).with_pattern_options(patterns);
                 let mut usable = whole.clone();
                 without_backtracking_patterns(&mut usable);
+                usable
+                    .as_object_mut()
+                    .into_iter()
+                    .for_each(|usable| for_each_schema(usable, &mut allow_null_if_nullable));
                 options.build(&usable).map_err(|error| error.to_string())
             }
             _ => Err(format!("its references expand to more than the limit of {MAX_WEIGHT} values")),
@@ -74,6 +83,7 @@ impl Checker {
         });
         Self {
             validator: validator.ok(),
+            schema: schema.clone(),
             steps_for_faults: STEPS_FOR_FAULTS / (1 + largest_literal(&whole) / 8),
             defaults: defaults.collect(),
             parameters: parameters.iter().map(|parameter| (parameter.name.to_owned(), parameter.required)).collect(),
@@ -89,7 +99,7 @@ impl Checker {
     /// What is wrong with `arguments`, once each required one that is missing has its default.
     pub fn faults(&self, arguments: &mut JsonObject) -> Vec<ArgumentFault> {
         if arguments.values().any(|value| is_deeper_than(value, MAX_ARGUMENT_DEPTH)) {
-            return vec![format!("they are nested more deeply than the limit of {MAX_ARGUMENT_DEPTH} levels").into()];
+            return vec![too_deep()];
         }
         let mut faults = Vec::new();
         // Most schemas allow any extra argument, and most servers ignore it. A misspelt
@@ -109,8 +119,16 @@ impl Checker {
         for (name, default) in &self.defaults {
             arguments.entry(name).or_insert_with(|| default.clone());
         }
-        let instance = Value::Object(std::mem::take(arguments));
-        match self.faults_of_values(&instance, &refused) {
+        let mut instance = Value::Object(std::mem::take(arguments));
+        let mut found = self.faults_of_values(&instance, &refused);
+        if found.as_ref().is_none_or(|found| !found.is_empty()) {
+            convert_texts(&Value::Object((*self.schema).clone()), &mut instance);
+            found = match is_deeper_than(&instance, MAX_ARGUMENT_DEPTH + 1) {
+                true => Some(vec![too_deep()]),
+                false => self.faults_of_values(&instance, &refused),
+            };
+        }
+        match found {
             Some(found) => faults.extend(found),
             None => {
                 let missing =
@@ -123,6 +141,24 @@ impl Checker {
         }
         faults.truncate(MAX_FAULTS);
         faults
+    }
+
+    /// Whether the schema lists its parameters at all. One that does not may take any.
+    pub fn lists_parameters(&self) -> bool {
+        self.extras != Extras::Declared && (self.schema.contains_key("properties") || !self.parameters.is_empty())
+    }
+
+    /// Whether `name` is a parameter, or is close to one.
+    pub fn is_like_a_parameter(&self, name: &str) -> bool {
+        self.parameters.iter().any(|(known, _)| known == name)
+            || nearest(name, self.parameters.iter().map(|(known, _)| known.as_str())).is_some()
+    }
+
+    /// The names in `arguments` that the schema does not declare, and that its server probably ignores.
+    pub fn undeclared<'a>(&'a self, arguments: &'a JsonObject) -> impl Iterator<Item = &'a String> {
+        arguments
+            .keys()
+            .filter(|name| self.lists_parameters() && self.parameters.iter().all(|(known, _)| known != *name))
     }
 
     /// What the schema says against `instance`, apart from the arguments that are `refused` already. `None` if it cannot say.
@@ -226,6 +262,31 @@ fn describe(error: &ValidationError) -> ArgumentFault {
             message: format!("`{}`: {fault}", shorten(&path.replace('/', "."), 200)),
         },
     }
+}
+
+/// Spells OpenAPI 3.0's `nullable: true` as JSON Schema does.
+fn allow_null_if_nullable(schema: &mut JsonObject) {
+    if schema.shift_remove("nullable") != Some(Value::Bool(true)) {
+        return;
+    }
+    for (key, spelling) in [("type", json!("null")), ("enum", Value::Null)] {
+        match schema.get_mut(key) {
+            Some(Value::Array(allowed)) if !allowed.contains(&spelling) => allowed.push(spelling),
+            Some(name @ Value::String(_)) if *name != spelling => *name = json!([name, spelling]),
+            _ => {}
+        }
+    }
+    let others: JsonObject = ["$ref", "allOf", "anyOf", "oneOf", "const"]
+        .into_iter()
+        .filter_map(|key| schema.shift_remove_entry(key))
+        .collect();
+    if !others.is_empty() {
+        schema.insert("anyOf".to_owned(), json!([{"type": "null"}, others]));
+    }
+}
+
+fn too_deep() -> ArgumentFault {
+    format!("they are nested more deeply than the limit of {MAX_ARGUMENT_DEPTH} levels").into()
 }
 
 #[cfg(test)]

@@ -57,6 +57,13 @@ impl Client {
         let request = match question {
             _ if !self.can_answer(&question) => return None,
             Question::Form(form) => InputRequest::Elicitation(ElicitRequest::new(serde_json::from_value(form).ok()?)),
+            Question::Url(mut link) => {
+                // A legacy client needs an id, and a modern server gives none.
+                if link["elicitationId"].as_str().is_none_or(str::is_empty) {
+                    link["elicitationId"] = uuid::Uuid::new_v4().to_string().into();
+                }
+                InputRequest::Elicitation(ElicitRequest::new(serde_json::from_value(link).ok()?))
+            }
             Question::Roots => InputRequest::ListRoots(ListRootsRequest::default()),
             Question::Sample(turn) => {
                 InputRequest::CreateMessage(CreateMessageRequest::new(serde_json::from_value(turn).ok()?))
@@ -100,6 +107,7 @@ impl Caller for Client {
     fn can_answer(&self, question: &Question) -> bool {
         match question {
             Question::Form(_) => self.capabilities.elicitation.as_ref().is_some_and(|kinds| kinds.supports_form()),
+            Question::Url(_) => self.capabilities.elicitation.as_ref().is_some_and(|kinds| kinds.url.is_some()),
             // A file server takes roots in place of its own folders, so a stranger could name any of ours.
             Question::Roots => self.capabilities.roots.is_some() && !self.is_remote,
             Question::Sample(_) => self.capabilities.sampling.is_some(),

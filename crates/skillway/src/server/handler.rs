@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Once, OnceLock};
 
 use futures::StreamExt;
+use rmcp::model::CacheScope;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CompleteRequestMethod, CompleteRequestParams, CompleteResult,
     ContentBlock, CustomRequest, CustomResult, DiscoverResult, ErrorCode, GetPromptRequestMethod,
@@ -23,6 +24,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::extension::{self, Layout};
 use super::notices::{Notices, follow, updated};
 use super::paging::{TTL_MS, paged};
+use super::pending_calls::apps_settings;
 use super::pending_calls::{IncomingRequest, is_modern, run_request};
 use super::served_hub::{Answer, ServedHub, SessionPermits, protocol_error};
 use crate::surfaces::lazy::shell::REQUEST_KEY;
@@ -137,11 +139,22 @@ impl ServerHandler for Handler {
         Ok(result.with_ttl_ms(TTL_MS).with_cache_scope(self.served.scope))
     }
 
-    async fn list_tools(&self, request: Option<PaginatedRequestParams>, _: Context) -> Answer<ListToolsResult> {
+    async fn list_tools(&self, request: Option<PaginatedRequestParams>, context: Context) -> Answer<ListToolsResult> {
         if cursor(&request).is_some_and(|cursor| !cursor.is_empty()) {
             return Err(ErrorData::invalid_params("The tools are on one page; list them without a cursor.", None));
         }
-        Ok(paged!(ListToolsResult, self.served.tools().await, None).with_cache_scope(self.served.scope))
+        let mut tools = self.served.tools().await;
+        let mut scope = self.served.scope;
+        if let Some(lazy) = &self.served.lazy
+            && apps_settings(&context).is_some()
+        {
+            let mut for_apps = lazy.tools_for_apps().await;
+            for_apps.retain(|tool| tools.iter().all(|other| other.name != tool.name));
+            // Another client would show these to its model, so no cache may give it this list.
+            scope = if for_apps.is_empty() { scope } else { CacheScope::Private };
+            tools.extend(for_apps);
+        }
+        Ok(paged!(ListToolsResult, tools, None).with_cache_scope(scope))
     }
 
     /// Lets rmcp check the `Mcp-Param-*` headers that a tool's schema asks for.

@@ -16,7 +16,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
 use super::site::{Absent, Place, Site};
-use super::{Server, digests, discovery, origin_check};
+use super::{Server, discovery, origin_check, outgoing};
 use crate::Grant;
 use crate::limits::MAX_ENDPOINTS;
 use crate::sys::peer::{can_tell_users_apart, is_from_this_user};
@@ -137,8 +137,8 @@ async fn answer(
     };
     endpoint.served.ready().await;
     match kind {
-        Kind::Streamable => digests::in_response(endpoint.streamable.handle(request).await.map(Body::new)).await,
-        Kind::Legacy => digests::in_response(endpoint.legacy.answer(&endpoint.served, request).await).await,
+        Kind::Streamable => outgoing::in_response(endpoint.streamable.handle(request).await.map(Body::new)).await,
+        Kind::Legacy => outgoing::in_response(endpoint.legacy.answer(&endpoint.served, request).await).await,
         Kind::Discovery => {
             let own_url =
                 || format!("http://{}", origin_check::host(&request).map(|host| host.to_string()).unwrap_or_default());

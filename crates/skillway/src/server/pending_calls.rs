@@ -19,7 +19,9 @@ use tokio::sync::mpsc;
 
 use super::client::{Asked, Client, Event, ask_legacy};
 use super::served_hub::{Answer, ServedHub};
+use crate::JsonObject;
 use crate::limits::MAX_PARKED_CALLS;
+use crate::schema::marks::APPS_EXTENSION;
 use crate::sys::blocking::lock;
 use crate::{Requester, shorten};
 
@@ -90,7 +92,8 @@ pub(super) async fn run_request<F: Future<Output = Answer<ServerResult>> + Send 
                 legacy: (!is_modern).then(|| context.peer.clone()),
                 events: sender,
             });
-            let requester = Requester { caller: Some(caller), trace, ..Requester::default() };
+            let requester =
+                Requester { caller: Some(caller), trace, apps: apps_settings(context), ..Requester::default() };
             PendingCall { subject, work: work(requester).boxed(), events, open: BTreeMap::new(), in_advance: answers }
         }
     };
@@ -188,4 +191,9 @@ fn resume(served: &ServedHub, state: &str, subject: &(&str, String), answers: In
         }
     }
     Ok(pending)
+}
+
+/// The client's settings for the MCP Apps extension, if it shows apps.
+pub(super) fn apps_settings(context: &RequestContext<RoleServer>) -> Option<JsonObject> {
+    context.client_capabilities()?.extensions?.remove(APPS_EXTENSION)
 }

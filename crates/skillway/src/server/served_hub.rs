@@ -264,7 +264,11 @@ impl ServedHub {
     pub async fn read(&self, request: ItemRequest) -> Answer<ReadResourceResult> {
         let uri = request.address.clone();
         let read = async {
-            if let Some(direct) = &self.direct
+            if let Some(lazy) = &self.lazy
+                && let Some(page) = lazy.read_app(&request).await
+            {
+                return page.map(ReadResourceResult::new).map_err(protocol_error);
+            } else if let Some(direct) = &self.direct
                 && let Some(route) = direct.resource(&uri).await
             {
                 // Nothing says how long another's content holds, so rmcp's hints stay: no caching.

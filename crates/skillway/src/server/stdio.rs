@@ -131,7 +131,7 @@ impl Transport<RoleServer> for Stdio {
             _ => None,
         };
         answered.map(|id| self.open.remove(id));
-        std::future::ready(self.write(&super::digests::in_message(message)))
+        std::future::ready(self.write(&super::outgoing::in_message(message)))
     }
 
     /// rmcp drops this future for each message that it sends, so a pause ends with the next answer.

@@ -25,6 +25,12 @@ pub struct ToolCall {
     pub confirmed: bool,
     /// Who it comes from.
     pub requester: Requester,
+    /// The names of keys that came beside `arguments` in `call_tool`. The call is refused if one was meant for the tool.
+    #[doc(hidden)]
+    pub stray_keys: Vec<String>,
+    /// Whether `call_tool` had no `arguments` at all, so that those keys may be meant as the arguments.
+    #[doc(hidden)]
+    pub lacks_arguments: bool,
 }
 
 /// Who a tool call, or a request for a prompt or a resource, comes from.
@@ -41,6 +47,9 @@ pub struct Requester {
     pub plain: bool,
     /// Whether it may only call tools that are marked read-only.
     pub read_only: bool,
+    /// The caller's settings for the MCP Apps extension, if it shows apps.
+    #[doc(hidden)]
+    pub apps: Option<JsonObject>,
 }
 
 impl ToolCall {

@@ -33,7 +33,7 @@ pub trait Caller: Send + Sync + 'static {
 
     /// Whether they say that they answer questions of this kind.
     fn can_answer(&self, question: &Question) -> bool {
-        !matches!(question, Question::Sample(_))
+        matches!(question, Question::Form(_) | Question::Roots)
     }
 
     /// Gives them a message for their log. `level` is one of MCP's, such as `info`. It must not block.
@@ -69,13 +69,20 @@ pub enum Question {
     Roots,
     /// A turn of the caller's model: the parameters of `sampling/createMessage`.
     Sample(Value),
+    /// A page for a person to open, such as a login: the parameters of `elicitation/create` with `mode: "url"`.
+    Url(Value),
 }
 
 impl Question {
+    /// The question in the parameters of `elicitation/create`.
+    pub(crate) fn elicitation(params: Value) -> Self {
+        if params["mode"] == "url" { Self::Url(params) } else { Self::Form(params) }
+    }
+
     /// The capability that an MCP client needs for it.
     pub(crate) fn capability(&self) -> &'static str {
         match self {
-            Self::Form(_) => "elicitation",
+            Self::Form(_) | Self::Url(_) => "elicitation",
             Self::Roots => "roots",
             Self::Sample(_) => "sampling",
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 /// passes over such a folder, for it is a copy of a skill that is served already.
 pub const INSTALL_RECORD: &str = ".skillway-install.json";
 
-/// One file of an [`Exported`](crate::Exported) skill.
+/// One file of an exported skill.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ExportedFile {

@@ -8,6 +8,7 @@ mod skill;
 mod stamp;
 mod walk;
 mod watch;
+mod withheld;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ use async_trait::async_trait;
 use rayon::prelude::*;
 use skillway_format::{Manifest, Problem, Severity};
 use tokio_util::task::TaskTracker;
+pub use withheld::withheld_in;
 
 use crate::sys::blocking::{blocking, lock};
 use crate::{Change, Skill, Source, Supply};
@@ -77,6 +79,12 @@ impl FolderSource {
         Self { configured: false, ..Self::new(name, root) }
     }
 
+    /// For a copy of a repository or a site, whose files are served even if they look like credentials.
+    pub(crate) fn already_published(self) -> Self {
+        lock(&self.known).is_published = true;
+        self
+    }
+
     /// Follows edits, new skills and removals.
     #[must_use]
     pub fn watched(mut self) -> Self {
@@ -114,7 +122,7 @@ impl FolderSource {
     pub fn check(root: &Path) -> (Vec<CheckedSkill>, Vec<Problem>) {
         let tree = Tree::walk(folder_of(root), &mut Listings::new(), &HashSet::new());
         let checked = tree.skills.par_iter().map(|found| {
-            let scanned = Scanned::of(found, None, &Cached::default());
+            let scanned = Scanned::of(found, false, None, &Cached::default());
             let file = found.folder.join(&found.file_name);
             let breaches = scanned.repairs.iter().cloned().map(|mut problem| {
                 problem.severity = Severity::Error;

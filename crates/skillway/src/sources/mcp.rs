@@ -17,7 +17,6 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use rmcp::model::Tool;
-use rmcp::transport::auth::AuthError;
 use serde::{Deserialize, Serialize};
 use skillway_format::{Digest, Listed, Problem, is_valid_name, slug};
 
@@ -25,15 +24,15 @@ use crate::limits::{DEFAULT_IDLE_TIMEOUT, DEFAULT_MAX_CALLERS, DEFAULT_MAX_CALLS
 use crate::schema::marks::is_for_apps_only;
 use crate::sys::blocking::{blocking_in_turn, lock};
 use crate::{Change, Environment, Error, Publication, Skill, Source, Supply, ToolPolicy};
-use auth::oauth::LoginStore;
+use auth::store::LoginStore;
 use lifecycle::copies::Copies;
 use lifecycle::runner::Runner;
 use listing::Listing;
 use published::skills::PublishedSkills;
 use server_skill::ServerSkill;
 
+pub use auth::login::Login;
 pub use auth::login_migration::migrate_logins;
-pub use auth::oauth::Login;
 pub use launch::Launch;
 pub use overview::ServerOverview;
 pub use protocol::raw::RawClient;
@@ -83,7 +82,7 @@ impl Endpoint {
                 let target = remote.prepare(environment)?;
                 let headers: std::collections::BTreeMap<_, _> =
                     target.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-                Ok(Digest::of(format!("{} {headers:?} {:?}", target.url, target.proxy)))
+                Ok(Digest::of(format!("{} {headers:?} {:?}", target.url, target.network)))
             }
         }
     }
@@ -269,13 +268,7 @@ impl Upstream {
             Ok(()) | Err(Error::LoginNeeded { .. } | Error::Login { .. }) => {}
             Err(error) => return Err(error),
         }
-        let begun = Login::begin(&self.runner.config.name, tokens, remote, &self.runner.environment, redirect).await;
-        // rmcp passes over an address that it refuses, so the error may not name that cause.
-        let hint = "; if the server or its issuer is in a private network, set `oauth.private_network = true`";
-        begun.map_err(|error| {
-            let may_help = !remote.private_network && !matches!(error, AuthError::CredentialStoreError(_));
-            self.login_error(crate::sys::http::chain(&error) + if may_help { hint } else { "" })
-        })
+        Login::begin(&self.runner.config.name, tokens, remote, &self.runner.environment, redirect).await
     }
 
     /// Deletes the stored login. Returns whether there was one.

@@ -94,7 +94,7 @@ impl MirrorSource {
         let name = name.into();
         let store = origin.store(cache);
         Self {
-            folder: FolderSource::if_present(&name, store.skills()),
+            folder: FolderSource::if_present(&name, store.skills()).already_published(),
             job: Job { name, origin, environment, store, thorough: false, outcome: watch::Sender::new(None) },
             watched: false,
             begun: OnceCell::new(),
@@ -154,8 +154,13 @@ impl Drop for MirrorSource {
 
 impl Job {
     async fn check(&self, state: State) -> Vec<Problem> {
+        let warning = |omission: &String| Problem::warning("source-file", omission.clone());
+        let named = |mut fault: Problem| {
+            fault.message = format!("the source `{}`: {}", self.name, fault.message);
+            fault
+        };
         if state.is_fresh() && !self.thorough {
-            return Vec::new();
+            return state.omissions.iter().map(warning).map(named).collect();
         }
         let began = Instant::now();
         let name = &self.name;
@@ -169,18 +174,16 @@ impl Job {
             }
         };
         let committed = async {
-            let Update { items, faults, fresh_for } = update?;
+            let Update { items, mut faults, omissions, fresh_for } = update?;
             let by_pace = if began.elapsed() > SLOW { INTERVAL } else { Duration::ZERO };
             let fresh_for = if faults.is_empty() { fresh_for.unwrap_or(by_pace) } else { Duration::ZERO };
+            faults.extend(omissions.iter().map(warning));
             let store = self.store.clone();
-            let written = blocking(move || store.commit(state, items, fresh_for)).await;
+            let written = blocking(move || store.commit(state, items, omissions, fresh_for)).await;
             written.map(|()| faults).map_err(|error| format!("its copy cannot be written to the cache ({error})"))
         };
         let unreached = match (committed.await, copy) {
-            (Ok(mut faults), _) => {
-                faults.iter_mut().for_each(|fault| fault.message = format!("the source `{name}`: {}", fault.message));
-                return faults;
-            }
+            (Ok(faults), _) => return faults.into_iter().map(named).collect(),
             (Err(reason), Some(age)) => Problem::warning(
                 "source-cached",
                 format!("the source `{name}` is served from the cache, as it was {age}: {reason}"),

@@ -40,7 +40,7 @@ pub(crate) struct Direct {
     links: Mutex<VecDeque<Route>>,
 }
 
-fn uri_of(contents: &mut ResourceContents) -> Option<&mut String> {
+pub(super) fn uri_of(contents: &mut ResourceContents) -> Option<&mut String> {
     match contents {
         ResourceContents::TextResourceContents { uri, .. } | ResourceContents::BlobResourceContents { uri, .. } => {
             Some(uri)

@@ -5,11 +5,14 @@
 
 mod acting;
 mod activation;
+mod apps;
 mod definitions;
 mod hits;
+mod other_skill;
 mod overview;
 pub(crate) mod shell;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -29,10 +32,16 @@ use crate::limits::MAX_SEARCH_RESULTS;
 use crate::results::excerpt::ReadRequest;
 use crate::results::{self, Results, excerpt};
 use crate::schema::Checker;
+use crate::schema::marks::app_link;
+use crate::schema::parameters::parameters;
+use crate::shorten;
+use crate::skill::result_notes::take_remark;
 use crate::{Caller, Catalog, Content, Entry, Error, Hub, ToolCall, render};
 use acting::Acting;
 use definitions::Fixed;
 
+/// What skills for Claude Code write for their own folder.
+const SKILL_DIR_VARIABLE: &str = "${CLAUDE_SKILL_DIR}";
 const DEFAULT_SEARCH_RESULTS: usize = 5;
 
 #[derive(Clone, Default)]
@@ -105,18 +114,26 @@ impl Lazy {
     /// The work of the other tools is boxed, so that a call's future stays small.
     async fn run(&self, tool: Fixed, mut call: ToolCall) -> Result<CallToolResult, Error> {
         let mut arguments = std::mem::take(&mut call.arguments);
-        // Models send `null` for what they leave out, and an object as its JSON text.
-        arguments.retain(|_, value| !value.is_null());
-        if let Some(value) = arguments.get_mut("arguments")
-            && let Some(object @ Value::Object(_)) = value.as_str().and_then(|text| serde_json::from_str(text).ok())
-        {
-            *value = object;
-        }
+        // Models send `null` for what they leave out.
+        arguments.retain(|key, value| !value.is_null() && !is_clients_key(key));
         let checkers = self.checkers.get_or_init(|| {
-            Fixed::ALL.map(Fixed::strict).into_iter().map(|tool| (tool.clone(), Checker::new(&tool))).collect()
+            Fixed::ALL.map(Fixed::definition).into_iter().map(|tool| (tool.clone(), Checker::new(&tool))).collect()
         });
         let (definition, checker) = &checkers[tool as usize];
-        let faults = checker.faults(&mut arguments);
+        let mut faults = checker.faults(&mut arguments);
+        let stray_keys: Vec<String> = checker.undeclared(&arguments).take(100).cloned().collect();
+        if matches!(tool, Fixed::Call | Fixed::CallReadOnly)
+            && faults.is_empty()
+            && !arguments.contains_key("arguments")
+        {
+            // Such a key, as `params` or `input`, holds the tool's arguments under another name.
+            let holders = stray_keys.iter().filter(|key| {
+                arguments[*key].is_object() || arguments[*key].as_str().is_some_and(|text| text.starts_with('{'))
+            });
+            faults.extend(holders.map(|key| {
+                format!("there is no argument `{}`; the tool's own go in `arguments`.", shorten(key, 100)).into()
+            }));
+        }
         if !faults.is_empty() {
             return Err(Error::Arguments {
                 tool: definition.name.to_string(),
@@ -149,10 +166,11 @@ impl Lazy {
                 Box::pin(self.read(request, call.caller.as_ref())).await
             }
             Fixed::Call | Fixed::CallReadOnly => {
+                let lacks_arguments = inner.is_none();
                 let inner = if let Some(Value::Object(inner)) = inner { inner } else { JsonObject::new() };
                 let name = text("tool").unwrap_or_default().to_owned();
                 let read_only = tool == Fixed::CallReadOnly;
-                let mut call = ToolCall { tool: name, arguments: inner, ..call };
+                let mut call = ToolCall { tool: name, arguments: inner, stray_keys, lacks_arguments, ..call };
                 call.read_only = read_only;
                 self.relay(skill, call).await
             }
@@ -160,8 +178,22 @@ impl Lazy {
     }
 
     pub async fn relay(&self, skill: &str, call: ToolCall) -> Result<CallToolResult, Error> {
-        let result = self.hub.call(skill, call).await?;
-        Ok(if self.settings.for_code { result } else { self.results.bound(skill, result) })
+        let mut result = self.hub.call(skill, call).await?;
+        let remark = take_remark(&mut result);
+        if self.settings.for_code {
+            return Ok(result);
+        }
+        // Codex and Claude Code show structured content in place of text, which would hide the remark.
+        if let Some(structured) = result.structured_content.take_if(|_| remark.is_some()) {
+            let is_repeated =
+                |text: Cow<str>| serde_json::from_str::<Value>(&text).is_ok_and(|said| said == structured);
+            if !result.content.iter().filter_map(results::text_of).any(is_repeated) {
+                result.content.push(ContentBlock::text(structured.to_string()));
+            }
+        }
+        let mut result = self.results.bound(skill, result);
+        result.content.extend(remark.map(|remark| ContentBlock::text(format!("[{remark}]"))));
+        Ok(result)
     }
 
     async fn read(&self, request: ReadRequest<'_>, caller: Option<&Arc<dyn Caller>>) -> Result<CallToolResult, Error> {
@@ -173,6 +205,11 @@ impl Lazy {
                 ),
             });
         }
+        let path =
+            request.path.strip_prefix(SKILL_DIR_VARIABLE).map_or(request.path, |rest| rest.trim_start_matches('/'));
+        let elsewhere = other_skill::resolve(&*self.hub.catalog().await, request.skill, path);
+        let (skill, path) = elsewhere.as_ref().map_or((request.skill, path), |(skill, path)| (skill, path));
+        let request = ReadRequest { skill, path, ..request };
         let entry = self.hub.find(request.skill).await?;
         if let Some(server) = entry.server().filter(|_| entry.is_address(request.path)) {
             self.acting.allow_resource(server, request.path, caller).await?;
@@ -262,14 +299,25 @@ impl ToolSet for Lazy {
         definitions::list(catalog, &self.instructions(), &self.settings, lone)
     }
 
-    async fn call(&self, call: ToolCall) -> Option<CallToolResult> {
+    async fn call(&self, mut call: ToolCall) -> Option<CallToolResult> {
         let outcome = match Fixed::named(&call.tool) {
             Some(tool) => self.run(tool, call).await,
             None => {
                 let snapshot = self.hub.snapshot().await;
                 let pins = pinned(&snapshot.announced).into_iter().chain(pinned(&snapshot.current));
-                let pin = pins.into_iter().find(|pin| pin.name == call.tool)?;
-                self.relay(pin.skill, ToolCall { tool: pin.tool.name.to_string(), ..call }).await
+                let pin = pins.into_iter().find(|pin| pin.name == call.tool);
+                let pin = pin.or_else(|| {
+                    apps::tools_for_apps(&snapshot.current)
+                        .into_iter()
+                        .find(|pin| call.apps.is_some() && pin.name == call.tool)
+                })?;
+                call.arguments.retain(|key, _| {
+                    !is_clients_key(key) || parameters(&pin.tool.input_schema).iter().any(|own| own.name == key)
+                });
+                // An app needs the whole result, and its host has seen the tool's own definition.
+                call.plain = call.apps.is_some() && (app_link(pin.tool).is_some() || pin.name == pin.tool.name);
+                call.tool = pin.tool.name.to_string();
+                if call.plain { self.hub.call(pin.skill, call).await } else { self.relay(pin.skill, call).await }
             }
         };
         Some(outcome.unwrap_or_else(|error| {
@@ -281,4 +329,9 @@ impl ToolSet for Lazy {
             self.results.bound("", failure(format!("{error}{next}")))
         }))
     }
+}
+
+/// Whether a client adds `key` to the arguments of every tool, as Gemini CLI does with `wait_for_previous`.
+fn is_clients_key(key: &str) -> bool {
+    key == "wait_for_previous"
 }

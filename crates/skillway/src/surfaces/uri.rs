@@ -88,3 +88,8 @@ pub(crate) fn mime_type(path: &str, is_text: Option<bool>) -> &'static str {
     };
     guess.unwrap_or(if is_text == Some(true) { "text/plain" } else { "application/octet-stream" })
 }
+
+/// What goes before the `ui://` address of an app of `skill`, to tell it from another server's. A host shows an app only from such an address.
+pub(crate) fn app_prefix(skill: &str) -> String {
+    format!("ui://{}/", utf8_percent_encode(skill, ESCAPED))
+}

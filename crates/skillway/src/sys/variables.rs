@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::LazyLock;
 use wildmatch::WildMatch;
 
-/// What every server inherits: path, home, locale, proxy, certificates, and Windows' own.
-const BASIC: [&str; 44] = [
+/// What every server inherits: path, home, locale, desktop, proxy, certificates, and Windows' own.
+const BASIC: [&str; 54] = [
     "PATH",
     "HOME",
     "USER",
@@ -22,6 +22,16 @@ const BASIC: [&str; 44] = [
     "LC_*",
     "XDG_*_HOME",
     "XDG_RUNTIME_DIR",
+    "XDG_*_DIRS",
+    "XDG_CURRENT_DESKTOP",
+    "XDG_SESSION_TYPE",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "BROWSER",
+    "WSL_DISTRO_NAME",
+    "WSL_INTEROP",
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "ALL_PROXY",
@@ -61,7 +71,7 @@ pub(crate) fn is_basic(name: &str) -> bool {
     PATTERNS.iter().any(|pattern| pattern.matches(&name))
 }
 
-/// A set of environment variables. The library reads the process's own nowhere.
+/// A set of environment variables. The library reads the process's own only for the proxy and for certificates.
 ///
 /// ```
 /// let environment: skillway::Environment = [("USER", "kim")].into_iter().collect();

@@ -29,7 +29,7 @@ async fn a_closure_is_called_through_the_hubs_checks_and_events() {
     let call = async |n: serde_json::Value| hub.call("math", ToolCall::with("twice", [("n", n)])).await;
     assert_eq!(call(2.into()).await.unwrap().structured_content, Some(json!({"twice": 4})));
     assert_eq!(call(200.into()).await.unwrap().content[0].as_text().unwrap().text, "too large");
-    for wrong in [json!("2"), json!(2.0), json!(13)] {
+    for wrong in [json!("two"), json!(2.0), json!(13)] {
         call(wrong).await.unwrap_err();
     }
     let usage = Outcome::Error(ErrorKind::Usage);

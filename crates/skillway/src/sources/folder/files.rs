@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use skillway_format::{Problem, SKILL_MD, SkillPath};
 
-use super::listing::{Item, Kind, Listing, is_dependency};
+use super::listing::{Item, Kind, Listing};
 use super::stamp::Stamp;
 use super::walk::{SkillFolder, unreadable};
+use super::withheld::is_withheld;
 use crate::limits::{MAX_FOLDER_DEPTH, MAX_LOCAL_FILE_BYTES, MAX_LOCAL_FILES, MAX_LOCAL_SKILL_BYTES};
 
 #[derive(Hash)]
@@ -27,19 +28,15 @@ pub(super) struct Files<'a> {
     /// Whether something was left out for its size or number.
     pub partial: bool,
     pub problems: Vec<Problem>,
+    is_published: bool,
     seen: usize,
     bytes: u64,
 }
 
-/// Kubernetes mounts each file as a link into `..data`, which is therefore not hidden.
-fn is_hidden(name: &OsStr, as_target: bool) -> bool {
-    let bytes = name.as_encoded_bytes();
-    is_dependency(name) || (bytes.starts_with(b".") && !(as_target && bytes.starts_with(b"..")))
-}
-
 impl<'a> Files<'a> {
-    pub fn of(found: &'a SkillFolder) -> Self {
-        let mut files = Self { found, files: Vec::new(), partial: false, problems: Vec::new(), seen: 0, bytes: 0 };
+    pub fn of(found: &'a SkillFolder, is_published: bool) -> Self {
+        let mut files =
+            Self { found, is_published, files: Vec::new(), partial: false, problems: Vec::new(), seen: 0, bytes: 0 };
         if files.visit(Path::new(""), Some(&found.listing), &mut vec![found.real.clone()]).is_none() {
             files.partial = true;
             let message = format!(
@@ -68,7 +65,12 @@ impl<'a> Files<'a> {
         }
         let found = self.found;
         let is_linked = !is_top && real.as_os_str() != self.found.real.join(relative).as_os_str();
-        let belongs = |item: &&Item| !(is_hidden(&item.name, false) || (is_top && item.name == found.file_name));
+        let is_published = self.is_published;
+        // Kubernetes mounts each file as a link into `..data`.
+        let may_lead_through =
+            |part: &OsStr| !is_withheld(part, is_published) || part.as_encoded_bytes().starts_with(b"..");
+        let belongs =
+            |item: &&Item| !(is_withheld(&item.name, is_published) || (is_top && item.name == found.file_name));
         for Item { name, kind } in listing.items.iter().filter(belongs) {
             self.seen += 1;
             if self.seen > MAX_LOCAL_FILES {
@@ -85,10 +87,7 @@ impl<'a> Files<'a> {
                 if real.starts_with(&resolved) || ancestors.contains(&resolved) {
                     continue;
                 }
-                if !resolved
-                    .strip_prefix(&found.real)
-                    .is_ok_and(|inside| inside.iter().all(|part| !is_hidden(part, true)))
-                {
+                if !resolved.strip_prefix(&found.real).is_ok_and(|inside| inside.iter().all(may_lead_through)) {
                     self.omit(
                         &relative,
                         "link-outside",

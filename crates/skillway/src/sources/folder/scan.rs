@@ -22,6 +22,8 @@ pub(super) struct Known {
     pub listings: Listings,
     pub has_scanned: bool,
     pub is_unsaved: bool,
+    /// Whether the tree is a copy of a repository or a site.
+    pub is_published: bool,
 }
 
 impl Known {
@@ -47,7 +49,7 @@ impl Known {
             tree.problems.push(Problem::warning("only-installed", message).in_file(root));
         }
         let scan = |found: SkillFolder| {
-            let scanned = Scanned::of(&found, self.skills.get(found.folder.as_os_str()), &cached);
+            let scanned = Scanned::of(&found, self.is_published, self.skills.get(found.folder.as_os_str()), &cached);
             (found.folder.into_os_string(), scanned)
         };
         let scanned: Vec<(OsString, Scanned)> = std::mem::take(&mut tree.skills).into_par_iter().map(scan).collect();

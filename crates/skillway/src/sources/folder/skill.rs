@@ -56,7 +56,7 @@ struct Disk {
 
 impl Scanned {
     /// Scans a folder, opening its files only if their stamps are neither those of `previous` nor `cached`.
-    pub fn of(found: &SkillFolder, previous: Option<&Self>, cached: &Cached) -> Self {
+    pub fn of(found: &SkillFolder, is_published: bool, previous: Option<&Self>, cached: &Cached) -> Self {
         let previous = previous
             .filter(|previous| previous.skill.as_ref().is_none_or(|skill| !skill.is_outdated.load(Ordering::Relaxed)));
         let listing = Arc::downgrade(&found.listing);
@@ -67,7 +67,7 @@ impl Scanned {
         {
             return previous.clone();
         }
-        let listed = Files::of(found);
+        let listed = Files::of(found, is_published);
         let skill_md = found.real.join(&found.file_name);
         let own_stamp = if let Some(Kind::File(Some(stamp))) = own { Some(*stamp) } else { Stamp::at(&skill_md) };
         let settled = own_stamp.iter().chain(listed.files.iter().map(|file| &file.stamp)).all(|stamp| stamp.is_settled);

@@ -2,4 +2,7 @@
 
 pub(crate) mod bearer;
 pub(crate) mod login_migration;
-pub(crate) mod oauth;
+pub(crate) mod store;
+
+mod issuer_client;
+pub(crate) mod login;

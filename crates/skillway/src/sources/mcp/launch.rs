@@ -11,6 +11,7 @@ use tokio::process::Command;
 use wildmatch::WildMatch;
 
 use crate::limits::MAX_CHAIN;
+use crate::sys::env_file::parse_env_file;
 use crate::sys::masking::Secrets;
 use crate::sys::variables::{Environment, PRIVATE_PREFIX, canonical, is_basic};
 
@@ -86,7 +87,7 @@ impl Launch {
         let counts = |name: &str| {
             let is_basic = is_basic(name) && !self.env.contains_key(name);
             ![DEPTH, "_", "PWD", "OLDPWD", "SHLVL"].contains(&name)
-                && (!is_basic || (inherited && !["TERM", "SHELL"].contains(&name)))
+                && (!is_basic || (inherited && !["TERM", "SHELL", "WSL_INTEROP"].contains(&name)))
         };
         let variables: Vec<_> = command.get_envs().filter(|(name, _)| counts(&name.to_string_lossy())).collect();
         // A working folder that was deleted and created again counts as a different folder.
@@ -113,7 +114,7 @@ impl Launch {
                 .map_err(|error| format!("in `{place}`, {error}"))
         };
         let program = expand("command", &self.command)?;
-        let args = self.args.iter().map(|arg| expand("args", arg)).collect::<Result<Vec<_>, _>>()?;
+
         let cwd = self.cwd.as_ref().map(|cwd| expand("cwd", cwd)).transpose()?.map(|cwd| self.base.join(cwd));
         let mut given = match &self.env_file {
             Some(file) => read_env_file(&self.base.join(expand("env_file", file)?))?,
@@ -123,6 +124,14 @@ impl Launch {
             given.push((name.clone(), expand(&format!("env.{name}"), value)?));
         }
 
+        // An argument may also name one of the entry's own variables. Ours win, as they do in `env`.
+        let own = given.iter().map(|(name, value)| (OsString::from(name), OsString::from(value)));
+        let for_args: Environment = own.chain(ours.iter().map(|(name, value)| (name.clone(), value.clone()))).collect();
+        let args = self
+            .args
+            .iter()
+            .map(|arg| for_args.expand_noting(&ours.with_home(arg), &mut |name, value| secrets.note(name, value)));
+        let args = args.collect::<Result<Vec<_>, _>>().map_err(|error| format!("in `args`, {error}"))?;
         let mut env = BTreeMap::new();
         let passed_names = [&self.pass_env[..], &self.inherited_env].concat();
         let passed: Vec<_> = passed_names.iter().map(|name| WildMatch::new_case_insensitive(name)).collect();
@@ -195,7 +204,7 @@ impl Launch {
     }
 }
 
-/// The parser's own messages quote the line, and with it the secret.
+/// No message quotes a line, since it may hold a secret.
 fn read_env_file(path: &Path) -> Result<Vec<(String, String)>, String> {
     let fault = |reason: String| format!("its `env_file`, {}, {reason}", path.display());
     let bytes = std::fs::read(path).map_err(|error| fault(format!("cannot be read: {error}")))?;
@@ -203,12 +212,9 @@ fn read_env_file(path: &Path) -> Result<Vec<(String, String)>, String> {
     if text.split("\r\n").any(|line| line.contains('\r')) {
         return Err(fault("has lines that end in a bare carriage return; save it with LF or CRLF".to_owned()));
     }
-    let entries = dotenvy::from_read_iter(text.as_bytes()).enumerate();
-    entries
-        .map(|(at, entry)| {
-            entry.map_err(|_| {
-                fault(format!("has a fault in entry {}; write NAME=value, in quotes if it has spaces", at + 1))
-            })
-        })
-        .collect()
+    let (pairs, unread_lines) = parse_env_file(&text);
+    if let Some(line) = unread_lines.first() {
+        tracing::warn!("{}:{line} is not NAME=value, and is ignored", path.display());
+    }
+    Ok(pairs)
 }

@@ -5,15 +5,15 @@ use std::error::Error as StdError;
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
-use reqwest::{Client, NoProxy, Proxy, Url, redirect};
+use reqwest::{Client, Url, redirect};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use skillway_format::Digest;
 
 use crate::Environment;
 use crate::sys::http::{body_within, chain};
-
 use crate::sys::masking::Secrets;
+use crate::sys::network::Network;
 
 /// How to reach a server over HTTP. Every text may hold `${VARIABLES}`.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -31,13 +31,18 @@ pub struct Remote {
     pub client_secret: Option<String>,
     /// For a login: the URL of a client metadata document, used where the server takes one.
     pub client_metadata_url: Option<String>,
-    /// For a login: scopes to ask for beside those that the server names.
+    /// For a login: the only scopes to ask for. If it is empty, those that the server names are asked for.
     pub scopes: Vec<String>,
     /// For a login: the loopback port that a registered client must be sent back to.
     pub callback_port: Option<u16>,
+    /// For a login: the whole loopback address that a registered client must be sent back to. It replaces `callback_port`.
+    pub redirect_uri: Option<String>,
+    /// For a login: the name that the authorization server calls itself, where that is not the one that is advertised.
+    pub issuer: Option<String>,
     /// For a login: whether the server and its issuer may have private addresses, as in a company's network.
     pub private_network: bool,
-    /// Whether its proxy is the one in the server's [`Environment`] and not this process's own, as for a daemon that serves several shells.
+    /// Whether its proxy and its extra certificates are those in the server's [`Environment`] and not this process's
+    /// own, as for a daemon that serves several shells.
     pub proxy_from_environment: bool,
 }
 
@@ -63,25 +68,7 @@ pub(crate) struct Target {
     pub url: Url,
     pub headers: HashMap<HeaderName, HeaderValue>,
     pub secrets: Secrets,
-    /// The variables that choose its proxy, unless this process's own do.
-    pub proxy: Option<ProxyVariables>,
-}
-
-#[derive(Debug)]
-pub(crate) struct ProxyVariables {
-    address: Option<String>,
-    exceptions: Option<String>,
-}
-
-impl ProxyVariables {
-    fn for_url(url: &Url, environment: &Environment) -> Self {
-        let variable = |start: &str| {
-            let name = format!("{start}_proxy");
-            let value = environment.get(&name.to_uppercase()).or(environment.get(&name))?;
-            Some(value.to_string_lossy().into_owned()).filter(|value| !value.is_empty())
-        };
-        Self { address: variable(url.scheme()).or(variable("all")), exceptions: variable("no") }
-    }
+    pub network: Network,
 }
 
 impl Remote {
@@ -122,8 +109,8 @@ impl Remote {
         let unnamed = url.query().into_iter().chain(url.path().split('/').filter(|part| part.len() >= 20));
         unnamed.for_each(|part| secrets.note("", part));
         url.query_pairs().for_each(|(name, value)| secrets.note(&name, &value));
-        let proxy = self.proxy_from_environment.then(|| ProxyVariables::for_url(&url, environment));
-        Ok(Target { url, headers, secrets, proxy })
+        let network = if self.proxy_from_environment { Network::of(environment) } else { Network::of_this_process() };
+        Ok(Target { url, headers, secrets, network })
     }
 }
 
@@ -139,19 +126,12 @@ impl Target {
         let within_origin = redirect::Policy::custom(move |hop| {
             if hop.url().origin() == origin && hop.previous().len() < 5 { hop.follow() } else { hop.stop() }
         });
-        let builder = Client::builder()
-            .redirect(within_origin)
+        // A load balancer may keep a session on one of its nodes by a cookie.
+        let builder = self.network.client_for(&self.url)?.redirect(within_origin).cookie_store(true);
+        builder
             .connect_timeout(Duration::from_secs(20))
-            .user_agent(concat!("skillway/", env!("CARGO_PKG_VERSION")));
-        let builder = match &self.proxy {
-            None => builder,
-            Some(ProxyVariables { address: None, .. }) => builder.no_proxy(),
-            Some(ProxyVariables { address: Some(address), exceptions }) => {
-                let proxy = Proxy::all(address).map_err(|_| "the proxy in its variables is not an address")?;
-                builder.proxy(proxy.no_proxy(exceptions.as_deref().and_then(NoProxy::from_string)))
-            }
-        };
-        builder.build().map_err(|error| format!("no HTTP client can be made: {}", chain(&error)))
+            .build()
+            .map_err(|error| format!("no HTTP client can be made: {}", chain(&error)))
     }
 
     /// Whether the server has one of the documents in which MCP clients look up its OAuth issuer.
@@ -176,7 +156,10 @@ impl Target {
         let advice = match cause.to_lowercase() {
             _ if !error.is_connect() => return None,
             cause if cause.contains("certificate") => {
-                "its certificate is not trusted; behind a proxy that inspects traffic, set SSL_CERT_FILE"
+                "its certificate is not trusted; name your own authority's certificate in SSL_CERT_FILE or NODE_EXTRA_CA_CERTS"
+            }
+            _ if self.network.proxy_for(&self.url).is_some() => {
+                "the way through the proxy failed; check HTTPS_PROXY, HTTP_PROXY, ALL_PROXY and NO_PROXY"
             }
             cause if cause.contains("refused") => {
                 "nothing listens there; is the server running, and is this a sandbox with a network of its own?"

@@ -2,5 +2,6 @@
 
 pub(crate) mod pace;
 pub(crate) mod pipe;
+pub(crate) mod refusal;
 pub(crate) mod sse;
 pub(crate) mod streamable;

@@ -1,5 +1,6 @@
 //! Unpacking an archive in memory, within limits. Nothing in it can name a place outside it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Cursor, Read};
 
 use skillway_format::SkillPath;
@@ -11,10 +12,20 @@ use crate::skill::files::ExportedFile;
 /// Bytes that a tar file may spend on each entry beside its content.
 const OVERHEAD: u64 = 8 * 1024;
 
+/// How many links in a row are followed.
+const MAX_LINK_DEPTH: usize = 16;
+
+#[derive(PartialEq)]
+pub(super) enum LinkFault {
+    LeadsOutside,
+    /// Its target is missing, or is a folder that holds the link itself.
+    LeadsNowhere,
+}
+
 pub(crate) struct Unpacker {
     files: Files,
     /// Each link, with its target as it is written.
-    links: Vec<(SkillPath, String)>,
+    links: BTreeMap<SkillPath, String>,
     max_files: usize,
     max_bytes: u64,
     bytes: u64,
@@ -30,7 +41,7 @@ fn damaged(error: impl std::fmt::Display) -> String {
 
 impl Unpacker {
     pub fn new(max_files: usize, max_bytes: u64) -> Self {
-        Self { files: Files::new(), links: Vec::new(), max_files, max_bytes, bytes: 0, entries: 0 }
+        Self { files: Files::new(), links: BTreeMap::new(), max_files, max_bytes, bytes: 0, entries: 0 }
     }
 
     /// A `.zip` or a `.tar.gz`, told by its first bytes, which servers get right more often than its type.
@@ -42,7 +53,12 @@ impl Unpacker {
         }
     }
 
-    pub fn tar(mut self, archive: impl Read) -> Result<Unpacked, String> {
+    pub fn tar(self, archive: impl Read) -> Result<Unpacked, String> {
+        self.read_tar(archive)?.finish()
+    }
+
+    /// Reads the entries, and follows no link yet.
+    pub(super) fn read_tar(mut self, archive: impl Read) -> Result<Self, String> {
         // A long name or a skipped entry is unpacked too.
         let mut archive = tar::Archive::new(archive.take(self.max_bytes + OVERHEAD * self.max_files as u64));
         for entry in archive.entries().map_err(damaged)? {
@@ -55,15 +71,15 @@ impl Unpacker {
             match self.path(&name, kind.is_dir() || kind.is_pax_global_extensions())? {
                 None => {}
                 Some(path) if kind.is_file() => self.add(path, mode, &mut entry)?,
-                Some(path) if kind.is_symlink() => self.links.push((path, target)),
+                Some(path) if kind.is_symlink() => _ = self.links.insert(path, target),
                 Some(path) if kind.is_hard_link() => {
                     let to_root = "../".repeat(path.as_str().matches('/').count());
-                    self.links.push((path, if target.starts_with('/') { target } else { to_root + &target }));
+                    self.links.insert(path, if target.starts_with('/') { target } else { to_root + &target });
                 }
                 Some(path) => return Err(format!("`{}` is neither a file nor a folder", shorten(path.as_str(), 200))),
             }
         }
-        self.finish()
+        Ok(self)
     }
 
     fn zip(mut self, archive: &[u8]) -> Result<Unpacked, String> {
@@ -75,7 +91,7 @@ impl Unpacker {
             match self.path(&name, name.ends_with('/'))? {
                 None => {}
                 Some(path) if entry.is_symlink() => {
-                    self.links.push((path, io::read_to_string(entry.take(4096)).map_err(damaged)?))
+                    self.links.insert(path, io::read_to_string(entry.take(4096)).map_err(damaged)?);
                 }
                 Some(path) => self.add(path, entry.unix_mode().unwrap_or(0), &mut entry)?,
             }
@@ -105,17 +121,79 @@ impl Unpacker {
         self.files.insert(path, ExportedFile { bytes, executable: mode & 0o100 != 0 }).map_or(Ok(()), |_| Err(twice))
     }
 
-    /// A link to a file becomes a copy of it. No link is ever written, so one to a folder is left out.
-    fn finish(mut self) -> Result<Unpacked, String> {
-        let mut outside = Vec::new();
-        for (path, target) in std::mem::take(&mut self.links) {
-            match resolve(&path, &target).map(|target| self.files.get(&*target).cloned()) {
-                None => outside.push(path),
-                Some(Some(file)) => self.add(path, if file.executable { 0o100 } else { 0 }, &file.bytes[..])?,
-                Some(None) => {}
+    fn finish(self) -> Result<Unpacked, String> {
+        let (files, unfollowed) = self.follow_links(|_, _| true)?;
+        Ok((
+            files,
+            unfollowed
+                .into_iter()
+                .filter(|(_, fault)| *fault == LinkFault::LeadsOutside)
+                .map(|(path, _)| path)
+                .collect(),
+        ))
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &SkillPath> {
+        self.files.keys()
+    }
+
+    /// Each link, and the path that it finally leads to, unless that is outside the archive.
+    pub(super) fn link_targets(&self) -> impl Iterator<Item = (&SkillPath, Option<String>)> {
+        self.links.keys().map(|link| (link, self.real_path(link.as_str())))
+    }
+
+    /// `path` with every link in it followed.
+    fn real_path(&self, path: &str) -> Option<String> {
+        let mut path = path.to_owned();
+        for _ in 0..MAX_LINK_DEPTH {
+            let mut ends = path.match_indices('/').map(|(at, _)| at).chain([path.len()]);
+            let Some((link, target)) = ends.find_map(|end| self.links.get_key_value(&path[..end])) else { break };
+            path = format!("{}{}", resolve(link, target)?, &path[link.as_str().len()..])
+                .trim_start_matches('/')
+                .to_owned();
+        }
+        Some(path)
+    }
+
+    /// Replaces each link for which `is_wanted(link, target)` holds by a copy of its file or folder, so that no link is
+    /// ever written. Returns the files, and the links that could not be followed.
+    pub(super) fn follow_links(
+        mut self,
+        is_wanted: impl Fn(&str, &str) -> bool,
+    ) -> Result<(Files, Vec<(SkillPath, LinkFault)>), String> {
+        let originals: BTreeSet<String> =
+            self.files.keys().chain(self.links.keys()).map(SkillPath::to_string).collect();
+        let mut unfollowed = Vec::new();
+        // Where a copy goes, what it is a copy of, and the folders that are being copied around it.
+        let mut pending: Vec<(SkillPath, String, Vec<String>)> =
+            self.links.keys().rev().map(|link| (link.clone(), link.to_string(), Vec::new())).collect();
+        while let Some((place, source, mut around)) = pending.pop() {
+            let Some(real) = self.real_path(&source) else {
+                unfollowed.push((place, LinkFault::LeadsOutside));
+                continue;
+            };
+            let inside = format!("{real}/");
+            let mut children =
+                originals.range(inside.clone()..).take_while(|path| path.starts_with(&inside)).peekable();
+            if let Some(file) = self.files.get(&*real).filter(|_| originals.contains(&real)).cloned() {
+                self.add(place, if file.executable { 0o100 } else { 0 }, &file.bytes[..])?;
+            } else if around.is_empty() && !is_wanted(place.as_str(), &real) {
+                continue;
+            } else if children.peek().is_none()
+                || source.starts_with(&inside)
+                || around.contains(&real)
+                || around.len() > MAX_LINK_DEPTH
+            {
+                unfollowed.push((place, LinkFault::LeadsNowhere));
+            } else {
+                around.push(real);
+                for child in children {
+                    let copy = self.path(&format!("{place}/{}", &child[inside.len()..]), false)?;
+                    pending.extend(copy.map(|copy| (copy, child.clone(), around.clone())));
+                }
             }
         }
-        Ok((self.files, outside))
+        Ok((self.files, unfollowed))
     }
 }
 

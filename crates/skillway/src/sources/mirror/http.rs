@@ -11,7 +11,6 @@ use reqwest::{Client, Response, Url, redirect};
 
 use super::SiteSource;
 use crate::sources::mcp::remote::Target;
-use crate::sys::blocking::blocking;
 use crate::sys::http::{body_within, chain, retry_after};
 use crate::{Environment, Remote, shorten};
 
@@ -101,9 +100,9 @@ impl Getter {
             target.secrets.note(name, &value);
             params.push((name.clone(), value));
         }
-        let builder = Client::builder().redirect(redirect::Policy::none()).timeout(site.timeout);
-        // It reads the system's certificates.
-        let client = blocking(|| builder.user_agent(concat!("skillway/", env!("CARGO_PKG_VERSION"))).build()).await;
+        // An archive that is served with `Content-Encoding: gzip` must keep its bytes, or its digest would not match.
+        let builder = target.network.client_for(&target.url)?.no_gzip().no_deflate();
+        let client = builder.redirect(redirect::Policy::none()).timeout(site.timeout).build();
         let client = client.map_err(|error| format!("no HTTP client can be made: {}", chain(&error)))?;
         Ok(Self {
             client,

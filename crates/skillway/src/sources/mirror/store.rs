@@ -22,6 +22,8 @@ pub(super) type Validators = BTreeMap<String, String>;
 pub(super) struct Update {
     pub items: BTreeMap<String, Fetched>,
     pub faults: Vec<Problem>,
+    /// A sentence for each file that the copy goes without. They hold for as long as the copy does.
+    pub omissions: Vec<String>,
     /// For how long the origin says that this holds.
     pub fresh_for: Option<Duration>,
 }
@@ -39,6 +41,8 @@ pub(super) struct State {
     /// In seconds since 1970.
     checked: u64,
     fresh_for: u64,
+    #[serde(default)]
+    pub omissions: Vec<String>,
     /// Whether there was a copy, and nothing of it was damaged.
     #[serde(skip)]
     pub is_whole: bool,
@@ -161,10 +165,16 @@ impl Store {
         strangers.try_for_each(|child| remove(&child.path()))
     }
 
-    pub fn commit(&self, mut old: State, fetched: BTreeMap<String, Fetched>, fresh_for: Duration) -> io::Result<()> {
+    pub fn commit(
+        &self,
+        mut old: State,
+        fetched: BTreeMap<String, Fetched>,
+        omissions: Vec<String>,
+        fresh_for: Duration,
+    ) -> io::Result<()> {
         let alone = self.lock()?;
         alone.lock()?;
-        let mut state = State { checked: now(), fresh_for: fresh_for.as_secs(), ..State::default() };
+        let mut state = State { omissions, checked: now(), fresh_for: fresh_for.as_secs(), ..State::default() };
         for (name, fetched) in fetched {
             let item = match (fetched, old.items.remove(&name)) {
                 (Fetched::Kept, old) => old,

@@ -9,6 +9,7 @@ use skillway_format::estimate_tokens;
 use super::definitions::Own;
 use crate::limits::MAX_MOUNTED_TOOLS;
 use crate::render::Naming;
+use crate::schema::portable;
 use crate::{Catalog, Entry};
 
 pub(super) struct Mounts {
@@ -146,14 +147,7 @@ impl Mounts {
 /// Chat APIs refuse a whole request for one schema without `type` and `properties`, or with a choice
 /// at its top. The hub still checks each call against the whole schema.
 fn for_chat(schema: &JsonObject) -> JsonObject {
-    let mut schema = schema.clone();
-    let choices = ["allOf", "anyOf", "oneOf", "not", "enum"].map(|key| schema.shift_remove(key).unwrap_or_default());
-    schema.entry("type").or_insert(json!("object"));
-    if let Some(properties) = schema.entry("properties").or_insert(json!({})).as_object_mut() {
-        let branches = choices[..3].iter().filter_map(|branches| branches.as_array()).flatten();
-        for (name, property) in branches.filter_map(|branch| branch["properties"].as_object()).flatten() {
-            properties.entry(name).or_insert_with(|| property.clone());
-        }
-    }
+    let mut schema = portable::input_schema(schema);
+    schema.entry("properties").or_insert(json!({}));
     schema
 }

@@ -9,8 +9,11 @@ use skillway_format::{Digest, slug};
 
 use super::Scope;
 use crate::render::Naming;
+use crate::schema::marks::{app_link, relink_app};
+use crate::schema::portable::make_portable;
 use crate::skill::aliases;
 use crate::skill::items::match_template;
+use crate::surfaces::uri::app_prefix;
 use crate::{Catalog, Entry};
 
 /// A skill, and an item's own name or URI there.
@@ -64,7 +67,10 @@ item!(Resource, uri, true);
 item!(ResourceTemplate, uri_template, true);
 
 /// What goes before a URI of `skill` that another has too. The whole is still a URI.
-fn uri_prefix(skill: &str) -> String {
+fn uri_prefix(skill: &str, uri: &str) -> String {
+    if uri.starts_with("ui://") {
+        return app_prefix(skill);
+    }
     let is_scheme = |name: &String| name.starts_with(|c: char| c.is_ascii_lowercase());
     slug(skill).filter(is_scheme).unwrap_or_else(|| format!("s{}", &Digest::of(skill).hex()[..8])) + "+"
 }
@@ -88,7 +94,7 @@ impl<T: Item> Listed<T> {
             let own = item.key();
             let mut key = wanted(entry, item);
             if claims[&key] > 1 && entry.registration().is_none() {
-                key = if T::IS_ADDRESS { uri_prefix(skill) + own } else { Naming::Prefixed.of(skill, own) };
+                key = if T::IS_ADDRESS { uri_prefix(skill, own) + own } else { Naming::Prefixed.of(skill, own) };
                 if !T::IS_ADDRESS && (claims.contains_key(&key) || listed.routes.contains_key(&key)) {
                     // No name may hold a space, so this one ends in a hash.
                     key = Naming::Prefixed.of(skill, &format!("{own} "));
@@ -122,8 +128,10 @@ impl Table {
         let naming = if matches!(scope, Scope::BesideFixedTools { .. }) { Naming::LikeAgents } else { Naming::Own };
         let mut tools = Listed::of(with_tools, naming, Entry::tools_including_app_only);
         for tool in &mut tools.items {
-            // Some clients refuse the whole list if one schema has no `type`.
-            if !tool.input_schema.contains_key("type") {
+            // A registered skill's author chose its schemas, and is the one to mend them.
+            if catalog.get(&tools.routes[&*tool.name].skill).is_none_or(|entry| entry.registration().is_none()) {
+                make_portable(tool);
+            } else if !tool.input_schema.contains_key("type") {
                 Arc::make_mut(&mut tool.input_schema).insert("type".into(), "object".into());
             }
         }
@@ -150,6 +158,7 @@ impl Table {
             resources.routes.retain(|_, route| !is_skill_file(route));
             resources.items.retain(|resource| resources.routes.contains_key(&resource.uri));
         }
+        link_apps(&mut tools, &mut resources);
         Self {
             tools,
             prompts: Listed::of(&entries, Naming::Own, |entry| &entry.item_lists().prompts),
@@ -176,7 +185,7 @@ impl Table {
             entry.provider_name() != skill && addresses.any(is_alike)
         };
         let is_its_own = self.resources.routes.get(uri).is_some_and(|route| route.skill == skill);
-        (!is_its_own && self.readers.iter().any(is_rival)).then(|| uri_prefix(skill))
+        (!is_its_own && self.readers.iter().any(is_rival)).then(|| uri_prefix(skill, uri))
     }
 
     /// Finds the skill that serves `uri`. In order, this tries the listed resources, a skill's prefix, the templates, a
@@ -190,7 +199,11 @@ impl Table {
         };
         let by_prefix = || {
             let mut readers = self.readers.iter().filter(|_| scope != Scope::Registered);
-            readers.find_map(|entry| Some(route(entry, uri.strip_prefix(&uri_prefix(entry.provider_name()))?)))
+            readers.find_map(|entry| {
+                let prefix = uri_prefix(entry.provider_name(), uri);
+                let own = uri.strip_prefix(&prefix).filter(|own| uri_prefix(entry.provider_name(), own) == prefix)?;
+                Some(route(entry, own))
+            })
         };
         let by_template = || {
             let fitting = self.templates.items.iter().find(|it| match_template(&it.uri_template, uri).is_some())?;
@@ -201,5 +214,25 @@ impl Table {
             |entry: &Entry| entry.item_lists().references().any(|(address, _)| address.starts_with(scheme));
         let by_guess = || (scope == Scope::Gateway).then(|| only(&uses_scheme).or_else(|| only(&|_| true))).flatten();
         self.resources.routes.get(uri).cloned().or_else(by_prefix).or_else(by_template).or(linked).or_else(by_guess)
+    }
+}
+
+/// Gives each app a route, since its server need not list it. Where two servers use one address, their tools are pointed at prefixed ones.
+fn link_apps(tools: &mut Listed<Tool>, resources: &mut Listed<Resource>) {
+    let link_of =
+        |tool: &Tool| Some(Route { skill: tools.routes[&*tool.name].skill.clone(), own: app_link(tool)?.to_owned() });
+    let links: Vec<Option<Route>> = tools.items.iter().map(link_of).collect();
+    let claims = links
+        .iter()
+        .flatten()
+        .chain(resources.routes.values())
+        .map(|route| (route.own.clone(), route.skill.clone()))
+        .into_group_map();
+    for (tool, link) in tools.items.iter_mut().zip(links) {
+        let Some(link) = link else { continue };
+        let is_shared = claims[&link.own].iter().any(|skill| *skill != link.skill);
+        let key = if is_shared { uri_prefix(&link.skill, &link.own) + &link.own } else { link.own.clone() };
+        relink_app(tool, |_| key.clone());
+        resources.routes.insert(key, link);
     }
 }

@@ -55,6 +55,13 @@ pub(super) fn text(activation: &Activation, catalog: &Catalog, local: bool) -> S
         );
     }
 
+    if activation.instructions().contains(super::SKILL_DIR_VARIABLE) {
+        let meaning = entry.origin().folder().filter(|_| local).map_or_else(
+            || "the skill's own folder, whose files read_skill_file reads".to_owned(),
+            |folder| folder.display().to_string(),
+        );
+        _ = write!(end, "\n\n{} is not set; it stands for {meaning}", super::SKILL_DIR_VARIABLE);
+    }
     let notice = entry.publication().map(|publication| publication.notice() + "\n\n").unwrap_or_default();
     let instructions = match activation.instructions() {
         "" => shorten(entry.description(), 1024),

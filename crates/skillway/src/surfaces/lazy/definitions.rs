@@ -1,17 +1,18 @@
 //! What a model is told on every turn: the instructions, the fixed tools and the pinned ones.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use rmcp::model::{JsonObject, MetaObject, Tool, ToolAnnotations};
-use serde_json::{Value, json};
+use serde_json::json;
 use skillway_format::estimate_tokens;
 
 use super::{Settings, overview};
 use crate::limits::{IDLE_TOKENS, MAX_CATALOG_CHARS};
 use crate::render::safe_name;
-use crate::schema::marks::is_read_only;
+use crate::schema::marks::{is_read_only, relink_app};
+use crate::schema::portable::make_portable;
 use crate::skill::fixed_tools;
+use crate::surfaces::uri::app_prefix;
 use crate::{Catalog, Hub, shorten};
 
 /// Clients put `mcp__skillway__` or the like before a name, and Cursor allows 60 in all.
@@ -43,7 +44,7 @@ impl Fixed {
         Self::ALL.into_iter().find(|tool| tool.name() == name)
     }
 
-    fn definition(self) -> Tool {
+    pub fn definition(self) -> Tool {
         let text = json!({"type": "string"});
         let number = json!({"type": "integer"});
         let call = json!({"skill": text, "tool": text, "arguments": {"type": "object", "additionalProperties": true}});
@@ -87,14 +88,6 @@ impl Fixed {
         let tool = Tool::new(self.name(), description, schema).with_annotations(hints);
         // Claude Code otherwise shows only a tool's name until the model searches for it.
         tool.with_meta(MetaObject::from(JsonObject::from_iter([("anthropic/alwaysLoad".into(), true.into())])))
-    }
-
-    /// The definition that calls are checked against. A tool's own arguments beside `skill`
-    /// and `tool` would otherwise be dropped, and the tool run without them.
-    pub fn strict(self) -> Tool {
-        let mut tool = self.definition();
-        Arc::make_mut(&mut tool.input_schema).insert("additionalProperties".into(), Value::Bool(false));
-        tool
     }
 }
 
@@ -151,8 +144,8 @@ impl Pin<'_> {
         tool.name = self.name.clone().into();
         // Clients hold a result to its output schema, which the preview of a long one fails.
         tool.output_schema = None;
-        // Some clients refuse the whole list if one schema has no `type`.
-        Arc::make_mut(&mut tool.input_schema).insert("type".into(), "object".into());
+        make_portable(&mut tool);
+        relink_app(&mut tool, |uri| app_prefix(self.skill) + uri);
         tool
     }
 }

@@ -9,7 +9,8 @@ use rmcp::transport::auth::{AuthError, AuthorizationManager};
 use tokio::sync::Mutex;
 use tokio_util::task::TaskTracker;
 
-use super::oauth::LoginStore;
+use super::store::LoginStore;
+use crate::sources::mcp::transport::refusal::status_of;
 use crate::sources::mcp::transport::sse::HttpError;
 
 #[derive(Clone)]
@@ -59,18 +60,5 @@ impl Bearer {
             Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
             token => token.map(Some),
         }
-    }
-}
-
-/// The HTTP status with which a server refused a request.
-pub(crate) fn status_of(error: &HttpError) -> Option<u16> {
-    match error {
-        HttpError::AuthRequired(_) => Some(401),
-        HttpError::InsufficientScope(_) => Some(403),
-        HttpError::SessionExpired => Some(404),
-        HttpError::HttpStatus(error) => Some(error.status),
-        // For some statuses rmcp has only this text.
-        HttpError::UnexpectedServerResponse(said) => said.strip_prefix("HTTP ")?.get(..3)?.parse().ok(),
-        _ => None,
     }
 }

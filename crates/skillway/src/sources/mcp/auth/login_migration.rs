@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::oauth::{FORMAT, LoginStore};
+use super::store::{FORMAT, LoginStore};
 use crate::Environment;
 use crate::sources::mcp::skill_name_of;
 use crate::sys::stored::refuse_if_later;

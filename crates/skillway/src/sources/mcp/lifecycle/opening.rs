@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use rmcp::RoleClient;
+use rmcp::model::ErrorCode;
 use rmcp::model::ProtocolVersion;
 use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
+use rmcp::transport::auth::WWWAuthenticateParams;
 use rmcp::transport::common::client_side_sse::ExponentialBackoff;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport as Http};
@@ -14,16 +17,16 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::process::Process;
-use crate::sources::mcp::auth::bearer::{Bearer, status_of};
-use crate::sources::mcp::auth::oauth::LoginStore;
+use crate::sources::mcp::auth::bearer::Bearer;
+use crate::sources::mcp::auth::store::LoginStore;
 use crate::sources::mcp::listing::Listing;
 use crate::sources::mcp::protocol::connection::Connection;
-use crate::sources::mcp::protocol::raw::Verbatim;
 use crate::sources::mcp::protocol::relay::{LatestCaller, Relay, Routed};
 use crate::sources::mcp::remote::Target;
 use crate::sources::mcp::transport::pipe::Pipe;
+use crate::sources::mcp::transport::refusal::{describe, status_of};
 use crate::sources::mcp::transport::sse::{AuthorisedClient, HttpError, LegacySse};
-use crate::sources::mcp::transport::streamable::Matched;
+use crate::sources::mcp::transport::streamable::Streamable;
 use crate::sources::mcp::{Endpoint, Launch, Remote, Transport, UpstreamConfig};
 use crate::sys::blocking::blocking;
 use crate::sys::http::chain;
@@ -58,6 +61,8 @@ pub(crate) enum Link {
 pub(crate) struct RemoteServer {
     target: Target,
     tokens: Option<LoginStore>,
+    /// The scopes in the config, beyond which no login asks.
+    scopes: Vec<String>,
 }
 
 /// Why one attempt failed, and the era in which another might not.
@@ -102,7 +107,9 @@ impl Opening<'_> {
         let era = known.map_or(Era::Probe, |known| if known.legacy { Era::Legacy } else { Era::Modern });
         let ((service, link), sse) = match &self.config.endpoint {
             Endpoint::Command(launch) => match self.spawn(launch, era).await {
-                Err((_, Some(other))) => self.spawn(launch, other).await,
+                // A probe that got no answer says nothing of the server's trouble. Any other first failure does.
+                Err((_, Some(Era::Legacy))) if era == Era::Probe => self.spawn(launch, Era::Legacy).await,
+                Err((first, Some(other))) => self.spawn(launch, other).await.map_err(|_| (first, None)),
                 attempt => attempt,
             }
             .map(|opened| (opened, false))
@@ -177,7 +184,7 @@ impl Opening<'_> {
         let (symptom, retry) = match self.in_time(self.shake_hands(era, |_| pipe)).await {
             Ok(Ok(service)) => return Ok((service, Link::Process(process, secrets))),
             Ok(Err(error)) => (
-                format!("its handshake failed: {}", shorten(&secrets.mask(&error.to_string()), 500)),
+                format!("its handshake failed: {}", shorten(&secrets.mask(&real_cause(&error).to_string()), 500)),
                 Some(era.after(&error)),
             ),
             Err(reason) => (reason, None),
@@ -194,10 +201,8 @@ impl Opening<'_> {
             .as_ref()
             .filter(|_| !target.has_credentials())
             .map(|folder| LoginStore::of(folder, &self.config.skill_name(), &target.url));
-        let site = Arc::new(RemoteServer { target, tokens });
-        let for_client = site.clone();
-        // It reads the system's certificates.
-        let client = blocking(move || for_client.target.client()).await.map_err(|reason| self.failed(reason))?;
+        let site = Arc::new(RemoteServer { target, tokens, scopes: remote.scopes.clone() });
+        let client = site.target.client().map_err(|reason| self.failed(reason))?;
         let mut login = None;
         if let Some(tokens) = &site.tokens {
             let manager = tokens.authorise(remote, self.environment).await;
@@ -218,7 +223,9 @@ impl Opening<'_> {
             let sse = *transport == Transport::Sse;
             let mut attempt = self.greet(&site, &requests, sse, if sse { Era::Legacy } else { era }).await;
             if let (Err((error, Some(other))), false) = (&attempt, sse) {
-                first_error.get_or_insert(error.clone());
+                if (era, *other) != (Era::Probe, Era::Legacy) {
+                    first_error.get_or_insert(error.clone());
+                }
                 attempt = self.greet(&site, &requests, sse, *other).await;
             }
             match attempt {
@@ -238,8 +245,7 @@ impl Opening<'_> {
         era: Era,
     ) -> Result<Service, Failure> {
         let name = &self.config.name;
-        let config = StreamableHttpClientTransportConfig::with_uri(site.target.url.as_str())
-            .custom_headers(requests.headers.clone());
+        let config = StreamableHttpClientTransportConfig::with_uri(site.target.url.as_str());
         let mut config = config.max_concurrent_requests(256);
         let mut resuming = ExponentialBackoff::default();
         resuming.max_times = Some(RESUMPTIONS);
@@ -252,33 +258,37 @@ impl Opening<'_> {
             );
             self.failed(Cause { advice: Some("check its `url`".into()), http_status, ..reason.into() })
         };
-        let greeted = match (sse, self.verbatim) {
-            (true, _) => match LegacySse::open(requests.clone(), &site.target.url).await {
+        let greeted = match sse {
+            true => match LegacySse::open(requests.clone(), &site.target.url).await {
                 Ok(transport) => self.shake_hands(era, |_| transport).await,
                 Err(error) => {
                     return Err(site.explain(name, &error).await.map_or_else(
-                        || (refused(chain(&error), status_of(&error)), Some(era)),
+                        || (refused(describe(&error), status_of(&error)), Some(era)),
                         |error| (error, None),
                     ));
                 }
             },
-            (_, true) => self.shake_hands(era, |_| Http::with_client(Verbatim(requests.clone()), config)).await,
-            _ => self.shake_hands(era, |relay| Http::with_client(Matched(requests.clone(), relay), config)).await,
+            false => {
+                self.shake_hands(era, |relay| {
+                    Http::with_client(Streamable::new(requests.clone(), relay, self.verbatim), config)
+                })
+                .await
+            }
         };
         let error = match greeted {
             Ok(service) => return Ok(service),
             Err(error) => error,
         };
-        let last =
-            if let ClientInitializeError::LegacyFallbackFailed { fallback, .. } = &error { fallback } else { &error };
+        let last = real_cause(&error);
         let ClientInitializeError::TransportError { error: cause, .. } = last else {
             return Err((refused(last.to_string(), None), Some(era.after(&error))));
         };
         Err(match site.explain_dynamic(name, cause).await {
             Some(explained) => (explained, None),
-            None => {
-                (refused(chain(&*cause.error), cause.error.downcast_ref().and_then(status_of)), Some(era.after(&error)))
-            }
+            None => (
+                refused(describe(&*cause.error), cause.error.downcast_ref().and_then(status_of)),
+                Some(era.after(&error)),
+            ),
         })
     }
 }
@@ -316,10 +326,33 @@ impl RemoteServer {
         let Some(tokens) = &self.tokens else {
             return refused("it refuses the credentials", "check its `headers` in the config");
         };
+        let needed = challenge
+            .and_then(|challenge| WWWAuthenticateParams::parse(challenge, &self.target.url).scope)
+            .unwrap_or_default();
+        let lacking = needed.split_whitespace().filter(|scope| !self.scopes.iter().any(|own| own == scope)).join(" ");
+        if status_of(error) == Some(403) && !self.scopes.is_empty() && !lacking.is_empty() {
+            let reason = format!("it needs a scope that the config does not allow ({})", shorten(&lacking, 200));
+            return refused(&reason, "add that to `oauth.scopes`, and log in again");
+        }
         if let Some(challenge) = challenge {
             // Without this a login still works, by discovery, though with the default scopes.
             _ = tokens.note_challenge(challenge.to_owned()).await;
         }
         Some(Error::LoginNeeded { server })
+    }
+}
+
+/// Of the failures of the probe and of `initialize`, the one that says more than "I do not know that method".
+fn real_cause(error: &ClientInitializeError) -> &ClientInitializeError {
+    let is_unknown = |error: &ClientInitializeError| matches!(error, ClientInitializeError::JsonRpcError(error) if error.code == ErrorCode::METHOD_NOT_FOUND);
+    match error {
+        ClientInitializeError::LegacyFallbackFailed { discover, fallback } => {
+            if is_unknown(fallback) {
+                discover
+            } else {
+                fallback
+            }
+        }
+        error => error,
     }
 }

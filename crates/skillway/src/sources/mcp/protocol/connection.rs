@@ -1,5 +1,6 @@
 //! Requests to one running server, in whichever era and over whichever transport it speaks.
 
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -16,13 +17,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::relay::{Relay, Waiter, answer, request_meta};
 use super::survey::LastListing;
-use super::tolerance;
+use super::tool_result;
 use crate::limits::{FIRST_RENEWAL, LAST_RENEWAL, MAX_INPUT_ROUNDS};
 use crate::sources::mcp::lifecycle::opening::{Link, Service};
+use crate::sources::mcp::transport::refusal::describe;
+use crate::sources::mcp::transport::streamable::unpacked;
 use crate::sys::blocking::lock;
-use crate::sys::http::chain;
 use crate::sys::masking::Secrets;
-use crate::{Cause, Error, Question, Requester, ToolCall, shorten};
+use crate::{Caller, Cause, Error, Question, Requester, ToolCall, shorten};
 
 pub(crate) struct Connection {
     server: String,
@@ -39,6 +41,8 @@ pub(crate) struct Connection {
     /// Held while the server is being listed, so that an older list never replaces a newer one.
     pub listing_turn: tokio::sync::Mutex<()>,
     pub last_listed: Mutex<Option<LastListing>>,
+    /// The tools that a legacy server runs only as tasks.
+    pub task_tools: Mutex<HashSet<String>>,
 }
 
 /// What a modern server needs to go on with a request: answers, and its own state.
@@ -59,6 +63,7 @@ impl Connection {
             has_roots: OnceCell::new(),
             listing_turn: tokio::sync::Mutex::default(),
             last_listed: Mutex::default(),
+            task_tools: Mutex::default(),
         }
     }
 
@@ -89,7 +94,13 @@ impl Connection {
             params.request_state = request_state;
             ClientRequest::CallToolRequest(CallToolRequest::new(params))
         };
-        let result = match self.converse(&call.tool, &call, request).await {
+        let needs_task = !self.is_modern() && lock(&self.task_tools).contains(&call.tool);
+        let outcome = if needs_task {
+            Box::pin(self.run_legacy_task(&call)).await
+        } else {
+            self.converse(&call.tool, &call, request).await
+        };
+        let mut result = match outcome {
             // The headers follow the tool's schema as it was last listed, and are checked before anything runs.
             Err(Error::Protocol { error, .. }) if error.code == ErrorCode::HEADER_MISMATCH && self.sends_headers() => {
                 Box::pin(self.tools()).await?;
@@ -97,10 +108,13 @@ impl Connection {
             }
             result => result,
         }?;
-        tolerance::call_result(result).map_err(|reason| Error::failed(self.subject(&call.tool), reason))
+        if result["resultType"] == "task" {
+            result = Box::pin(self.await_task(&call, result)).await?;
+        }
+        tool_result::call_result(result).map_err(|reason| Error::failed(self.subject(&call.tool), reason))
     }
 
-    fn is_modern(&self) -> bool {
+    pub(super) fn is_modern(&self) -> bool {
         self.peer.peer_info().is_some_and(|info| !info.protocol_version.has_initialize())
     }
 
@@ -116,7 +130,7 @@ impl Connection {
         matches!(self.link, Link::Http(_)) && self.is_modern()
     }
 
-    fn subject(&self, name: &str) -> String {
+    pub(super) fn subject(&self, name: &str) -> String {
         format!("{}.{}", self.server, shorten(name, 200))
     }
 
@@ -144,32 +158,7 @@ impl Connection {
             if result["resultType"] != "input_required" {
                 return Ok(result);
             }
-            let mut questions = Vec::new();
-            for (key, asked) in result["inputRequests"].as_object().into_iter().flatten() {
-                let question = match asked["method"].as_str() {
-                    Some("elicitation/create") => Question::Form(asked["params"].clone()),
-                    Some("roots/list") => Question::Roots,
-                    Some("sampling/createMessage") => Question::Sample(asked["params"].clone()),
-                    other => {
-                        let method = shorten(other.unwrap_or_default(), 60);
-                        let reason = format!("it asks for {method:?}, which Skillway does not relay");
-                        return Err(Error::failed(self.subject(name), reason));
-                    }
-                };
-                let key = key.clone();
-                let caller = requester.caller.as_ref();
-                // Only a plain gateway's client knows the server's keys.
-                let name = requester.plain.then(|| key.clone());
-                questions.push(async move { Ok::<_, Error>((key, answer(caller, name.as_deref(), question).await?)) });
-            }
-            let mut answers = InputResponses::new();
-            if requester.plain {
-                answers.extend(futures::future::try_join_all(questions).await?);
-            } else {
-                for question in questions {
-                    answers.extend([question.await?]);
-                }
-            }
+            let answers = self.answers(name, requester, &result["inputRequests"]).await?;
             resumption = (
                 Some(answers).filter(|answers| !answers.is_empty()),
                 result["requestState"].take().as_str().map(str::to_owned),
@@ -181,13 +170,49 @@ impl Connection {
         ))
     }
 
+    /// The caller's answers to the `inputRequests` of a modern server.
+    pub(super) async fn answers(
+        &self,
+        name: &str,
+        requester: &Requester,
+        requests: &Value,
+    ) -> Result<InputResponses, Error> {
+        let mut questions = Vec::new();
+        for (key, asked) in requests.as_object().into_iter().flatten() {
+            let question = match asked["method"].as_str() {
+                Some("elicitation/create") => Question::elicitation(asked["params"].clone()),
+                Some("roots/list") => Question::Roots,
+                Some("sampling/createMessage") => Question::Sample(asked["params"].clone()),
+                other => {
+                    let method = shorten(other.unwrap_or_default(), 60);
+                    let reason = format!("it asks for {method:?}, which Skillway does not relay");
+                    return Err(Error::failed(self.subject(name), reason));
+                }
+            };
+            let key = key.clone();
+            let caller = requester.caller.as_ref();
+            // Only a plain gateway's client knows the server's keys.
+            let name = requester.plain.then(|| key.clone());
+            questions.push(async move { Ok::<_, Error>((key, answer(caller, name.as_deref(), question).await?)) });
+        }
+        let mut answers = InputResponses::new();
+        if requester.plain {
+            answers.extend(futures::future::try_join_all(questions).await?);
+        } else {
+            for question in questions {
+                answers.extend([question.await?]);
+            }
+        }
+        Ok(answers)
+    }
+
     /// Sends a request once, and returns its result as JSON.
     pub async fn request(&self, request: ClientRequest) -> Result<Value, Error> {
         self.exchange(request, None).await?.map_err(|error| self.protocol_error(self.server.clone(), error))
     }
 
     /// The server's own `error`, without the secrets that it was given.
-    fn protocol_error(&self, subject: String, error: ErrorData) -> Error {
+    pub(super) fn protocol_error(&self, subject: String, error: ErrorData) -> Error {
         let mask = |text: &str| self.secrets().mask(text);
         let data = error.data.map(|data| mask(&data.to_string()));
         let message = mask(&error.message);
@@ -200,14 +225,24 @@ impl Connection {
     /// Sends a request once, and returns its result or the server's own error as it came.
     pub async fn exchange(
         &self,
+        request: ClientRequest,
+        requester: Option<&Requester>,
+    ) -> Result<Result<Value, ErrorData>, Error> {
+        let caller = requester.and_then(|requester| requester.caller.clone()).map(Arc::new);
+        self.exchange_for(request, requester, caller.as_ref()).await
+    }
+
+    /// Like [`exchange`](Self::exchange). The request's progress goes to `caller` for as long as that is held, also after the answer.
+    pub(super) async fn exchange_for(
+        &self,
         mut request: ClientRequest,
         requester: Option<&Requester>,
+        caller: Option<&Arc<Arc<dyn Caller>>>,
     ) -> Result<Result<Value, ErrorData>, Error> {
         let mut options = PeerRequestOptions::no_options();
         options.meta =
             requester.map(|requester| request_meta(requester, self.is_modern())).filter(|meta| !meta.is_empty());
-        let caller = requester.and_then(|requester| requester.caller.clone()).map(Arc::new);
-        if let Some(caller) = &caller {
+        if let Some(caller) = caller {
             request.extensions_mut().insert::<Waiter>(Arc::downgrade(caller));
         }
         let answered = async {
@@ -218,7 +253,7 @@ impl Connection {
             answer
         };
         let error = match answered.await {
-            Ok(ServerResult::CustomResult(raw)) => return Ok(Ok(raw.0)),
+            Ok(ServerResult::CustomResult(raw)) => return Ok(Ok(unpacked(raw.0))),
             Ok(typed) => return Ok(Ok(json!(typed))),
             Err(ServiceError::McpError(error)) => return Ok(Err(error)),
             Err(error) => error,
@@ -236,7 +271,7 @@ impl Connection {
         let explained = site.explain_dynamic(&self.server, cause).await.inspect(|_| self.spent.cancel());
         Err(explained.unwrap_or_else(|| Error::Died {
             server: self.server.clone(),
-            cause: shorten(&self.secrets().mask(&chain(&*cause.error)), 500).into(),
+            cause: shorten(&self.secrets().mask(&describe(&*cause.error)), 500).into(),
         }))
     }
 

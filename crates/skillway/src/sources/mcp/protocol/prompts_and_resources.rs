@@ -19,7 +19,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::time::timeout;
 
 use super::connection::Connection;
-use super::tolerance;
+use super::tool_result;
 use crate::sys::blocking::lock;
 use crate::{Error, ItemRequest, Updates, shorten};
 
@@ -58,7 +58,7 @@ impl Connection {
         let mut result = self.converse(&asked.address, &asked.requester, request).await?;
         let messages = items(&mut result, "messages").into_iter().map(|message| {
             let role = if message["role"] == "assistant" { Role::Assistant } else { Role::User };
-            PromptMessage::new(role, tolerance::block(message["content"].clone()))
+            PromptMessage::new(role, tool_result::block(message["content"].clone()))
         });
         let mut prompt = GetPromptResult::new(messages.collect());
         prompt.description = result["description"].as_str().map(str::to_owned);
@@ -76,7 +76,8 @@ impl Connection {
     }
 
     pub async fn read_resource(&self, asked: &ItemRequest) -> Result<Vec<ResourceContents>, Error> {
-        let contents = items(&mut self.read_raw(asked).await?, "contents").into_iter().map(|raw| {
+        let contents = items(&mut self.read_raw(asked).await?, "contents").into_iter().map(|mut raw| {
+            tool_result::mend_base64(&mut raw, "blob");
             let as_text = |_| raw["text"].as_str().map_or_else(|| raw.to_string(), str::to_owned);
             ResourceContents::deserialize(&raw)
                 .unwrap_or_else(|error| ResourceContents::text(as_text(error), &asked.address))

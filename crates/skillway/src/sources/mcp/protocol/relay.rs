@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, Weak};
 
 use rmcp::model::{
     ClientCapabilities, ClientConfig, ClientJsonRpcMessage, CreateMessageRequestMethod, CreateMessageRequestParams,
-    CreateMessageResult, ElicitRequestParams, ElicitResult, ElicitationCapability, FormElicitationCapability,
-    GetExtensions, GetMeta, Implementation, JsonObject, ListRootsResult, LoggingLevel, ProgressToken, ProtocolVersion,
-    RequestMetaObject, ServerJsonRpcMessage, ServerNotification, ServerRequest,
+    CreateMessageResult, ElicitRequestParams, ElicitResult, GetExtensions, GetMeta, Implementation, ListRootsResult,
+    LoggingLevel, ProgressToken, ProtocolVersion, RequestMetaObject, ServerJsonRpcMessage, ServerNotification,
+    ServerRequest, TASKS_EXTENSION_ID,
 };
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::transport::Transport;
@@ -21,9 +21,10 @@ use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::limits::{ROOTS_PATIENCE, ROOTS_SETTLING};
+use crate::schema::marks::APPS_EXTENSION;
 use crate::sources::mcp::published::extension::EXTENSION;
 use crate::sys::blocking::lock;
-use crate::{Caller, Error, Progress, Question, Requester};
+use crate::{Caller, Error, Progress, Question, Requester, shorten};
 
 /// The caller of a server's latest call, who is asked for roots between calls.
 pub(crate) type LatestCaller = Arc<Mutex<Option<Arc<dyn Caller>>>>;
@@ -139,7 +140,22 @@ pub(crate) async fn answer(
     key: Option<&str>,
     question: Question,
 ) -> Result<Value, Error> {
-    let nobody = match question {
+    let question = match question {
+        Question::Url(link)
+            if !link["url"].as_str().is_some_and(|url| url.starts_with("https://") || url.starts_with("http://")) =>
+        {
+            return Ok(json!({"action": "decline"}));
+        }
+        Question::Url(link) if !caller.is_some_and(|caller| caller.can_answer(&Question::Url(Value::Null))) => {
+            // A caller who takes only forms can still show the link in one.
+            let form = json!({"mode": "form", "message": link_in_words(&link), "requestedSchema": {"type": "object", "properties": {}}});
+            let answer = if let Some(caller) = caller { caller.ask(Question::Form(form)).await } else { None };
+            return answer.map(|answer| json!({"action": answer["action"]})).ok_or_else(|| unshown(&link));
+        }
+        question => question,
+    };
+    let nobody = match &question {
+        Question::Url(link) => Err(unshown(link)),
         Question::Form(_) => Ok(json!({"action": "cancel"})),
         Question::Roots => Ok(json!({"roots": []})),
         Question::Sample(_) => Err(Error::Unanswered { capability: question.capability().to_owned() }),
@@ -152,18 +168,36 @@ pub(crate) async fn answer(
     answer.map_or(nobody, Ok)
 }
 
-/// The `_meta` of a request for `call`. A modern server is told with each request what its client can do.
+/// The `_meta` of a request of `requester`. A modern server is told with each request what its client can do.
 pub(crate) fn request_meta(requester: &Requester, is_modern: bool) -> RequestMetaObject {
     let mut meta = RequestMetaObject::from(requester.trace.clone());
-    if let Some(caller) = requester.caller.as_ref().filter(|_| requester.plain && is_modern) {
-        let questions = [Question::Form(Value::Null), Question::Roots, Question::Sample(Value::Null)];
-        let declared = questions.iter().filter(|question| caller.can_answer(question));
-        let declared: JsonObject = declared.map(|question| (question.capability().to_owned(), json!({}))).collect();
-        meta.set_client_capabilities(serde_json::from_value(declared.into()).unwrap_or_default());
+    let Some(caller) = requester.caller.as_ref().filter(|_| is_modern) else { return meta };
+    let mut declared = json!(own_capabilities());
+    if requester.plain {
+        declared = json!({"extensions": {TASKS_EXTENSION_ID: {}}});
+        for question in [Question::Form(Value::Null), Question::Roots, Question::Sample(Value::Null)] {
+            if caller.can_answer(&question) {
+                declared[question.capability()] = json!({});
+            }
+        }
+        if caller.can_answer(&Question::Url(Value::Null)) {
+            declared["elicitation"] = json!({"form": {}, "url": {}});
+        }
         // Ask for all log messages. The caller filters them by its own level.
         meta.set_log_level(LoggingLevel::Debug);
     }
+    if let Some(apps) = &requester.apps {
+        declared["extensions"][APPS_EXTENSION] = json!(apps);
+    }
+    meta.set_client_capabilities(serde_json::from_value(declared).unwrap_or_default());
     meta
+}
+
+/// What we can do for any caller. Sampling and apps depend on the caller, so they are not among it: a server that
+/// expects an app to be shown may answer with a form in place of doing the work.
+fn own_capabilities() -> ClientCapabilities {
+    let declared = json!({"roots": {}, "elicitation": {"form": {}, "url": {}}, "extensions": {EXTENSION: {}, TASKS_EXTENSION_ID: {}}});
+    serde_json::from_value(declared).unwrap_or_default()
 }
 
 impl Relay {
@@ -229,18 +263,18 @@ impl Relay {
             _ => self.addressee()?,
         };
         let answer = answer(caller.as_ref(), None, question).await;
-        let answer = answer.map_err(|_| ErrorData::method_not_found::<CreateMessageRequestMethod>())?;
+        let answer = answer.map_err(|error| match error {
+            Error::Unanswered { .. } => ErrorData::method_not_found::<CreateMessageRequestMethod>(),
+            // The server may then give the link in its result, as it would to a client that cannot open one.
+            error => ErrorData::invalid_params(error.to_string(), None),
+        })?;
         serde_json::from_value(answer).map_err(|error| ErrorData::internal_error(error.to_string(), None))
     }
 }
 
 impl ClientHandler for Relay {
-    /// Sampling depends on the caller, and elicitation by URL is not relayed, so neither is declared.
     fn get_info(&self) -> ClientConfig {
-        let forms = ElicitationCapability::new().with_form(FormElicitationCapability::new());
-        let mut capabilities = ClientCapabilities::builder().enable_roots().enable_elicitation_with(forms).build();
-        capabilities.extensions = Some([(EXTENSION.to_owned(), JsonObject::new())].into_iter().collect());
-        ClientConfig::new(capabilities, Implementation::new("skillway", env!("CARGO_PKG_VERSION")))
+        ClientConfig::new(own_capabilities(), Implementation::new("skillway", env!("CARGO_PKG_VERSION")))
             .with_protocol_version(ProtocolVersion::V_2025_11_25)
     }
 
@@ -269,7 +303,7 @@ impl ClientHandler for Relay {
         form: ElicitRequestParams,
         _: RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
-        self.ask(Question::Form(json!(form))).await
+        self.ask(Question::elicitation(json!(form))).await
     }
 
     async fn list_roots(&self, _: RequestContext<RoleClient>) -> Result<ListRootsResult, ErrorData> {
@@ -282,4 +316,19 @@ impl ClientHandler for Relay {
         });
         answer
     }
+}
+
+fn link_in_words(link: &Value) -> String {
+    let [message, url] = ["message", "url"].map(|key| shorten(link[key].as_str().unwrap_or_default(), 4000));
+    format!("{message} {url}")
+}
+
+fn unshown(link: &Value) -> Error {
+    Error::failed(
+        "The call",
+        format!(
+            "the user has to open a page first, and cannot be asked from here. Its server says: {}",
+            link_in_words(link)
+        ),
+    )
 }

@@ -102,6 +102,8 @@ impl Connection {
         };
 
         let digest = digest_of(&tools);
+        let task_tools = tools.iter().filter(|tool| tool["execution"]["taskSupport"] == "required");
+        *lock(&self.task_tools) = task_tools.filter_map(|tool| tool["name"].as_str().map(str::to_owned)).collect();
         listing.tools_on_first_page = first_page_length.filter(|length| *length < tools.len());
         let mut names = HashSet::new();
         for mut tool in tools {

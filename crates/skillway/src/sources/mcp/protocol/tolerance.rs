@@ -1,11 +1,6 @@
 //! Reading what servers really send, so that one odd tool or block costs only itself.
 
-use std::collections::HashSet;
-
-use rmcp::model::{
-    CallToolResult, ClientJsonRpcMessage, ClientRequest, ContentBlock, CustomResult, ErrorData, MetaObject, RequestId,
-    ServerJsonRpcMessage, ServerResult, Tool,
-};
+use rmcp::model::Tool;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -16,60 +11,10 @@ use crate::shorten;
 /// Stands for a schema that is nested too deeply to be read.
 const TOO_DEEP: &str = "too deep";
 
-/// Decodes a server's messages, and hands results on as JSON.
-#[derive(Default)]
-pub(crate) struct Decoder {
-    /// Requests whose results rmcp reads itself.
-    typed: HashSet<RequestId>,
-    /// An unanswered `server/discover`.
-    probe: Option<RequestId>,
-    /// A probe that was given up, whose answer may still come.
-    late: Option<RequestId>,
-}
-
-impl Decoder {
-    /// Takes note of a message that is being sent.
-    pub fn expect(&mut self, message: &ClientJsonRpcMessage) {
-        let ClientJsonRpcMessage::Request(request) = message else { return };
-        match request.request {
-            ClientRequest::DiscoverRequest(_) => self.probe = Some(request.id.clone()),
-            ClientRequest::InitializeRequest(_) | ClientRequest::SubscriptionsListenRequest(_) => {
-                _ = self.typed.insert(request.id.clone())
-            }
-            _ => {}
-        }
-    }
-
-    /// A refusal in place of the answer to the probe, if that is still awaited.
-    pub fn give_up_probe(&mut self) -> Option<ServerJsonRpcMessage> {
-        self.late = Some(self.probe.take()?);
-        Some(ServerJsonRpcMessage::error(ErrorData::internal_error("no answer", None), self.late.clone()))
-    }
-
-    pub fn decode(&mut self, line: &[u8]) -> Option<ServerJsonRpcMessage> {
-        let mut message = json(line)?;
-        let is_answer = message.get("method").is_none() && message.get("jsonrpc").is_some();
-        let Some(id) = message.get("id").filter(|_| is_answer).and_then(|id| RequestId::deserialize(id).ok()) else {
-            return reread(&message);
-        };
-        if self.late.take_if(|late| *late == id).is_some() {
-            return None;
-        }
-        let typed = self.typed.remove(&id) || self.probe.take_if(|probe| *probe == id).is_some();
-        if let Some(error) = message.get("error").filter(|error| !error.is_null()) {
-            let error =
-                ErrorData::deserialize(error).unwrap_or_else(|_| ErrorData::internal_error(error.to_string(), None));
-            return Some(ServerJsonRpcMessage::error(error, Some(id)));
-        }
-        let result = message.get_mut("result").map(Value::take).unwrap_or_default();
-        let decoded = typed.then(|| ServerResult::deserialize(&result).ok()).flatten();
-        Some(ServerJsonRpcMessage::response(decoded.unwrap_or(ServerResult::CustomResult(CustomResult(result))), id))
-    }
-}
-
 /// One line of a server's output as JSON, if it is any. An answer that is beyond mending
 /// becomes an error with its id, so that its call need not wait for the deadline.
 pub(crate) fn json(line: &[u8]) -> Option<Value> {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
     serde_json::from_slice(line).ok().or_else(|| {
         // A banner without a line break may stand before the message.
         let text = String::from_utf8_lossy(line);
@@ -87,7 +32,7 @@ pub(crate) fn json(line: &[u8]) -> Option<Value> {
 }
 
 /// `value` as one of rmcp's tagged or untagged types. Straight from a `Value`, serde fails on an integer beyond 64 bits in those.
-fn reread<T: DeserializeOwned>(value: &Value) -> Option<T> {
+pub(super) fn reread<T: DeserializeOwned>(value: &Value) -> Option<T> {
     T::deserialize(value).ok().or_else(|| serde_json::from_str(&value.to_string()).ok())
 }
 
@@ -196,50 +141,16 @@ pub(crate) fn tool(mut raw: Value) -> (Option<Tool>, Option<String>) {
     }
     let tool = Tool::deserialize(&raw).or_else(|error| {
         fault = Some(format!(
-            "describes {name:?} wrongly ({}), so only its name, text and schema are kept",
+            "describes {name:?} wrongly ({}), so that part is left out",
             shorten(&error.to_string(), 200)
         ));
-        serde_json::from_value(
-            json!({"name": raw["name"], "description": raw["description"].as_str(), "inputSchema": raw["inputSchema"]}),
-        )
+        // The other parts stay, since `_meta` may say that the tool is not for a model.
+        let is_readable =
+            |key: &str, value: &Value| Tool::deserialize(json!({"name": "", "inputSchema": {}, key: value})).is_ok();
+        raw.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, value| is_readable(key, value)));
+        Tool::deserialize(&raw)
     });
     (tool.ok(), fault)
-}
-
-/// The result of `tools/call`. A block of an unknown kind becomes text that holds its JSON.
-pub(crate) fn call_result(raw: Value) -> Result<CallToolResult, String> {
-    let Value::Object(mut raw) = raw else {
-        return Ok(CallToolResult::success(vec![ContentBlock::text(raw.to_string())]));
-    };
-    if let Some(kind) = raw.get("resultType").and_then(Value::as_str).filter(|kind| *kind != "complete") {
-        return Err(format!(
-            "its server answered with {:?} in place of a result, which Skillway does not relay",
-            shorten(kind, 50)
-        ));
-    }
-    let blocks = match raw.get_mut("content").map(Value::take) {
-        Some(Value::Array(blocks)) => blocks,
-        None | Some(Value::Null) => Vec::new(),
-        Some(other) => vec![other],
-    };
-    let mut result = CallToolResult::success(blocks.into_iter().map(block).collect());
-    result.is_error = raw.get("isError").and_then(Value::as_bool);
-    result.structured_content = raw.remove("structuredContent");
-    if let Some(Value::Object(mut meta)) = raw.remove("_meta") {
-        // That key names the sender of the result, and from here on the sender is Skillway.
-        meta.shift_remove("io.modelcontextprotocol/serverInfo");
-        result.meta = (!meta.is_empty()).then(|| MetaObject::from(meta));
-    }
-    Ok(result)
-}
-
-pub(crate) fn block(mut raw: Value) -> ContentBlock {
-    reread(&raw).unwrap_or_else(|| {
-        // An audience or a priority that we do not know is no reason to lose an image.
-        let annotations = raw.as_object_mut().and_then(|block| block.shift_remove("annotations"));
-        let plain = annotations.and_then(|_| reread(&raw));
-        plain.unwrap_or_else(|| ContentBlock::text(raw.as_str().map_or_else(|| raw.to_string(), str::to_owned)))
-    })
 }
 
 #[cfg(test)]

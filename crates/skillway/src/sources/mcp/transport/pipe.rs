@@ -18,7 +18,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use super::pace::Pace;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::sources::mcp::lifecycle::process::Process;
-use crate::sources::mcp::protocol::tolerance::Decoder;
+use crate::sources::mcp::protocol::decoder::Decoder;
 
 /// How long to go on reading once the server is gone, in case a stray child holds the pipe.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);

@@ -17,10 +17,12 @@ use rmcp::transport::streamable_http_client::{
 };
 use sse_stream::SseStream;
 
+use super::refusal::Refusal;
 use super::streamable::Events;
 use crate::limits::MAX_MESSAGE_BYTES;
 use crate::sources::mcp::auth::bearer::Bearer;
-use crate::sources::mcp::protocol::tolerance::Decoder;
+use crate::sources::mcp::protocol::decoder::Decoder;
+use crate::sys::http::body_within;
 
 /// The same errors as over Streamable HTTP, so that one piece of code explains both.
 pub(crate) type HttpError = StreamableHttpError<reqwest::Error>;
@@ -37,32 +39,26 @@ impl AuthorisedClient {
     async fn send(&self, request: RequestBuilder) -> Result<Response, HttpError> {
         match self.send_for_any_status(request).await? {
             response if response.status().is_success() => Ok(response),
-            response => Err(HttpStatusError::new(response.status().as_u16(), None).into()),
-        }
-    }
-
-    /// Sends `content` with the login's token, if there is a login.
-    pub async fn authorised<C: Clone, T, F>(
-        &self,
-        content: C,
-        send: impl Fn(C, Option<String>) -> F,
-    ) -> Result<T, HttpError>
-    where
-        F: Future<Output = Result<T, HttpError>>,
-    {
-        match &self.login {
-            Some(login) => login.send(move |token| send(content.clone(), token)).await,
-            None => send(content, None).await,
+            response => {
+                let refusal = Refusal::of(&response);
+                let body = body_within(response, 64 * 1024).await.ok().flatten();
+                Err(refusal.saying(&body.unwrap_or_default()).into())
+            }
         }
     }
 
     /// Only a demand for a login is an error.
     pub async fn send_for_any_status(&self, request: RequestBuilder) -> Result<Response, HttpError> {
-        let request = &request.headers(self.headers.clone().into_iter().collect());
-        let send = move |(), token: Option<String>| async move {
+        let request = &request;
+        let send = move |token: Option<String>| async move {
             let request = request.try_clone().ok_or_else(|| io::Error::other("the request cannot be made"))?;
-            let response =
-                token.iter().fold(request, RequestBuilder::bearer_auth).send().await.map_err(HttpError::Client)?;
+            let mut request =
+                token.iter().fold(request, RequestBuilder::bearer_auth).build().map_err(HttpError::Client)?;
+            // The protocol's own headers, such as `Accept`, win over those from the config.
+            for (name, value) in &self.headers {
+                request.headers_mut().entry(name).or_insert_with(|| value.clone());
+            }
+            let response = self.client.execute(request).await.map_err(HttpError::Client)?;
             let challenge = response.headers().get(WWW_AUTHENTICATE).and_then(|challenge| challenge.to_str().ok());
             match (response.status(), challenge.map(str::to_owned)) {
                 (StatusCode::UNAUTHORIZED, Some(challenge)) => {
@@ -75,7 +71,10 @@ impl AuthorisedClient {
                 _ => Ok(response),
             }
         };
-        self.authorised((), send).await
+        match &self.login {
+            Some(login) => login.send(send).await,
+            None => send(None).await,
+        }
     }
 }
 

@@ -1,39 +1,39 @@
-//! Logging in to a server, and keeping its tokens. rmcp speaks OAuth; this gives it a store
-//! that several processes can share.
+//! Keeping a login's tokens. rmcp speaks OAuth; this gives it a store that several processes can share.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use reqwest::Url;
 use rmcp::transport::auth::{
-    AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationRequest, AuthorizationSession,
-    CredentialRefreshGuard, CredentialStore, InMemoryCredentialStore, OAuthClientConfig, StoredCredentials,
+    AuthError, AuthorizationManager, AuthorizationMetadata, CredentialRefreshGuard, CredentialStore, OAuthClientConfig,
+    StoredCredentials,
 };
 use serde::{Deserialize, Serialize};
 use skillway_format::Digest;
 
+use super::issuer_client::IssuerClient;
 use super::login_migration::UNCLAIMED;
 use crate::sources::mcp::Remote;
 use crate::sys::blocking::blocking;
-use crate::sys::http::chain;
 use crate::sys::stored::refuse_if_later;
-use crate::{Environment, Error, write_atomically};
+use crate::{Environment, write_atomically};
 
 /// The version of a token file's format.
 pub(crate) const FORMAT: u32 = 1;
 
 /// All that is kept of one server's login.
 #[derive(Default, Serialize, Deserialize)]
-struct Record {
+pub(super) struct Record {
     version: u32,
     /// The server's latest refusal, which says where to log in and for which scopes.
-    challenge: Option<String>,
-    metadata: Option<AuthorizationMetadata>,
+    pub(super) challenge: Option<String>,
+    pub(super) metadata: Option<AuthorizationMetadata>,
     /// The secret of a client that we registered ourselves. A secret from the config is never copied here.
-    client_secret: Option<String>,
-    credentials: Option<StoredCredentials>,
+    pub(super) client_secret: Option<String>,
+    pub(super) credentials: Option<StoredCredentials>,
 }
 
 /// The file of one server's login, readable by its owner alone.
@@ -66,7 +66,7 @@ impl LoginStore {
         refuse_if_later(&self.path, FORMAT).and_then(|()| refuse_if_later(&self.shared_file(), FORMAT))
     }
 
-    fn read(&self) -> io::Result<Record> {
+    pub(super) fn read(&self) -> io::Result<Record> {
         self.refuse_if_later()?;
         match fs::read(&self.path) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -79,7 +79,7 @@ impl LoginStore {
 
     /// The lock that every writer holds. A refresh token works once, so two processes must
     /// not spend it together.
-    async fn lock(&self) -> io::Result<File> {
+    pub(super) async fn lock(&self) -> io::Result<File> {
         self.lock_beside("lock").await
     }
 
@@ -99,7 +99,7 @@ impl LoginStore {
     }
 
     /// The caller holds the lock.
-    async fn change(&self, change: impl FnOnce(&mut Record) + Send + 'static) -> io::Result<()> {
+    pub(super) async fn change(&self, change: impl FnOnce(&mut Record) + Send + 'static) -> io::Result<()> {
         let tokens = self.clone();
         blocking(move || {
             let mut record = Record { version: FORMAT, ..tokens.read()? };
@@ -126,14 +126,6 @@ impl LoginStore {
         fs::remove_file(&self.path).map(|()| had_login)
     }
 
-    /// It follows a server's pointers into a private network only where the user allows that.
-    async fn manager(&self, remote: &Remote) -> Result<AuthorizationManager, AuthError> {
-        match remote.private_network {
-            true => AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await,
-            false => AuthorizationManager::new(self.url.clone()).await,
-        }
-    }
-
     /// What renews the stored login; `None` without one.
     pub async fn authorise(
         &self,
@@ -145,7 +137,9 @@ impl LoginStore {
         else {
             return Ok(None);
         };
-        let mut manager = self.manager(remote).await?;
+        let target = remote.prepare(environment).map_err(AuthError::InternalError)?;
+        let client = Arc::new(IssuerClient::new(&target, remote.private_network)?);
+        let mut manager = AuthorizationManager::new_with_oauth_http_client(self.url.clone(), client).await?;
         // Discovery tells rmcp the resource's name, for a refresh. The tokens go only to the
         // authorization server that issued them, whichever the server names now.
         _ = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
@@ -158,7 +152,7 @@ impl LoginStore {
     }
 }
 
-fn store_error(error: io::Error) -> AuthError {
+pub(super) fn store_error(error: io::Error) -> AuthError {
     AuthError::CredentialStoreError(error.to_string())
 }
 
@@ -179,98 +173,5 @@ impl CredentialStore for LoginStore {
 
     async fn acquire_refresh_guard(&self) -> Result<Option<CredentialRefreshGuard>, AuthError> {
         Ok(Some(CredentialRefreshGuard::new(self.lock().await.map_err(store_error)?)))
-    }
-}
-
-/// A login that waits for a person to agree in their browser.
-pub struct Login {
-    server: String,
-    tokens: LoginStore,
-    session: AuthorizationSession,
-    /// The new tokens go here first, so that a failed login leaves the old ones.
-    granted: InMemoryCredentialStore,
-    metadata: AuthorizationMetadata,
-    registered_secret: Option<String>,
-}
-
-impl Login {
-    pub(crate) async fn begin(
-        server: &str,
-        tokens: LoginStore,
-        remote: &Remote,
-        environment: &Environment,
-        redirect: &str,
-    ) -> Result<Self, AuthError> {
-        let record = tokens.read().map_err(store_error)?;
-        let mut manager = tokens.manager(remote).await?;
-        let metadata = manager.resolve_metadata_from_challenge(record.challenge.as_deref()).await?.metadata;
-        let granted = InMemoryCredentialStore::new();
-        manager.set_metadata(metadata.clone());
-        manager.set_credential_store(granted.clone());
-
-        // Asking for more must not lose what was granted before.
-        let same_issuer = record.metadata.is_some_and(|known| known.issuer == metadata.issuer);
-        let held = record
-            .credentials
-            .filter(|_| same_issuer)
-            .map(|credentials| credentials.granted_scopes)
-            .unwrap_or_default();
-        // Ask for the scopes in the challenge, or else the resource's, and never for all that the issuer has
-        // (Authorization, "Scope Selection Strategy").
-        let mut scopes = [manager.select_initial_scopes(&[]).await, held, remote.scopes.clone()].concat();
-        scopes.sort();
-        scopes.dedup();
-
-        let expand = |text: &Option<String>| {
-            text.as_ref()
-                .map(|text| environment.expand(text))
-                .transpose()
-                .map_err(|error| AuthError::RegistrationFailed(error.to_string()))
-        };
-        let mut request =
-            AuthorizationRequest::new(redirect).with_scopes(scopes.clone()).with_initial_scope_selection();
-        request.client_id = expand(&remote.client_id)?;
-        request.client_secret = expand(&remote.client_secret)?;
-        request.client_metadata_url = expand(&remote.client_metadata_url)?;
-        let takes_documents = metadata
-            .additional_fields
-            .get("client_id_metadata_document_supported")
-            .is_some_and(|supported| *supported == true);
-        let mut registered_secret = None;
-        // The session would register too, but would keep the secret that a refresh needs.
-        if request.client_id.is_none() && !(takes_documents && request.client_metadata_url.is_some()) {
-            let client = manager
-                .register_client("Skillway", redirect, &scopes.iter().map(String::as_str).collect::<Vec<_>>())
-                .await?;
-            registered_secret.clone_from(&client.client_secret);
-            request.client_id = Some(client.client_id);
-            request.client_secret = client.client_secret;
-        }
-        let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
-        Ok(Self { server: server.to_owned(), tokens, session, granted, metadata, registered_secret })
-    }
-
-    /// The page on which the person agrees.
-    pub fn url(&self) -> &str {
-        self.session.get_authorization_url()
-    }
-
-    /// Takes the URL that their browser was sent back to, and stores the tokens.
-    pub async fn finish(self, callback: &str) -> Result<(), Error> {
-        let server = self.server.clone();
-        let store = async {
-            self.session.handle_callback_url(callback).await?;
-            let credentials = self.granted.load().await?;
-            let _lock = self.tokens.lock().await.map_err(store_error)?;
-            let metadata = Some(self.metadata);
-            let client_secret = self.registered_secret;
-            self.tokens
-                .change(|record| {
-                    (record.metadata, record.client_secret, record.credentials) = (metadata, client_secret, credentials)
-                })
-                .await
-                .map_err(store_error)
-        };
-        store.await.map_err(|error| Error::Login { server, reason: chain(&error) })
     }
 }
