@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from harness import NODE_PROGRAMS, PATIENCE, SKILLWAY, Home
+from loopback import reserved_port
 from scripted_model import Call, Json, Model, scripted
 
 PROMPT = "Do the task."
@@ -59,7 +60,7 @@ class Agent(ABC):
     """What the user's shell has besides the basic variables."""
     moved: dict[str, str] = field(default_factory=dict)
     """The servers that `setup` has put behind the gateway, and their names there."""
-    model_port: int = 0
+    model_port: int = field(default_factory=reserved_port)
     """It stays the same from run to run, as a real model's address does: servers see it among their variables."""
     waits_for_servers: bool = True
     """Codex goes on without a server that takes over a second to start, which a busy machine makes common."""
@@ -137,7 +138,6 @@ class Agent(ABC):
     def converse(self, *calls: Call, patience: int = 2 * PATIENCE) -> list[str]:
         """Runs one task. Returns what the model is sent at first, and after each call."""
         with scripted(calls, self.model_port) as model, self.start(model) as process:
-            self.model_port = int(model.origin.rpartition(":")[2])
             try:
                 output, _ = process.communicate(timeout=patience)
             finally:

@@ -1,9 +1,17 @@
 """An HTTP server on loopback, for the length of a `with` block."""
 
+import itertools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+_RESERVED_PORTS = itertools.count(20000)
+
+
+def reserved_port() -> int:
+    """A port that no connection takes while its server is down. The suite has a network of its own, so it is free."""
+    return next(_RESERVED_PORTS)
 
 
 @contextmanager

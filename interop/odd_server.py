@@ -41,7 +41,8 @@ SCHEMAS: dict[str, Json] = {
 }
 OF_MESSAGES = ["ids-as-strings", "ids-as-floats", "null-error", "oldest-version", "answers-notifications", "odd-log"]
 OF_PIPES = ["banner", "crlf", "invalid-utf-8"]
-OF_BODIES = ["batch", "byte-order-mark", "gzip", "deflate", "late-session", "answer-with-201", "redirect", "get-is-400"]
+OF_BODIES = ["batch", "byte-order-mark", "gzip", "deflate", "br"]
+OF_BODIES += ["late-session", "answer-with-201", "redirect", "get-is-400"]
 OF_EVENTS = ["foreign-id", "null-id-error", "priming-event", "data-in-lines", "crlf"]
 
 
@@ -120,6 +121,10 @@ def serve_http(quirk: str, in_events: bool, certificate: list[str]) -> None:
             headers = {"Content-Type": "application/json; charset=utf-8"}
             if quirk in ("gzip", "deflate"):
                 body = gzip.compress(body) if quirk == "gzip" else zlib.compress(body)
+                headers["Content-Encoding"] = quirk
+            if quirk == "br":
+                # One uncompressed meta-block and an empty last one (RFC 7932, section 9.2).
+                body = ((len(body) - 1) << 4 | 1 << 20).to_bytes(3, "little") + body + b"\x03"
                 headers["Content-Encoding"] = quirk
             if quirk == "late-session" and request["method"] == "tools/list":
                 headers["Mcp-Session-Id"] = "late"

@@ -51,7 +51,7 @@ def test_from_a_first_server_to_its_installed_script_and_that_call(home, ui):
     ui.field("command").fill(f"{EVERYTHING} stdio")
     ui.field("env").fill("no equals sign")
     ui.press("Add the server")
-    ui.shows("Write each line as NAME=value", ".field:has([name=env])")
+    ui.shows("Write each variable as NAME=VALUE", ".field:has([name=env])")
     expect(ui.field("name")).to_have_value("everything")
     ui.field("env").fill("API_KEY=hunter22hunter22")
     ui.press("Add the server")

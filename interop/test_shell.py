@@ -7,7 +7,6 @@ import os
 import platform
 import re
 import shutil
-import socket
 import struct
 import subprocess
 import threading
@@ -18,6 +17,7 @@ import pytest
 
 from conformance_client import Person
 from harness import NODE_PROGRAMS, SKILLWAY
+from loopback import reserved_port
 
 
 @pytest.fixture(autouse=True)
@@ -53,8 +53,7 @@ def test_a_browser_keeps_its_page_between_calls_and_a_screenshot_is_a_file(home)
 
 @pytest.mark.parametrize(("mode", "path"), [("streamableHttp", "mcp"), ("sse", "sse")])
 def test_the_everything_server_is_reached_over_each_http_transport(home, mode, path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = reserved_port()
     home.write("config.toml", f'servers.far.url = "http://127.0.0.1:{port}/{path}"')
     command = [NODE_PROGRAMS / "mcp-server-everything", mode]
     with subprocess.Popen(command, env=home.environment | {"PORT": str(port)}, stdout=subprocess.DEVNULL) as server:

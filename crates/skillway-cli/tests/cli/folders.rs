@@ -40,6 +40,7 @@ fn a_skill_keeps_all_its_files_but_credentials_and_dependencies() {
         "themes/dark/a.css",
         ".env",
         "docs/.secret",
+        "docs/.GIT/config",
         ".git/config",
         "node_modules/x/i.js",
         "lib/__pycache__/m.pyc",

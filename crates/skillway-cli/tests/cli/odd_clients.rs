@@ -1,7 +1,7 @@
 //! Arguments as models and clients really send them, and lists that strict clients accept.
 
 use serde_json::{Value, json};
-use skillway_testkit::{Home, Script, text};
+use skillway_testkit::{Client, Era, Home, Script, text};
 
 use crate::{ok, serve, with_server};
 
@@ -72,7 +72,8 @@ fn an_odd_schema_is_listed_as_a_plain_one_and_still_checked_whole() {
     ok(&home, "refresh");
     let list = json!({"type": "array", "items": {}});
     for (surface, prefix) in [("lazy", "s_"), ("direct", "")] {
-        let mut client = serve(&home, &["--surface", surface]);
+        let mut client =
+            Client::stdio(home.command("skillway", &["serve", "--surface", surface]), Era::Legacy("2025-11-25"));
         let listed = client.all("tools/list", "tools");
         let tool = |name: &str| listed.iter().find(|tool| tool["name"] == format!("{prefix}{name}")).unwrap();
         assert_eq!(tool("php")["inputSchema"], json!({"type": "object"}));

@@ -49,7 +49,8 @@ fn as_event(page: Page) -> Page {
 
 #[test]
 fn an_answer_counts_whatever_its_envelope_is_like() {
-    let changes: [fn(&mut Value); 7] = [
+    let changes: [fn(&mut Value); 8] = [
+        |answer| _ = answer.as_object_mut().unwrap().remove("jsonrpc"),
         |answer| answer["id"] = answer["id"].to_string().into(),
         |answer| answer["id"] = Value::Null,
         |answer| answer["id"] = 9999.into(),

@@ -95,13 +95,13 @@ pub(crate) fn input_schema(written: &JsonObject) -> JsonObject {
     repaired(&schema)
 }
 
-/// Makes both schemas of `tool` portable. An output schema that is not an object's is left out.
-pub(crate) fn make_portable(tool: &mut Tool) {
-    let keep_if_equal =
-        |written: &Arc<JsonObject>, made: JsonObject| if **written == made { written.clone() } else { Arc::new(made) };
-    tool.input_schema = keep_if_equal(&tool.input_schema, input_schema(&tool.input_schema));
+/// Makes both schemas of `tool` valid. An output schema that is not an object's is left out.
+pub(crate) fn make_valid(tool: &mut Tool) {
+    let mut input = (*tool.input_schema).clone();
+    input.insert("type".to_owned(), "object".into());
+    tool.input_schema = Arc::new(repaired(&input));
     let output = tool.output_schema.take().filter(|schema| schema.get("type").is_some_and(|name| name == "object"));
-    tool.output_schema = output.map(|schema| keep_if_equal(&schema, repaired(&schema)));
+    tool.output_schema = output.map(|schema| Arc::new(repaired(&schema)));
 }
 
 #[cfg(test)]

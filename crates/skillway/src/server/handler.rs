@@ -27,6 +27,7 @@ use super::paging::{TTL_MS, paged};
 use super::pending_calls::apps_settings;
 use super::pending_calls::{IncomingRequest, is_modern, run_request};
 use super::served_hub::{Answer, ServedHub, SessionPermits, protocol_error};
+use crate::schema::portable;
 use crate::surfaces::lazy::shell::REQUEST_KEY;
 use crate::sys::blocking::lock;
 use crate::{ItemRequest, Requester, Surface, ToolCall, shorten};
@@ -144,6 +145,10 @@ impl ServerHandler for Handler {
             return Err(ErrorData::invalid_params("The tools are on one page; list them without a cursor.", None));
         }
         let mut tools = self.served.tools().await;
+        // MCP 2026-07-28 requires that a schema keeps its alternatives (SEP-2106). An older client may hand them to a model API that refuses them.
+        if !is_modern(&context) && matches!(self.served.surface, Surface::Direct | Surface::Lazy) {
+            tools.iter_mut().for_each(|tool| tool.input_schema = Arc::new(portable::input_schema(&tool.input_schema)));
+        }
         let mut scope = self.served.scope;
         if let Some(lazy) = &self.served.lazy
             && apps_settings(&context).is_some()

@@ -114,8 +114,8 @@ impl Lazy {
     /// The work of the other tools is boxed, so that a call's future stays small.
     async fn run(&self, tool: Fixed, mut call: ToolCall) -> Result<CallToolResult, Error> {
         let mut arguments = std::mem::take(&mut call.arguments);
-        // Models send `null` for what they leave out.
-        arguments.retain(|key, value| !value.is_null() && !is_clients_key(key));
+        // Models send `null` for what they leave out, and empty text for no arguments.
+        arguments.retain(|key, value| !(value.is_null() || is_clients_key(key) || (key == "arguments" && value == "")));
         let checkers = self.checkers.get_or_init(|| {
             Fixed::ALL.map(Fixed::definition).into_iter().map(|tool| (tool.clone(), Checker::new(&tool))).collect()
         });

@@ -4,8 +4,10 @@ mod certificates;
 
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use reqwest::{Client, ClientBuilder, NoProxy, Proxy, Url};
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::{Client, ClientBuilder, Proxy, Url};
 
 use crate::Environment;
 
@@ -17,7 +19,8 @@ const CERTIFICATE_VARIABLES: [&str; 2] = ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS"
 pub struct Network {
     http_proxy: Option<Url>,
     https_proxy: Option<Url>,
-    no_proxy: String,
+    /// It intercepts every host that `NO_PROXY` does not name; `None` if that is `*`. reqwest ignores `NO_PROXY` for a custom proxy.
+    proxied_hosts: Option<Arc<Matcher>>,
     certificate_files: Vec<PathBuf>,
     /// A proxy variable whose value is not an address.
     invalid_variable: Option<String>,
@@ -42,6 +45,7 @@ impl Network {
                 [name.to_owned(), name.to_lowercase()].into_iter().filter_map(|name| environment.get(&name)?.to_str());
             values.find(|value| !value.trim().is_empty()).map(str::trim)
         };
+        let no_proxy = variable("NO_PROXY").unwrap_or_default();
         let mut invalid_variable = None;
         let mut proxy = |name: &str| {
             let (name, address) = [name, "ALL_PROXY"].into_iter().find_map(|name| Some((name, variable(name)?)))?;
@@ -62,7 +66,10 @@ impl Network {
         Self {
             http_proxy: proxy("HTTP_PROXY"),
             https_proxy: proxy("HTTPS_PROXY"),
-            no_proxy: variable("NO_PROXY").unwrap_or_default().to_owned(),
+            proxied_hosts: no_proxy
+                .split(',')
+                .all(|host| host.trim() != "*")
+                .then(|| Arc::new(Matcher::builder().all("http://proxy").no(no_proxy).build())),
             certificate_files: CERTIFICATE_VARIABLES.into_iter().filter_map(variable).map(PathBuf::from).collect(),
             invalid_variable,
         }
@@ -71,7 +78,8 @@ impl Network {
     /// The proxy for `url`, unless `NO_PROXY` names its host. A request to this machine never has one: the proxy
     /// would see its token, and would reach its own loopback and not ours.
     pub(crate) fn proxy_for(&self, url: &Url) -> Option<&Url> {
-        let is_off = is_loopback(url) || self.no_proxy.split(',').any(|host| host.trim() == "*");
+        let is_off = is_loopback(url)
+            || self.proxied_hosts.as_ref()?.intercept(&url.origin().ascii_serialization().parse().ok()?).is_none();
         if url.scheme() == "https" { &self.https_proxy } else { &self.http_proxy }.as_ref().filter(|_| !is_off)
     }
 
@@ -90,8 +98,7 @@ impl Network {
             ));
         }
         let network = self.clone();
-        let proxy =
-            Proxy::custom(move |url| network.proxy_for(url).cloned()).no_proxy(NoProxy::from_string(&self.no_proxy));
+        let proxy = Proxy::custom(move |url| network.proxy_for(url).cloned());
         let tls = certificates::tls_config(self.certificate_files.clone())
             .map_err(|error| format!("TLS cannot be set up: {error}"))?;
         Ok(Client::builder()
@@ -132,5 +139,8 @@ mod tests {
         assert_eq!(proxy(&both, "https://example.com").as_deref(), Some("secure"));
         assert_eq!(proxy(&both, "http://example.com").as_deref(), Some("all"));
         assert_eq!(proxy(&[both[0], ("NO_PROXY", "a, *")], "http://192.0.2.1"), None);
+        for url in ["https://wiki.corp.example", "http://192.0.2.1:8080"] {
+            assert_eq!(proxy(&[both[0], ("no_proxy", ".corp.example, 192.0.2.0/24")], url), None);
+        }
     }
 }

@@ -20,11 +20,15 @@ const EXAMPLES: [&str; 4] = [".example", ".sample", ".template", ".dist"];
 
 /// Whether `name` is left by a tool or by Skillway itself. Kubernetes keeps the real files of a mount under `..data`.
 fn is_litter(name: &str) -> bool {
+    // These spellings are `.git` to macOS or Windows, where git would run the commands in such a folder's config.
+    let is_git_folder = name != ".git"
+        && [".git", "git~1"].iter().any(|git| name.trim_end_matches(['.', ' ']).eq_ignore_ascii_case(git));
     name.starts_with("..")
         || name.starts_with("._")
         || name.starts_with(".skillway")
         || name.ends_with(".swp")
         || [".DS_Store", ".results"].contains(&name)
+        || is_git_folder
 }
 
 fn looks_private(name: &str) -> bool {

@@ -101,7 +101,7 @@ impl Getter {
             params.push((name.clone(), value));
         }
         // An archive that is served with `Content-Encoding: gzip` must keep its bytes, or its digest would not match.
-        let builder = target.network.client_for(&target.url)?.no_gzip().no_deflate();
+        let builder = target.network.client_for(&target.url)?.no_brotli().no_gzip().no_deflate();
         let client = builder.redirect(redirect::Policy::none()).timeout(site.timeout).build();
         let client = client.map_err(|error| format!("no HTTP client can be made: {}", chain(&error)))?;
         Ok(Self {

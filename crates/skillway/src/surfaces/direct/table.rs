@@ -10,7 +10,7 @@ use skillway_format::{Digest, slug};
 use super::Scope;
 use crate::render::Naming;
 use crate::schema::marks::{app_link, relink_app};
-use crate::schema::portable::make_portable;
+use crate::schema::portable::make_valid;
 use crate::skill::aliases;
 use crate::skill::items::match_template;
 use crate::surfaces::uri::app_prefix;
@@ -130,7 +130,7 @@ impl Table {
         for tool in &mut tools.items {
             // A registered skill's author chose its schemas, and is the one to mend them.
             if catalog.get(&tools.routes[&*tool.name].skill).is_none_or(|entry| entry.registration().is_none()) {
-                make_portable(tool);
+                make_valid(tool);
             } else if !tool.input_schema.contains_key("type") {
                 Arc::make_mut(&mut tool.input_schema).insert("type".into(), "object".into());
             }

@@ -1,6 +1,7 @@
 //! What a model is told on every turn: the instructions, the fixed tools and the pinned ones.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use rmcp::model::{JsonObject, MetaObject, Tool, ToolAnnotations};
 use serde_json::json;
@@ -10,7 +11,7 @@ use super::{Settings, overview};
 use crate::limits::{IDLE_TOKENS, MAX_CATALOG_CHARS};
 use crate::render::safe_name;
 use crate::schema::marks::{is_read_only, relink_app};
-use crate::schema::portable::make_portable;
+use crate::schema::portable;
 use crate::skill::fixed_tools;
 use crate::surfaces::uri::app_prefix;
 use crate::{Catalog, Hub, shorten};
@@ -144,7 +145,7 @@ impl Pin<'_> {
         tool.name = self.name.clone().into();
         // Clients hold a result to its output schema, which the preview of a long one fails.
         tool.output_schema = None;
-        make_portable(&mut tool);
+        tool.input_schema = Arc::new(portable::input_schema(&tool.input_schema));
         relink_app(&mut tool, |uri| app_prefix(self.skill) + uri);
         tool
     }

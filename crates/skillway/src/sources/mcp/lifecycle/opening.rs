@@ -317,7 +317,7 @@ impl RemoteServer {
                 return Some(Error::Login { server, reason: self.target.secrets.mask(&chain(error)) });
             }
             (HttpError::SessionExpired, _) => {
-                return refused("it refused its session, and then a new one (HTTP 404)", "check its `url`");
+                return refused("it refuses our session", "try again, or check its `url`");
             }
             (_, Some(429)) => return refused("it gets too many requests (HTTP 429)", "try again later"),
             (_, Some(401)) => error.auth_challenge(),

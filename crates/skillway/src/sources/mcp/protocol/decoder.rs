@@ -74,13 +74,19 @@ impl Decoder {
     }
 
     pub fn decode(&mut self, line: &[u8]) -> Option<ServerJsonRpcMessage> {
-        self.decode_value(tolerance::json(line)?)
+        match tolerance::json(line)? {
+            Value::Array(mut batch) if batch.len() == 1 => self.decode_value(batch.pop()?),
+            message => self.decode_value(message),
+        }
     }
 
     pub fn decode_value(&mut self, mut message: Value) -> Option<ServerJsonRpcMessage> {
         // Servers that write out a whole struct give `null` for each member that they have no use for.
         message.as_object_mut()?.retain(|key, value| key == "result" || !value.is_null());
-        if message.get("method").is_some() || message.get("jsonrpc").is_none() {
+        // A line of a server's log may be JSON too, so without `jsonrpc` an answer needs a pending id and an outcome.
+        let is_pending = number_of(&message["id"]).is_some_and(|id| self.pending.contains_key(&RequestId::Number(id)));
+        let has_outcome = message["result"].is_object() || message["error"]["message"].is_string();
+        if message.get("method").is_some() || !(message.get("jsonrpc").is_some() || (is_pending && has_outcome)) {
             message.as_object_mut()?.shift_remove("result");
             return reread(&message);
         }
@@ -95,7 +101,12 @@ impl Decoder {
                 |_| ErrorData::internal_error(error.as_str().map_or_else(|| error.to_string(), str::to_owned), None);
             return Some(ServerJsonRpcMessage::error(ErrorData::deserialize(error).unwrap_or_else(as_text), Some(id)));
         }
-        let result = message.get_mut("result").map(Value::take).unwrap_or_default();
+        let Some(result) = message.get_mut("result").map(Value::take) else {
+            return Some(ServerJsonRpcMessage::error(
+                ErrorData::internal_error("its answer has neither a result nor an error", None),
+                Some(id),
+            ));
+        };
         let typed = match kind {
             Some(RequestKind::Handshake) => handshake(&result).map(ServerResult::InitializeResult),
             Some(RequestKind::Probe | RequestKind::Subscription) => ServerResult::deserialize(&result).ok(),

@@ -50,14 +50,14 @@ impl Refusal {
     /// Whether the server turned the request away for its session, so that nothing ran. MCP has 404 for that, and
     /// many servers use another status. An error under the request's own id may be about a session of the tool's.
     pub(super) fn is_about_the_session(&self, has_own_id: bool) -> bool {
-        let names_it =
-            says_session_is_lost(&self.body) || (!has_own_id && self.body.to_lowercase().contains("session"));
+        let names_it = says_session_is_lost(&self.body)
+            || (!has_own_id && self.status == StatusCode::BAD_REQUEST && self.body.to_lowercase().contains("session"));
         self.status == StatusCode::NOT_FOUND
             || self.status == StatusCode::GONE
             || (self.status.is_client_error() && names_it)
     }
 
-    fn inside(error: &HttpError) -> Option<&Self> {
+    pub(super) fn inside(error: &HttpError) -> Option<&Self> {
         if let HttpError::Io(error) = error { error.get_ref()?.downcast_ref() } else { None }
     }
 }

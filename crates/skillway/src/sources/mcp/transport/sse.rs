@@ -131,7 +131,11 @@ impl Transport<RoleClient> for LegacySse {
                 .post(endpoint)
                 .header(CONTENT_TYPE, "application/json")
                 .body(serde_json::to_vec(&message)?);
-            requests.send(request).await.map(drop)
+            // Only a new stream has a new session, and this error ends the connection.
+            requests.send(request).await.map(drop).map_err(|error| match Refusal::inside(&error) {
+                Some(refusal) if refusal.is_about_the_session(false) => HttpError::SessionExpired,
+                _ => error,
+            })
         }
     }
 

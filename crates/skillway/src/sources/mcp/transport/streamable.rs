@@ -222,7 +222,9 @@ impl StreamableHttpClient for Streamable {
             Some(ClientRequest::InitializeRequest(_)) => {
                 *lock(&self.session) = Session { has_handshake: true, ..Session::default() }
             }
-            Some(_) if has_session && lock(&self.session).is_lost => return Err(HttpError::SessionExpired),
+            Some(_) if matches!(*lock(&self.session), Session { has_handshake: true, is_lost: true, .. }) => {
+                return Err(HttpError::SessionExpired);
+            }
             _ => {}
         }
         if let Some(sent) = sent {
