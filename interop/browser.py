@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from playwright.sync_api import Locator, Page, expect, sync_playwright
+from playwright.sync_api import Dialog, Locator, Page, expect, sync_playwright
 
 from harness import PATIENCE, SKILLWAY, Home
 
@@ -23,8 +23,18 @@ class Dashboard:
         self.faults: list[str] = []
         page.on("pageerror", lambda error: self.faults.append(str(error)))
         page.on("console", lambda said: self.faults.append(said.text) if "Policy" in said.text else None)
-        page.on("dialog", lambda dialog: dialog.accept())
+        # The questions that the page has put, and whether the next ones get a yes.
+        self.questions: list[str] = []
+        self.agrees = True
+        page.on("dialog", self.answer)
         page.goto(link)
+
+    def answer(self, dialog: Dialog) -> None:
+        self.questions.append(dialog.message)
+        if self.agrees:
+            dialog.accept()
+        else:
+            dialog.dismiss()
 
     def open(self, path: str) -> None:
         self.page.goto(self.root + path)
@@ -40,6 +50,9 @@ class Dashboard:
 
     def press(self, name: str) -> None:
         self.page.get_by_role("button", name=name, exact=True).click()
+
+    def toast(self, tone: str, text: str) -> None:
+        expect(self.page.locator(f".toast.{tone}", has_text=text).first).to_be_visible()
 
     def field(self, name: str) -> Locator:
         return self.page.locator(f'[name="{name}"]')

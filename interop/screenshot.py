@@ -1,28 +1,38 @@
-"""Draws the README's picture of the dashboard from the examples: screenshot.py FILE
+"""Draws the README's picture of the dashboard, with real servers after `setup`: screenshot.py FILE
 
 Run it as `interop/screenshot`, which installs what it needs.
 """
 
-import shutil
+import json
 import sys
 import tempfile
 from pathlib import Path
 
 from browser import dashboard
-from harness import BUILT, REPOSITORY, SKILLWAY, Home
+from harness import NODE_PROGRAMS, PYTHON_PROGRAMS, SKILLWAY, Home
+
+
+def set_up(home: Home) -> None:
+    """Gives two agents the same servers, and runs `setup`."""
+    notes = home.write("notes/todo.md", "").parent
+    servers = {
+        "everything": {"command": str(NODE_PROGRAMS / "mcp-server-everything")},
+        "files": {"command": str(NODE_PROGRAMS / "mcp-server-filesystem"), "args": [str(notes)]},
+        "git": {"command": str(PYTHON_PROGRAMS / "mcp-server-git")},
+        "memory": {"command": str(NODE_PROGRAMS / "mcp-server-memory")},
+    }
+    for file in [".claude.json", ".gemini/settings.json"]:
+        home.write(file, json.dumps({"mcpServers": servers}))
+    home.write(".claude/settings.json", "{}")
+    home.run(SKILLWAY, "setup", "--yes").check_returncode()
 
 
 def main(picture: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         home = Home(Path(folder))
-        shutil.copytree(REPOSITORY / "examples", home.path / "examples", ignore=shutil.ignore_patterns("target"))
-        home.run(SKILLWAY, "add", "examples", "examples/skills")
-        home.run(SKILLWAY, "add", "math", "--", BUILT / "math-server")
-        home.run(SKILLWAY, "add", "files", "--", BUILT / "files-server", "examples/files")
-        home.run(SKILLWAY, "workspace", "add", "sums", "--include", "mcp-math", "mcp-files", "--deny", "math.multiply")
-        home.run(SKILLWAY, "refresh").check_returncode()
-        with dashboard(home, height=820) as ui:
-            ui.open("/generate?workspace=sums")
+        set_up(home)
+        with dashboard(home, height=620) as ui:
+            ui.open("/agents")
             ui.page.screenshot(path=picture)
 
 

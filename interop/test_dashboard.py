@@ -86,9 +86,11 @@ def test_from_a_first_server_to_its_installed_script_and_that_call(home, ui):
 
     ui.follow("Generate skills")
     ui.shows("name: everything", "#preview")
-    ui.switch("Aggregate").check()
+    written = (home.path / "config.toml").read_bytes()
+    ui.field("aggregate").check()
     ui.shows("references/everything.md", "#preview")
-    ui.switch("Aggregate").uncheck()
+    assert (home.path / "config.toml").read_bytes() == written
+    ui.field("aggregate").uncheck()
     ui.shows("name: everything", "#preview")
     assert "get-sum" in (preview := ui.page.locator("#preview").text_content()) and "get-env" not in preview
     assert not (home.path / ".claude").exists()
@@ -137,6 +139,7 @@ def test_a_remote_skill_is_approved_shown_as_changed_and_revoked(home, ui, publi
     ui.press("Read its files")
     expect(ui.page.locator("del")).to_have_text("- High water at 06:12.")
     expect(ui.page.locator("ins")).to_have_text("+ High water at noon.")
+    ui.shows("changed", "#skill-heading .badge")
     ui.follow("Overview", "ref:tides has changed since you approved it")
     ui.press("Review its files")
     ui.press("Approve as it is now")
@@ -293,7 +296,17 @@ def tour(ui, folder, paths):
 
 
 SECTIONS = ["/", "/servers", "/servers/new", "/workspaces", "/activity", "/agents"]
-SECTIONS += ["/skills", "/skills/remote", "/skills/installed", "/skills/problems"]
+SECTIONS += [
+    "/packages",
+    "/code",
+    "/review",
+    "/access",
+    "/skills/folders",
+    "/skills",
+    "/skills/remote",
+    "/skills/installed",
+    "/skills/problems",
+]
 
 
 def test_every_page_fits_its_window_when_empty(home, ui):
@@ -313,7 +326,7 @@ def test_every_page_fits_its_window_with_real_catalogs(home, ui, publisher):
     home.run(SKILLWAY, "install", "github", "theme-factory", "--agent", "codex")
     for turn in range(12):
         home.run(SKILLWAY, "call", "time", "get_current_time", *(["--timezone", "UTC"] if turn % 5 else []))
-    details = ["/server?name=github" + tab for tab in ["", "&tab=settings", "&tab=stderr"]]
+    details = ["/server?name=github" + tab for tab in ["", "&tab=settings", "&tab=guards", "&tab=stderr"]]
     details += ["/server/tool?name=github&tool=create_issue", "/workspace?name=review", "/generate?workspace=review"]
     details += ["/skill?name=theme-factory", "/skill?name=ref:tides"]
     details += [f"/installed?folder={home.path}/.codex/skills/github"]

@@ -15,7 +15,6 @@ use skillway::{Catalog, FolderSource, Hub, HubBuilder, MirrorSource, Source, Ups
 use skillway_config::agent_files::Wrapped;
 use skillway_config::agentskills::SkillRules;
 use skillway_config::places::Places;
-use skillway_config::workspace::{ask_for_include, says_nothing};
 use skillway_config::{Config, Invocation, Server, Skills, Usage};
 use skillway_embeddings::Model;
 
@@ -41,6 +40,8 @@ pub struct HubOptions {
     pub serves_http: bool,
     /// Whether the callers are other people than the user.
     pub serves_others: bool,
+    /// Whether the results of the daemon's servers come with those servers' secrets masked.
+    pub masks_results: bool,
     /// Which of the servers that agents wrap it has.
     pub wrapped: Wrapped,
 }
@@ -98,13 +99,10 @@ impl HubOptions {
             .map(|agents| agents.usual_folders(&invocation.here));
         let mut workspaces = config.workspaces.clone();
         let mut problems = config.problems.clone();
-        if self.serves_others {
-            problems.extend(workspaces.iter_mut().flat_map(|workspace| config.widen_denials(workspace)));
-            for workspace in workspaces.iter_mut().filter(|workspace| says_nothing(workspace)) {
-                workspace.include = Some(Vec::new());
-                let message = format!("{}. Until then it has none", ask_for_include(workspace));
-                problems.push(Problem::warning("config-workspace-empty", message));
-            }
+        for workspace in workspaces.iter_mut().filter(|_| self.serves_others) {
+            let (narrowed, warnings) = config.for_others(workspace);
+            *workspace = narrowed;
+            problems.extend(warnings);
         }
         let hub = Hub::builder().problems(problems).event_content(config.history.content);
         let mut hub = workspaces.into_iter().fold(hub, HubBuilder::workspace);
@@ -123,7 +121,7 @@ impl HubOptions {
             let key = format!("server {} {file:?} {team:?} {:?}", server.variant(), upstream.description);
             hub = if *shared || self.daemon.is_some() {
                 let daemon = self.daemon.clone().map_or_else(|| Daemon::of(invocation), Ok)?;
-                hub.keyed_source(key, SharedServer::new(upstream, invocation.clone(), daemon))
+                hub.keyed_source(key, SharedServer::new(upstream, invocation.clone(), daemon, self.masks_results))
             } else {
                 hub.keyed_source(key, Upstream::new(upstream, invocation.environment.clone()))
             };
@@ -224,7 +222,7 @@ pub fn must_exist(path: &Path) -> Result<()> {
     match path.metadata() {
         Ok(metadata) if metadata.is_dir() || is_skill_md => Ok(()),
         Ok(_) => bail!(Usage(format!(
-            "{} is a file; give a folder of skills, a SKILL.md, or a config file after --config",
+            "{} is a file; give a folder of skills or a SKILL.md (option --config takes a config file)",
             path.display()
         ))),
         Err(error) => bail!(Usage(format!("{}: {error}; give a folder of skills", path.display()))),

@@ -186,6 +186,7 @@ impl Process {
                     servers: self.pool.describe(),
                     gateway: self.gateway.url().await,
                     gateway_token: self.gateway.token().await,
+                    gateway_lag: self.gateway.lag().await,
                 };
                 if matches!(request, DaemonRequest::Stop) {
                     self.stopping.cancel();

@@ -1,8 +1,10 @@
 //! Changing our config on a person's word: adding, importing and removing entries.
 
+pub mod dependents;
 pub(crate) mod forget_packages;
 pub mod import;
 pub mod typed;
+pub mod workflow;
 
 use std::path::PathBuf;
 
@@ -29,8 +31,13 @@ pub async fn forget(
     removed: &[String],
     reporter: &dyn Reporter,
 ) -> Result<()> {
+    let now = invocation.config()?;
     let is_removed = |server: &&Server| {
-        server.file == editor.path() && removed.contains(server.package.as_ref().unwrap_or(&server.upstream.name))
+        // A source of skills may have the name of a server that stays.
+        let stays = now.server(&server.upstream.name).is_some_and(|kept| kept.file == server.file);
+        !stays
+            && server.file == editor.path()
+            && removed.contains(server.package.as_ref().unwrap_or(&server.upstream.name))
     };
     let servers = before.servers.iter().filter(is_removed);
     let names = removed.iter().chain(servers.clone().map(|server| &server.upstream.name));
@@ -40,7 +47,7 @@ pub async fn forget(
         .clone()
         .filter_map(|server| server.upstream.tool_lock.record.as_ref())
         .for_each(|record| _ = std::fs::remove_file(record));
-    let now = invocation.config()?;
+
     let mirrors = invocation.places()?.mirrors();
 
     let sources = before.folders.iter().filter(|(name, _)| now.folders.iter().all(|(kept, _)| kept != name));

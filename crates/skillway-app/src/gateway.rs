@@ -115,7 +115,7 @@ pub fn check_exposure(
 }
 
 /// Whether callers must prove who they are.
-fn has_authentication(invocation: &Invocation, config: &Config) -> Result<bool> {
+pub fn has_authentication(invocation: &Invocation, config: &Config) -> Result<bool> {
     // A file that we may not look at, and a link to a missing one, count as there.
     let is_missing = tokens::file(invocation, config)?
         .symlink_metadata()

@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use futures::future::join_all;
 use itertools::Itertools;
+use skillway::format::Problem;
 use skillway::format::Severity;
 use skillway::{Catalog, Hub};
 use skillway_config::clients::Client;
@@ -167,15 +168,15 @@ async fn installs(invocation: &Invocation, hub: &Hub, reporter: &dyn Reporter) -
     findings
 }
 
+/// Whether `problem` is a slip in a skill that was worked around, and so needs nothing from the user.
+pub fn is_repair(problem: &Problem) -> bool {
+    let other_kinds = ["config-", "cache-", "tool-", "pin-", "guide-", "source-", "skills-"];
+    problem.severity != Severity::Error && !other_kinds.iter().any(|kind| problem.code.starts_with(kind))
+}
+
 /// The number of skills, and then each problem. A large collection has hundreds of repairs, so those are only counted.
 pub fn of_catalog(catalog: &Catalog) -> Vec<Finding> {
-    let is_repair = |code: &str| {
-        !["config-", "cache-", "tool-", "pin-", "guide-", "source-", "skills-"]
-            .iter()
-            .any(|kind| code.starts_with(kind))
-    };
-    let (repairs, faults): (Vec<_>, Vec<_>) =
-        catalog.problems().iter().partition(|problem| problem.severity != Severity::Error && is_repair(problem.code));
+    let (repairs, faults): (Vec<_>, Vec<_>) = catalog.problems().iter().partition(|problem| is_repair(problem));
     let repaired = if repairs.is_empty() {
         String::new()
     } else {

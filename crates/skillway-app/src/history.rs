@@ -28,10 +28,13 @@ const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS calls (
     arguments TEXT, preview TEXT
 ); PRAGMA user_version = 1;";
 
+/// What only some calls have. It is a table of its own, so that a Skillway which does not know it can share the file.
+const DETAILS: &str = "CREATE TABLE IF NOT EXISTS details (id INTEGER PRIMARY KEY, reason TEXT, run TEXT)";
+
 pub fn open(path: &Path) -> Result<Connection> {
     path.parent().map(skillway_config::places::create_private).transpose()?;
     // Switching to a write-ahead log does not wait for other processes, so they take turns.
-    let turn = std::fs::File::options().create(true).append(true).open(path.with_extension("lock"))?;
+    let turn = std::fs::File::options().create(true).read(true).append(true).open(path.with_extension("lock"))?;
     turn.lock()?;
     let database = Connection::open(path)?;
     database.busy_timeout(Duration::from_secs(10))?;
@@ -40,6 +43,7 @@ pub fn open(path: &Path) -> Result<Connection> {
         FORMAT => {}
         _ => bail!("{} is from a newer Skillway; upgrade this one", path.display()),
     }
+    database.execute_batch(DETAILS)?;
     database.pragma_update(None, "synchronous", "NORMAL")?;
     Ok(database)
 }
@@ -95,8 +99,14 @@ fn append(database: &mut Connection, events: &[(SystemTime, CallEvent)]) -> Resu
             event.preview
         ];
         batch.prepare_cached("INSERT INTO calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(row)?;
+        if event.reason.is_some() || event.run.is_some() {
+            let details = params![batch.last_insert_rowid(), event.reason, event.run];
+            batch.prepare_cached("INSERT OR REPLACE INTO details VALUES (?, ?, ?)")?.execute(details)?;
+        }
     }
-    batch.execute("DELETE FROM calls WHERE id <= ?", [batch.last_insert_rowid() - MAX_CALLS])?;
+    let newest_to_go = batch.last_insert_rowid() - MAX_CALLS;
+    batch.execute("DELETE FROM calls WHERE id <= ?", [newest_to_go])?;
+    batch.execute("DELETE FROM details WHERE id <= ?", [newest_to_go])?;
     Ok(batch.commit()?)
 }
 
@@ -104,7 +114,7 @@ fn append(database: &mut Connection, events: &[(SystemTime, CallEvent)]) -> Resu
 #[derive(Default)]
 pub struct Recording {
     pub file: Option<PathBuf>,
-    /// The skills whose calls the daemon records.
+    /// The skills whose calls the daemon records, unless they are refused before they reach it.
     pub elsewhere: Vec<String>,
 }
 
@@ -153,7 +163,7 @@ async fn record(mut events: Receiver<CallEvent>, recording: watch::Receiver<Reco
                 () = closed.cancelled() => Err(RecvError::Closed),
             };
             match received {
-                Ok(event) if recording.borrow().elsewhere.contains(&event.skill) => {}
+                Ok(event) if event.is_admitted && recording.borrow().elsewhere.contains(&event.skill) => {}
                 Ok(event) => batch.push((SystemTime::now(), event)),
                 Err(RecvError::Lagged(missed)) => {
                     tracing::warn!("the history misses {missed} calls, which came too fast")

@@ -21,7 +21,7 @@ use skillway_config::{Invocation, Refusal, Usage, stored};
 use crate::assembly;
 use crate::report::Reporter;
 
-pub use batch::{Batch, InstallReport, update};
+pub use batch::{Batch, InstallReport, restore, update};
 pub use inventory::{InstallState, Installed, Origins, inventory, inventory_where, known_to_agent, select};
 pub use of_packages::unlock_installs;
 
@@ -56,6 +56,9 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version_for: Option<String>,
     pub workspace: Option<String>,
+    /// Whether it is one skill for all the servers of that workspace. It stays so, whatever the config says later.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_aggregate: bool,
     #[serde(flatten)]
     pub style: Style,
     pub files: BTreeMap<String, String>,
@@ -103,6 +106,7 @@ impl Generated {
             package: None,
             version_for: None,
             workspace: None,
+            is_aggregate: false,
             style: Style::default(),
             files,
         };
@@ -153,16 +157,28 @@ pub async fn generate(
         .and_then(|entry| entry.publication())
         .map(|own| format!("{}:{}", own.server(), own.listed().uri()));
     let missing_members = missing_members(hub, skill).await;
+    let is_aggregate = is_aggregate(hub, skill);
     let skill = entry.as_ref().map_or(skill, |entry| entry.name()).to_owned();
     Ok(Generated {
-        record: Record { skill, published, workspace, style: style.clone(), ..plain.record },
+        record: Record { skill, published, workspace, is_aggregate, style: style.clone(), ..plain.record },
         missing_members,
         ..plain
     })
 }
 
+fn is_aggregate(hub: &Hub, skill: &str) -> bool {
+    hub.workspace().is_some_and(|workspace| workspace.aggregate && workspace.name == skill)
+}
+
+/// The `hub` of a workspace, with this in place of the `aggregate` that the config gives it.
+pub fn with_aggregate(hub: Hub, aggregate: bool) -> Hub {
+    let Some(mut workspace) = hub.workspace().filter(|workspace| workspace.aggregate != aggregate) else { return hub };
+    workspace.aggregate = aggregate;
+    hub.within(workspace)
+}
+
 async fn missing_members(hub: &Hub, skill: &str) -> Vec<String> {
-    if !hub.workspace().is_some_and(|workspace| workspace.aggregate && workspace.name == skill) {
+    if !is_aggregate(hub, skill) {
         return Vec::new();
     }
     let catalog = hub.catalog().await;
@@ -192,7 +208,10 @@ pub async fn generate_all(
     let mut seen = std::collections::HashSet::new();
     names.retain(|name| seen.insert(name.clone()));
     if style.rename.is_some() && names.len() != 1 {
-        bail!(Usage(format!("--as renames one skill, and here are {}; name one", names.len())));
+        bail!(Usage(format!(
+            "only a single skill can get another name (option --as), and here are {}; choose one",
+            names.len()
+        )));
     }
 
     let needs_all = aggregate.is_some_and(|name| names.contains(name));
@@ -232,7 +251,7 @@ pub async fn generate_all(
 
 fn clash(skill: &str, owner: &str, folder: &Path) -> Refusal {
     Refusal(format!(
-        "`{skill}` and `{owner}` both come to the folder {}; give `{skill}` alone, with --as NAME",
+        "`{skill}` and `{owner}` both come to the folder {}; take `{skill}` alone, under another name (option --as NAME)",
         folder.display()
     ))
 }
@@ -241,11 +260,19 @@ fn clash(skill: &str, owner: &str, folder: &Path) -> Refusal {
 pub struct SkillFolders<'a> {
     invocation: &'a Invocation,
     receipts: PathBuf,
+    /// Whether the user has agreed to lose their edits of a folder.
+    discards_edits: bool,
 }
 
 impl<'a> SkillFolders<'a> {
     pub fn new(invocation: &'a Invocation) -> Result<Self> {
-        Ok(Self { invocation, receipts: invocation.places()?.state.join("installs") })
+        Ok(Self { invocation, receipts: invocation.places()?.state.join("installs"), discards_edits: false })
+    }
+
+    /// The same, but it replaces and deletes our folders even if they were edited.
+    #[must_use]
+    pub fn discarding_edits(self) -> Self {
+        Self { discards_edits: true, ..self }
     }
 
     /// The record of `folder`, if we wrote it. A link never counts as ours, wherever it leads.
@@ -258,8 +285,12 @@ impl<'a> SkillFolders<'a> {
         stored::read(&folder.join(INSTALL_RECORD))?.map_or_else(of_export, |record| Ok(Some(record)))
     }
 
-    /// What [`put`](Self::put) would do, or its refusal.
+    /// What installing `skill` as `folder` would do, or its refusal.
     pub fn check(&self, skill: &Generated, folder: &Path) -> Result<Change> {
+        self.judge(skill, folder, false)
+    }
+
+    fn judge(&self, skill: &Generated, folder: &Path, is_export: bool) -> Result<Change> {
         let is_empty = !folder.is_symlink() && folder.read_dir().is_ok_and(|mut children| children.next().is_none());
         if folder.symlink_metadata().is_err() || is_empty {
             return Ok(Change::Added);
@@ -270,7 +301,7 @@ impl<'a> SkillFolders<'a> {
         match self.record(folder)? {
             None if is_as_wanted => Ok(Change::Unchanged),
             None => bail!(Refusal(format!(
-                "`{name}` was not written, for {place} is there and is not Skillway's; move that, or install it with --as NAME"
+                "`{name}` was not written, for {place} is there and is not Skillway's; move that, or give the skill another name (option --as NAME)"
             ))),
             Some(record) if record.source() != skill.record.source() && !is_as_wanted => {
                 bail!(clash(name, &record.skill, folder))
@@ -279,23 +310,28 @@ impl<'a> SkillFolders<'a> {
                 if skill.record.workspace.as_ref() != Some(&workspace) && !is_as_wanted =>
             {
                 bail!(Refusal(format!(
-                    "{place} keeps to the workspace `{workspace}`, and would not any more; remove it first, or use --as NAME"
+                    "{place} keeps to the workspace `{workspace}`, and would not any more; remove it first, or give the skill another name (option --as NAME)"
                 )))
             }
             Some(record) if is_as_wanted => {
-                Ok(if record == skill.record { Change::Unchanged } else { Change::Updated })
+                // An exported folder lacks the record by which installs are found.
+                let is_complete =
+                    (is_export || has_record(folder)) && folder::has_its_programs(folder, &skill.exported);
+                Ok(if is_complete && record == skill.record { Change::Unchanged } else { Change::Updated })
             }
             Some(record) if let Some(member) = skill.lost_member(&record) => bail!(Refusal(format!(
                 "{place} is kept as it is, since `{member}` is not available and would be lost from it; `skillway doctor` says why"
             ))),
-            Some(record) => refuse_if_edited(folder, &record).map(|()| Change::Updated),
+            Some(record) => self.refuse_if_edited(folder, &record).map(|()| Change::Updated),
         }
     }
 
     /// Writes `skill` as `folder`, unless that would destroy something. An export leaves no record in it.
     pub fn put(&self, skill: &Generated, folder: &Path, is_export: bool, reporter: &dyn Reporter) -> Result<Change> {
         stored::refuse_if_later(&stored::about(&self.receipts, folder))?;
-        let change = self.check(skill, folder)?;
+        // An export over an install leaves it installed.
+        let is_export = is_export && !has_record(folder);
+        let change = self.judge(skill, folder, is_export)?;
         if change != Change::Unchanged {
             let record = (!is_export).then(|| stored::bytes(&skill.record)).transpose()?;
             folder::replace(folder, &skill.exported, record)?;
@@ -311,12 +347,24 @@ impl<'a> SkillFolders<'a> {
         Ok(change)
     }
 
+    fn refuse_if_edited(&self, folder: &Path, record: &Record) -> Result<()> {
+        match &folder::edits(folder, &record.files)[..] {
+            [] => Ok(()),
+            _ if self.discards_edits => Ok(()),
+            edits => bail!(Refusal(format!(
+                "{} has edits ({}), and was left as it is; move or delete it yourself if you do not need them",
+                folder.display(),
+                skillway::internal::shorten(&edits.join(", "), 200)
+            ))),
+        }
+    }
+
     /// Deletes a folder that we wrote and that nobody has edited.
     pub fn remove(&self, folder: &Path, dry_run: bool) -> Result<()> {
         let receipt = stored::about(&self.receipts, folder);
         stored::refuse_if_later(&receipt)?;
         match self.record(folder)? {
-            Some(record) => refuse_if_edited(folder, &record)?,
+            Some(record) => self.refuse_if_edited(folder, &record)?,
             None if folder.symlink_metadata().is_ok() => {
                 bail!(Refusal(format!("{} is not Skillway's, and was left alone", folder.display())))
             }
@@ -330,15 +378,8 @@ impl<'a> SkillFolders<'a> {
     }
 }
 
-fn refuse_if_edited(folder: &Path, record: &Record) -> Result<()> {
-    match &folder::edits(folder, &record.files)[..] {
-        [] => Ok(()),
-        edits => bail!(Refusal(format!(
-            "{} has edits ({}), and was left as it is; move or delete it yourself if you do not need them",
-            folder.display(),
-            skillway::internal::shorten(&edits.join(", "), 200)
-        ))),
-    }
+fn has_record(folder: &Path) -> bool {
+    folder.join(INSTALL_RECORD).is_file()
 }
 
 /// Where `skill` goes so that each of `chosen` sees it once: each folder, with the agents that it serves.

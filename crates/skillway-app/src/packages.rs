@@ -5,10 +5,12 @@
 pub mod add;
 pub mod import;
 pub mod publish;
+pub mod rollback;
 mod source;
 pub mod sync;
 pub mod update;
 
 pub use source::{SourceOptions, entry_for};
 
+pub use crate::assembly::package_contents::preview::{of_locked, revision};
 pub use crate::assembly::package_contents::resolve::Resolved;

@@ -122,6 +122,19 @@ pub fn harmless(text: &str) -> String {
     safe
 }
 
+/// `message` for a reader who has no command line. A message that both may get names a flag only in a remark such as
+/// ` (option --as NAME)`, and this leaves those out.
+pub fn without_options(message: &str) -> String {
+    let mut pieces = message.split(" (option --");
+    let first = pieces.next().unwrap_or_default();
+    [first].into_iter().chain(pieces.map(|piece| piece.split_once(')').map_or(piece, |(_, rest)| rest))).collect()
+}
+
+/// A file as text, with each byte that is not UTF-8 written as `\xNN`. A shell runs such a script all the same.
+pub fn escaped(bytes: &[u8]) -> String {
+    bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
 /// A file's text, unless it is binary.
 pub fn as_text(bytes: &[u8]) -> Option<&str> {
     str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'))

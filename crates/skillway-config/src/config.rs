@@ -5,6 +5,7 @@ pub mod agentskills;
 pub(crate) mod foreign;
 mod guards;
 pub mod http;
+mod last_good;
 mod layers;
 pub mod lock;
 mod locking;
@@ -114,6 +115,7 @@ pub struct EntryPlace {
     pub is_project: bool,
 }
 
+#[derive(Clone)]
 pub struct Server {
     pub upstream: UpstreamConfig,
     /// Whether `serve` too uses the daemon's copy.
@@ -331,8 +333,8 @@ impl Config {
 
     /// Whether the server `name` is switched off, and has no fault.
     pub fn is_off(&self, name: &str) -> bool {
-        self.unusable.iter().any(|own| own == name)
-            && self.problems.iter().all(|problem| problem.skipped.as_deref() != Some(name))
+        self.unusable.iter().any(|own| is_same_name(own, name))
+            && self.problems.iter().all(|problem| problem.skipped.as_deref().is_none_or(|own| !is_same_name(own, name)))
     }
 
     /// Reads one `[servers.*]` or `[skills.*]`, unless it is switched off or has a fault.

@@ -70,6 +70,10 @@ impl Places {
         self.cache.join("manifests")
     }
 
+    pub fn servers(&self) -> PathBuf {
+        self.cache.join("servers")
+    }
+
     pub fn wrapped_servers(&self) -> PathBuf {
         self.cache.join("wrapped")
     }

@@ -6,6 +6,10 @@ use skillway::internal::secrets::{find_in, is_secret, is_setting};
 
 use crate::document::{Object, members, scalar, texts};
 
+mod editable;
+
+pub use editable::{editable, edited};
+
 const MASK: &str = "[secret]";
 
 /// `text` without its references. A default is written out, and so stays.
@@ -127,31 +131,6 @@ fn lines(fields: &Object, key: &str) -> (Vec<String>, Vec<String>) {
     (written, shown)
 }
 
-/// A field for a person to edit, one line for each of its parts.
-pub fn editable(fields: &Object, key: &str) -> String {
-    lines(fields, key).1.join("\n")
-}
-
-/// The lines of such a text after editing, with each mask that was left alone put back to what it hid.
-pub fn unmasked(fields: &Object, key: &str, text: &str) -> Result<Vec<String>, String> {
-    let (written, shown) = lines(fields, key);
-    let typed = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    let mut hidden: Vec<(&String, &String)> = shown.iter().zip(&written).collect();
-    let restore = |line: &str| {
-        // If two lines look the same and one was deleted, we cannot tell which secret to keep.
-        let is_clear =
-            shown.iter().filter(|own| *own == line).count() == typed.clone().filter(|own| *own == line).count();
-        match hidden.iter().position(|(shown, _)| *shown == line) {
-            _ if !line.contains(MASK) => Ok(line.to_owned()),
-            Some(at) if is_clear => Ok(hidden.remove(at).1.clone()),
-            _ => Err(format!(
-                "`{MASK}` keeps a stored value only in a line that is left as it was; type the secret in its place in `{line}`"
-            )),
-        }
-    };
-    typed.clone().map(restore).collect()
-}
-
 /// The key and the name of each variable and header whose name says that it is a secret, and whose value is written out.
 pub fn named_secrets(fields: &Object) -> Vec<(&'static str, String)> {
     let within = |key: &'static str| {
@@ -268,14 +247,14 @@ mod tests {
             ]
         );
         assert_eq!(
-            unmasked(fields, "args", &format!("-v\n{}", shown[0])).unwrap(),
+            edited(fields, "args", &format!("-v\n{}", shown[0])).unwrap(),
             ["-v", "--token", "first1", "--key", "second2"]
         );
-        assert_eq!(unmasked(fields, "env", "C=3\n\n A=[secret]").unwrap(), ["C=3", "A=a1b2c3"]);
+        assert_eq!(edited(fields, "env", "C=3\n\n A=[secret]").unwrap(), ["C=3", "A=a1b2c3"]);
         for (key, text) in
             [("args", "--key\n[secret]"), ("env", "D=[secret]"), ("url", "https://b.example/?s=[secret]&t=${T}")]
         {
-            assert!(unmasked(fields, key, text).is_err(), "{text}");
+            assert!(edited(fields, key, text).is_err(), "{text}");
         }
     }
 }

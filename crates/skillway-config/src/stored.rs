@@ -61,6 +61,7 @@ pub fn write(path: &Path, content: &impl Serialize) -> Result<()> {
 /// Keeps other Skillways from writing configs until it is dropped.
 pub fn lock_edits(state: &Path) -> Result<std::fs::File> {
     let path = state.join("edit.lock");
-    let file = create_private(state).and_then(|()| std::fs::File::options().create(true).append(true).open(&path));
+    let file =
+        create_private(state).and_then(|()| std::fs::File::options().create(true).read(true).append(true).open(&path));
     file.and_then(|file| file.lock().map(|()| file)).with_context(|| format!("cannot lock {}", path.display()))
 }

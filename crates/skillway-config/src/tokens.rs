@@ -143,9 +143,15 @@ impl Token {
         } else if let Some(workspace) = workspaces.iter().find(|workspace| says_nothing(workspace)) {
             bail!(Usage(format!("{}. No token was made", ask_for_include(workspace))));
         } else if lifetime.is_some_and(|time| time.as_secs() == 0) {
-            bail!(Usage("--expires is under a second, so the token would never work; give a longer time".to_owned()));
+            bail!(Usage(
+                "its lifetime (option --expires) is under a second, so the token would never work; give a longer time"
+                    .to_owned()
+            ));
         } else if lifetime.is_some_and(|time| time.as_secs() > 100 * 365 * 86_400) {
-            bail!(Usage("--expires is over a hundred years; leave it out for a token that lasts".to_owned()));
+            bail!(Usage(
+                "its lifetime (option --expires) is over a hundred years; leave it out for a token that lasts"
+                    .to_owned()
+            ));
         }
         let mut workspaces: Vec<String> = workspaces.iter().map(|workspace| workspace.name.clone()).collect();
         workspaces.extend((workspaces.is_empty() && !metrics).then(|| "*".to_owned()));
@@ -163,6 +169,20 @@ impl Token {
         self.expires
             .as_ref()
             .is_some_and(|time| !humantime::parse_rfc3339_weak(time).is_ok_and(|time| time > SystemTime::now()))
+    }
+
+    /// What it allows, and for how long.
+    pub fn reach(&self) -> String {
+        let mut parts: Vec<&str> =
+            self.workspaces.iter().map(|name| if name == "*" { "everything" } else { name }).collect();
+        parts.extend(self.metrics.then_some("metrics"));
+        parts.extend(parts.is_empty().then_some("nothing"));
+        let read_only = if self.read_only { "; read-only" } else { "" };
+        let expiry = self
+            .expires
+            .as_ref()
+            .map(|time| format!("; {} {time}", if self.has_expired() { "expired" } else { "expires" }));
+        format!("{}{read_only}{}", parts.join(", "), expiry.unwrap_or_default())
     }
 
     pub fn grant(&self) -> Grant {

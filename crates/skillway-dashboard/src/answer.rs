@@ -6,11 +6,11 @@ use axum::response::{Html, IntoResponse, Response};
 use maud::{Markup, html};
 use serde_json::{Value, json};
 use skillway::ErrorKind;
-use skillway_app::report::Level;
+use skillway_app::report::{Level, without_options};
 use skillway_config::kind_of;
 
 use crate::layout::{self, Section};
-use crate::widgets;
+use crate::widgets::{self, Tone};
 
 /// The answer to a GET.
 pub(crate) enum Shown {
@@ -23,7 +23,7 @@ pub(crate) enum Shown {
     Part(Markup),
 }
 
-/// The answer to a POST.
+/// The answer to a POST. What it says is good news; anything else is a note of the request, or an error.
 pub(crate) enum Acted {
     /// Say this, if it is anything, and bring the page's live parts up to date.
     Said(String),
@@ -60,6 +60,22 @@ pub(crate) fn invalid(field: &str, message: impl std::fmt::Display) -> anyhow::E
     Invalid(vec![(field.to_owned(), format!("{message:#}"))]).into()
 }
 
+/// A question that the person has to agree to before the action goes ahead. The page then sends the form again, with
+/// `seal` as its field `agreed`.
+#[derive(Debug)]
+pub(crate) struct Question {
+    pub text: String,
+    pub seal: String,
+}
+
+impl std::fmt::Display for Question {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl std::error::Error for Question {}
+
 impl Section {
     pub fn page(self, title: impl Into<String>, body: Markup) -> Shown {
         Shown::Page { section: self, title: title.into(), body }
@@ -68,7 +84,11 @@ impl Section {
 
 /// In place of a page that shows the config's own text.
 pub(crate) fn unreadable(path: &str) -> Shown {
-    let section = if path.starts_with("/server") { Section::Servers } else { Section::Workspaces };
+    let sections = [("/server", Section::Servers), ("/package", Section::Packages), ("/skills", Section::Skills)];
+    let section = sections
+        .into_iter()
+        .find(|(start, _)| path.starts_with(start))
+        .map_or(Section::Workspaces, |(_, section)| section);
     section.page(
         "The config cannot be read",
         widgets::empty("Mend the config first", "Nothing is lost, and nothing here changes it meanwhile.", &html! {}),
@@ -102,10 +122,16 @@ pub(crate) fn acted(outcome: Result<Acted>, notes: &[(Level, String)]) -> Respon
             return json(status, &json!({"html": html! { (widgets::notes(notes)) (part) }.into_string()}));
         }
         Ok(Acted::Go { to, said, then }) => json!({"go": to.unwrap_or_default(), "said": said, "then": then}),
-        Err(Ok(Invalid(fields))) => json!({"fields": fields}),
-        Err(Err(error)) => json!({"error": format!("{error:#}")}),
+        Err(Ok(Invalid(fields))) => {
+            json!({"fields": fields.iter().map(|(name, message)| (name, without_options(message))).collect::<Vec<_>>()})
+        }
+        Err(Err(error)) => match error.downcast_ref() {
+            Some(Question { text, seal }) => json!({"question": text, "seal": seal}),
+            None => json!({"error": without_options(&format!("{error:#}"))}),
+        },
     };
-    answer["notes"] = notes.iter().map(|(_, note)| note.as_str()).collect();
+    answer["notes"] =
+        notes.iter().map(|(level, note)| json!([Tone::of(*level).class(), without_options(note)])).collect();
     json(status, &answer)
 }
 

@@ -1,8 +1,11 @@
 //! The config's entries as they are written, which also has those that are off or have a fault.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use serde_json::{Value, json};
-use skillway_app::editing;
+use skillway_app::editing::{self, dependents};
 use skillway_config::document::{Object, members, texts};
 use skillway_config::edit::Editor;
 use skillway_config::{PROJECT_FILE, Refusal, Usage, is_same_name};
@@ -103,6 +106,16 @@ impl PageRequest<'_> {
         let mut in_files: Vec<ConfigEntry> =
             editors.iter().flatten().flat_map(|editor| ConfigEntry::of(editor, section)).collect();
         let mut all = Vec::new();
+        if ["skills", "packages"].contains(&section) {
+            let counts = |entry: &ConfigEntry| {
+                let is_its = |(file, name): &(PathBuf, String)| {
+                    *name == entry.key && file.ends_with(PROJECT_FILE) == entry.is_project
+                };
+                self.config.source_names.iter().any(is_its)
+            };
+            // A project's entry comes later, and hides the user's of its name.
+            all.extend(in_files.drain(..).rev().filter(counts).unique_by(|entry| entry.key.clone()));
+        }
         for place in self.config.entries.iter().filter(|place| place.section == section) {
             let position =
                 in_files.iter().position(|entry| entry.key == place.key && entry.is_project == place.is_project);
@@ -145,7 +158,7 @@ impl PageRequest<'_> {
 
     /// What a form that edits `fields` has to send back as `seen`.
     pub fn seen(&self, entry: &ConfigEntry, fields: &[&str]) -> String {
-        self.dashboard.access.seal(&json!(fields.iter().map(|field| entry.get(field)).collect::<Vec<_>>()).to_string())
+        self.seal(json!(fields.iter().map(|field| entry.get(field)).collect::<Vec<_>>()))
     }
 
     /// Refuses a form that was filled in over other values than the file has now.
@@ -171,19 +184,34 @@ impl PageRequest<'_> {
         let has_only_rules = found.is_wrapped || found.package.is_some();
         let entry = entry.or_else(|| has_only_rules.then(|| ConfigEntry::empty(&found.key)));
         let entry = entry.ok_or_else(|| editor.missing(&[section], &found.key))?;
-        editor.set(section, &entry.key, change(&entry)?)?;
+        let values = change(&entry)?;
+        if values.is_empty() {
+            return Ok(entry);
+        }
+        editor.set(section, &entry.key, values)?;
         if has_only_rules {
             editor.section(section).retain(|key, rules| *key != entry.key || members(rules).next().is_some());
         }
         self.save(&editor).await.map(|()| entry)
     }
 
-    /// Deletes the entry that the field `name` means, from a section that keeps nothing else of it.
-    pub async fn delete(&self, section: &'static str) -> Result<String> {
-        let entry = self.entry(section)?;
+    /// Deletes `entry` from a section that keeps nothing else of it.
+    pub async fn delete(&self, section: &'static str, entry: &ConfigEntry) -> Result<Editor> {
         let mut editor = Editor::open(self.invocation, entry.is_project)?;
-        editor.section(section).shift_remove(&entry.key);
-        self.save(&editor).await.map(|()| entry.key)
+        editor.section(section).shift_remove(&entry.key).ok_or_else(|| editor.missing(&[section], &entry.key))?;
+        self.save(&editor).await.map(|()| editor)
+    }
+
+    /// What would stop working without the server, package or source of skills `entry`.
+    pub fn dependents(&self, entry: &ConfigEntry) -> Vec<String> {
+        dependents::of_entry(self.invocation, &self.config, Some(&self.catalog), &entry.key)
+    }
+
+    /// Asks `question`, and then deletes such an entry with all that was kept for it.
+    pub async fn remove(&self, section: &'static str, entry: &ConfigEntry, question: &str) -> Result<()> {
+        self.ask(question, &self.dependents(entry))?;
+        let editor = self.delete(section, entry).await?;
+        editing::forget(&editor, self.invocation, &self.config, std::slice::from_ref(&entry.key), self).await
     }
 
     /// Checks and writes an edit.

@@ -4,11 +4,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use maud::{Markup, html};
 use serde_json::json;
-use similar::ChangeTag;
 use skillway::CallToolResult;
-use skillway::format::{SKILL_MD, body, decode};
+use skillway::format::{SKILL_MD, body, decode, reveal};
 use skillway::limits::MAX_INLINE_IMAGE_BYTES;
-use skillway_app::report::{grouped, harmless};
+use skillway_app::report::{escaped, grouped, harmless};
 
 use crate::markdown;
 use crate::widgets::{Tone, badge, callout};
@@ -53,8 +52,23 @@ pub(crate) fn source(path: &str, bytes: &[u8]) -> Markup {
         None if ["png", "jpeg", "gif", "webp"].contains(&&*extension) && bytes.len() <= MAX_INLINE_IMAGE_BYTES => {
             media(&format!("image/{extension}"), &BASE64_STANDARD.encode(bytes))
         }
+        None if !bytes.contains(&0) => exact(bytes),
         None => html! { p.muted { (size(bytes.len() as u64)) " that are not text." } },
     }
+}
+
+/// Why a person cannot read all of this file in [`exact`], if they cannot.
+pub(crate) fn why_unreadable(bytes: &[u8]) -> Option<&'static str> {
+    match bytes {
+        _ if bytes.len() > MAX_TEXT_BYTES => Some("is too long to be shown whole"),
+        _ if bytes.contains(&0) => Some("is not text"),
+        _ => None,
+    }
+}
+
+/// A file as an interpreter would get it, whatever its name and its encoding say.
+pub(crate) fn exact(bytes: &[u8]) -> Markup {
+    text(&reveal(&escaped(bytes)))
 }
 
 /// A Markdown file, rendered; `None` for any other.
@@ -62,6 +76,11 @@ pub(crate) fn rendered(path: &str, bytes: &[u8], local: impl Fn(&str) -> Option<
     let text =
         decode(bytes).ok().filter(|text| path.to_lowercase().ends_with(".md") && text.len() <= MAX_TEXT_BYTES)?;
     Some(markdown::render(&harmless(if path == SKILL_MD { body(&text) } else { &text }), local))
+}
+
+/// A file rendered if it is Markdown, and otherwise as it is.
+pub(crate) fn for_reading(path: &str, bytes: &[u8]) -> Markup {
+    rendered(path, bytes, |_| None).unwrap_or_else(|| source(path, bytes))
 }
 
 /// A file under its name, which opens it.
@@ -72,21 +91,23 @@ pub(crate) fn folded(path: &str, bytes: usize, mark: &Markup, is_open: bool, con
 /// The lines that differ, unless one side is no text or too long.
 pub(crate) fn difference(old: &[u8], new: &[u8]) -> Option<Markup> {
     let diff = skillway_app::report::difference(old, new)?;
-    Some(html! {
+    Some(unified(&diff.unified_diff().to_string()))
+}
+
+/// A text in which a line that begins with `-` was removed, and one with `+` was added.
+pub(crate) fn unified(text: &str) -> Markup {
+    html! {
         pre.text.diff tabindex="0" {
-            @for hunk in diff.unified_diff().iter_hunks() {
-                span.muted { (hunk.header()) }
-                @for change in hunk.iter_changes() {
-                    @let line = harmless(change.value().trim_end_matches(['\r', '\n']));
-                    @match change.tag() {
-                        ChangeTag::Delete => del { "- " (line) },
-                        ChangeTag::Insert => ins { "+ " (line) },
-                        ChangeTag::Equal => span { "  " (line) },
-                    }
+            @for line in reveal(text).lines().map(harmless) {
+                @match line.split_at_checked(1) {
+                    Some(("-", rest)) => del { "- " (rest) },
+                    Some(("+", rest)) => ins { "+ " (rest) },
+                    Some((" ", rest)) => span { "  " (rest) },
+                    _ => span.muted { (line) },
                 }
             }
         }
-    })
+    }
 }
 
 pub(crate) fn result(result: &CallToolResult) -> Markup {

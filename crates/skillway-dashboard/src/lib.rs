@@ -8,6 +8,7 @@
 mod access;
 mod answer;
 mod assets;
+mod calling;
 mod charts;
 mod entries;
 mod files;
@@ -21,7 +22,7 @@ mod state;
 mod widgets;
 
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::Result;
 use axum::extract::State;
@@ -52,14 +53,16 @@ impl Dashboard {
     pub fn start(invocation: &Invocation, address: SocketAddr) -> Result<Arc<Self>> {
         // The tokenizer takes about as long to load as a browser does to open.
         tokio::task::spawn_blocking(|| cost::tokens("ready"));
-        let options = HubOptions { daemon: Some(Daemon::of(invocation)?), ..HubOptions::default() };
+        let options =
+            HubOptions { daemon: Some(Daemon::of(invocation)?), masks_results: true, ..HubOptions::default() };
         Ok(Arc::new(Self(DashboardState {
             live: Live::start(invocation.clone(), options)?,
             access: Access::new(address),
-            failures: Mutex::default(),
+            cancellations: Parked::default(),
             calls: Parked::default(),
             logins: Parked::default(),
             plans: Parked::default(),
+            updates: Parked::default(),
         })))
     }
 

@@ -1,21 +1,27 @@
 //! What a page or an action is given.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use axum::http::Uri;
+use itertools::Itertools;
 use maud::{Markup, html};
+use serde_json::json;
 use skillway::internal::lock;
 use skillway::{Catalog, Hub};
 use skillway_app::assembly::live::Loaded;
 use skillway_app::daemon::{self, Status};
+use skillway_app::editing::typed::Typed;
 use skillway_app::report::{Level, Reporter, grouped, harmless};
 use skillway_config::{BadValue, Config, Invocation};
 
-use crate::answer::invalid;
+use crate::answer::{Question, invalid};
 use crate::state::DashboardState;
 use crate::widgets;
+
+/// Lines of one question.
+const MAX_DETAILS: usize = 12;
 
 pub(crate) struct PageRequest<'a> {
     pub dashboard: &'a DashboardState,
@@ -76,6 +82,44 @@ impl<'a> PageRequest<'a> {
 
     pub fn all(&self, name: &str) -> Vec<String> {
         self.fields.iter().filter(|(own, _)| own == name).map(|(_, value)| value.clone()).collect()
+    }
+
+    /// The items in a field, which are on lines of their own or between commas.
+    pub fn list(&self, name: &str) -> Vec<String> {
+        self.get(name).split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect()
+    }
+
+    /// What reads typed values for the user's config.
+    pub fn typed(&self) -> Typed<'_> {
+        Typed { invocation: self.invocation, project: None }
+    }
+
+    /// The path in a field as the config spells it, and the full path of that. It must not be that of a file.
+    pub fn folder(&self, name: &str, if_missing: &str) -> Result<(String, PathBuf)> {
+        let spelt = self.typed().pasted_path(self.given(name).ok_or_else(|| invalid(name, if_missing))?);
+        let expanded = self.invocation.environment.expand_path(&spelt).map_err(|error| invalid(name, error))?;
+        let whole = self.invocation.here.join(expanded);
+        if whole.is_file() {
+            return Err(invalid(name, "That is a file; give a folder."));
+        }
+        Ok((spelt, whole))
+    }
+
+    /// A short stand-in for `shown`, which a form sends back to say what the person saw. It gives no secret in it away.
+    pub fn seal(&self, shown: impl ToString) -> String {
+        self.dashboard.access.seal(&shown.to_string())
+    }
+
+    /// Goes on only once the person has agreed to `question` with just these `details`.
+    pub fn ask(&self, question: &str, details: &[String]) -> Result<()> {
+        let seal = self.seal(json!([question, details]));
+        if self.get("agreed") == seal {
+            return Ok(());
+        }
+        let more = details.get(MAX_DETAILS).map(|_| format!("And {} more.", details.len() - MAX_DETAILS));
+        let lines = details.iter().take(MAX_DETAILS).chain(&more).map(|detail| format!("\n• {detail}")).join("");
+        let gap = if lines.is_empty() { "" } else { "\n" };
+        Err(Question { text: harmless(&format!("{question}{gap}{lines}")), seal }.into())
     }
 
     /// This page's address with one field changed.

@@ -69,16 +69,38 @@ fn outline(root: &Value, schema: &Value, depth: u8) -> Value {
     }
 }
 
-pub(crate) fn controls(schema: &JsonObject) -> Markup {
+/// What the control for `schema` holds to give `value`; `None` if it cannot give just that.
+fn as_typed(schema: &Value, value: &Value) -> Option<String> {
+    match (kind(schema), value) {
+        (Kind::Text, Value::String(text)) if !text.is_empty() && !text.contains('\r') => Some(text.clone()),
+        (Kind::Number, Value::Number(_)) | (Kind::Other, _) => Some(value.to_string()),
+        (Kind::Choice(values), _) if values.contains(value) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+/// The name of one of the `given` values that the form of `schema` would lose or change.
+pub(crate) fn misfit<'a>(schema: &JsonObject, given: &'a JsonObject) -> Option<&'a String> {
+    let root = Value::from(schema.clone());
+    let parameters = parameters(schema);
+    let fits = |name: &str, value: &Value| {
+        parameters.iter().any(|own| own.name == name && as_typed(unwrapped(&root, own.schema), value).is_some())
+    };
+    given.iter().find(|(name, value)| !fits(name, value)).map(|(name, _)| name)
+}
+
+/// The controls for `schema`, filled in with the `given` values.
+pub(crate) fn controls(schema: &JsonObject, given: &JsonObject) -> Markup {
     let root = Value::from(schema.clone());
     let control = |Parameter { name, schema: outer, required, .. }: Parameter| {
         let schema = unwrapped(&root, outer);
         let control = control_name(name);
         let said = |key: &str| outer.get(key).or(schema.get(key)).filter(|value| !value.is_null()).map(as_plain_text);
         let default = said("default");
+        let typed = &given.get(name).and_then(|value| as_typed(schema, value)).unwrap_or_default();
         let (sort, control) = match kind(schema) {
-            Kind::Text => ("text".to_owned(), area(&control, "", &default.unwrap_or_default(), 1)),
-            Kind::Number => (types(schema).concat(), input(&control, "", &default.unwrap_or_default())),
+            Kind::Text => ("text".to_owned(), area(&control, typed, &default.unwrap_or_default(), 1)),
+            Kind::Number => (types(schema).concat(), input(&control, typed, &default.unwrap_or_default())),
             Kind::Choice(values) => {
                 let unset = (
                     String::new(),
@@ -92,12 +114,12 @@ pub(crate) fn controls(schema: &JsonObject) -> Markup {
                     String::new(),
                     select(
                         &control,
-                        "",
+                        typed,
                         &options.iter().map(|(value, label)| (&**value, &**label)).collect::<Vec<_>>(),
                     ),
                 )
             }
-            Kind::Other => ("JSON".to_owned(), area(&control, "", &outline(&root, schema, 3).to_string(), 3)),
+            Kind::Other => ("JSON".to_owned(), area(&control, typed, &outline(&root, schema, 3).to_string(), 3)),
         };
         html! {
             div.field {
@@ -109,8 +131,8 @@ pub(crate) fn controls(schema: &JsonObject) -> Markup {
     html! { @for parameter in parameters(schema) { (control(parameter)) } }
 }
 
-/// The values in the form of `schema`. An empty control gives none.
-pub(crate) fn values(request: &PageRequest, schema: &JsonObject) -> Result<JsonObject, Invalid> {
+/// The values in the form of `schema`. An empty control gives none, which is a fault if the form is to be `complete`.
+pub(crate) fn values(request: &PageRequest, schema: &JsonObject, complete: bool) -> Result<JsonObject, Invalid> {
     let root = Value::from(schema.clone());
     let mut values = JsonObject::new();
     let mut faults = Vec::new();
@@ -119,7 +141,7 @@ pub(crate) fn values(request: &PageRequest, schema: &JsonObject) -> Result<JsonO
         let control = control_name(name);
         let typed = request.raw(&control).unwrap_or_default();
         let value = match (kind(schema), serde_json::from_str::<Value>(typed)) {
-            _ if typed.is_empty() && !required => continue,
+            _ if typed.is_empty() && !(required && complete) => continue,
             _ if typed.is_empty() => Err("This is required.".to_owned()),
             (Kind::Text, _) => Ok(typed.into()),
             (Kind::Number, Ok(Value::Number(number))) => Ok(number.into()),

@@ -1,17 +1,19 @@
 //! What the dashboard keeps between requests.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Mutex, Weak};
+use std::collections::VecDeque;
+use std::sync::Mutex;
 use std::time::Instant;
 
 use serde_json::Value;
 use skillway::internal::lock;
-use skillway::{CallToolResult, Entry, Error};
+use skillway::{CallEvent, CallToolResult, Error};
 use skillway_app::assembly::live::Live;
 use skillway_app::daemon::NoDaemon;
+use skillway_app::packages::update::Newer;
 use skillway_app::setup::Plan;
 use skillway_config::Usage;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{broadcast, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::access::Access;
@@ -22,11 +24,14 @@ const MAX_PARKED: usize = 16;
 pub(crate) struct DashboardState {
     pub live: Live,
     pub access: Access,
-    /// Why a server did not start when it was last tried here, by its key. That holds until its entry is another.
-    pub failures: Mutex<BTreeMap<String, (Weak<Entry>, String)>>,
+    /// The calls that wait for the answer to a question.
     pub calls: Parked<RunningCall>,
+    /// What cancels the call in flight of each open page, by the id that the page was given.
+    pub cancellations: Parked<CancellationToken>,
     pub logins: Parked<skillway_app::consent::login::Pending>,
-    pub plans: Parked<Plan>,
+    /// Each with the seal of what it was made from.
+    pub plans: Parked<(Plan, String)>,
+    pub updates: Parked<Vec<Newer>>,
 }
 
 /// A form for the person, and where the answer goes.
@@ -38,6 +43,12 @@ pub(crate) struct RunningCall {
     pub outcome: AbortOnDropHandle<Result<Result<CallToolResult, Error>, NoDaemon>>,
     pub questions: mpsc::Receiver<Asked>,
     pub asked: Option<Asked>,
+    /// For code: the id of its run, and the events among which its calls are.
+    pub run: Option<(String, broadcast::Receiver<CallEvent>)>,
+}
+
+pub(crate) fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
 }
 
 /// Work that waits for a person's next request, such as a plan that has been shown.
@@ -52,7 +63,7 @@ impl<T> Default for Parked<T> {
 impl<T> Parked<T> {
     /// Returns the id by which it is taken.
     pub fn put(&self, work: T) -> String {
-        let id = uuid::Uuid::new_v4().simple().to_string();
+        let id = new_id();
         self.put_back(&id, work);
         id
     }

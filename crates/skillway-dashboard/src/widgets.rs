@@ -4,7 +4,7 @@
 
 use maud::{Markup, html};
 use skillway::format::{Problem, Severity};
-use skillway_app::report::Level;
+use skillway_app::report::{Level, without_options};
 
 /// Rows on one page of a long list.
 pub(crate) const PAGE_ROWS: usize = 50;
@@ -18,6 +18,14 @@ pub(crate) enum Tone {
 }
 
 impl Tone {
+    pub fn of(level: Level) -> Self {
+        match level {
+            Level::Plain => Self::Plain,
+            Level::Note | Level::Warning => Self::Warn,
+            Level::Error => Self::Bad,
+        }
+    }
+
     pub fn class(self) -> &'static str {
         match self {
             Self::Plain => "plain",
@@ -39,7 +47,7 @@ pub(crate) fn named(path: &str, name: &str) -> String {
 
 /// A message of ours, in which backticks mark code.
 pub(crate) fn prose(text: &str) -> Markup {
-    html! { @for (at, part) in text.split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } }
+    html! { @for (at, part) in without_options(text).split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
 /// The top of a page. `above` is the name and the address of the page that it belongs to.
@@ -69,13 +77,18 @@ pub(crate) fn badge(tone: Tone, text: &str) -> Markup {
     html! { span class={"badge " (tone.class())} { (text) } }
 }
 
+/// The badge for the history's `word` on how a call ended.
+pub(crate) fn outcome(word: &str) -> Markup {
+    badge(if word == "ok" { Tone::Good } else { Tone::Bad }, word)
+}
+
 pub(crate) fn callout(tone: Tone, text: &str) -> Markup {
     html! { p class={"callout " (tone.class())} { (prose(text)) } }
 }
 
 /// What the operations of a request have reported.
 pub(crate) fn notes(notes: &[(Level, String)]) -> Markup {
-    html! { @for (level, note) in notes { (callout(if *level == Level::Error { Tone::Bad } else { Tone::Warn }, note)) } }
+    html! { @for (level, note) in notes { (callout(Tone::of(*level), note)) } }
 }
 
 pub(crate) fn tone_of(problem: &Problem) -> Tone {
@@ -98,6 +111,11 @@ pub(crate) fn figures(figures: &[(&str, String, &str)]) -> Markup {
 /// A part that is loaded from `address` after its page, and again after each change.
 pub(crate) fn lazy(id: &str, address: &str, doing: &str) -> Markup {
     html! { div id=(id) data-load=(address) aria-busy="true" { p.working { (doing) } } }
+}
+
+/// The same for a part that is also loaded again every few seconds.
+pub(crate) fn lazy_and_live(id: &str, address: &str, doing: &str) -> Markup {
+    html! { div id=(id) data-load=(address) data-live="4" aria-busy="true" { p.working { (doing) } } }
 }
 
 /// A table that scrolls by itself in a narrow window. A head that ends in `#` is that of numbers.
@@ -128,8 +146,8 @@ pub(crate) struct Button<'a> {
     pub class: &'a str,
     /// What it says while it works.
     pub busy: Option<&'a str>,
-    /// What it asks first.
-    pub confirm: Option<&'a str>,
+    /// The id of another form, whose fields go along.
+    pub with: Option<&'a str>,
     /// The id of the element that shows the outcome.
     pub into: Option<&'a str>,
 }
@@ -137,7 +155,7 @@ pub(crate) struct Button<'a> {
 impl Button<'_> {
     pub fn to(&self, action: &str, label: &str) -> Markup {
         html! {
-            form.inline id=[self.id] method="post" action=(action) data-confirm=[self.confirm] data-into=[self.into] {
+            form.inline id=[self.id] method="post" action=(action) data-with=[self.with] data-into=[self.into] {
                 button class=(self.class) data-busy=[self.busy] { (label) }
             }
         }
@@ -146,6 +164,10 @@ impl Button<'_> {
 
 pub(crate) fn button(action: &str, label: &str) -> Markup {
     Button::default().to(action, label)
+}
+
+pub(crate) fn danger_button(action: &str, label: &str) -> Markup {
+    Button { class: "danger", ..Button::default() }.to(action, label)
 }
 
 /// A box that acts as soon as it is changed. `locked` says why it cannot be.

@@ -72,6 +72,8 @@ pub struct Shelf {
     pub unlisted: Vec<Value>,
     /// The text of each resource, by its URI.
     pub files: BTreeMap<String, String>,
+    /// The bytes of each resource that is not text, in Base64.
+    pub blobs: BTreeMap<String, String>,
     /// Whether it has the resources without the extension, as in an early draft.
     pub is_draft: bool,
     /// Whether a `SKILL.md` lacks its media type, and in `resources/list` its skill's name and description.
@@ -98,6 +100,9 @@ impl Shelf {
             }
             "resources/list" => {
                 json!({"resources": self.files.keys().map(|uri| self.resource(uri)).collect::<Vec<_>>()})
+            }
+            "resources/read" if let Some(blob) = self.blobs.get(params["uri"].as_str()?) => {
+                json!({"contents": [{"uri": params["uri"], "blob": blob}]})
             }
             "resources/read" => {
                 let uri = params["uri"].as_str()?;

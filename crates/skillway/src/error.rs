@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use itertools::Itertools;
 use rmcp::ErrorData;
 use serde::{Deserialize, Serialize};
 use skillway_format::{UnsafePath, VerifyError};
@@ -166,11 +167,28 @@ pub struct ArgumentFault {
     pub parameter: Option<String>,
     /// What is wrong, for a model or a person.
     pub message: String,
+    /// Whether the message has only the names of arguments, and none of their values.
+    #[serde(default)]
+    pub(crate) has_only_names: bool,
+}
+
+impl ArgumentFault {
+    pub(crate) fn of_a_name(message: String) -> Self {
+        Self { has_only_names: true, ..message.into() }
+    }
+
+    fn without_values(&self) -> String {
+        match &self.parameter {
+            _ if self.has_only_names => self.message.clone(),
+            Some(name) => format!("`{name}` does not fit the tool's schema"),
+            None => "the arguments do not fit the tool's schema".to_owned(),
+        }
+    }
 }
 
 impl From<String> for ArgumentFault {
     fn from(message: String) -> Self {
-        Self { parameter: None, message }
+        Self { parameter: None, message, has_only_names: false }
     }
 }
 
@@ -271,6 +289,17 @@ impl Error {
             }
             Self::Relayed { kind, .. } => *kind,
         }
+    }
+
+    /// What the history may keep of it: no value of an argument, and no text of a server's result or log.
+    pub(crate) fn without_content(&self) -> Option<String> {
+        let text = match self {
+            Self::Arguments { faults, .. } => faults.iter().map(ArgumentFault::without_values).unique().join("; "),
+            Self::Start { cause, .. } | Self::Died { cause, .. } => cause.reason.clone(),
+            Self::Failed { .. } | Self::Protocol { .. } | Self::Relayed { .. } => return None,
+            other => other.to_string(),
+        };
+        Some(crate::shorten(&text, 300))
     }
 
     /// The refusal of a tool that a filter hides.

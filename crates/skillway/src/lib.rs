@@ -198,6 +198,7 @@ pub mod internal {
     pub use crate::sys::network::Network;
     pub use crate::sys::own_program;
     pub use crate::sys::peer::{can_tell_users_apart, is_from_this_user};
+    pub use crate::sys::presence::running_servers;
     pub use crate::sys::process_tree::ProcessTree;
     pub use crate::sys::secrets;
     pub use crate::sys::stored::refuse_if_later;

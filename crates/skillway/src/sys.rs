@@ -7,6 +7,7 @@ pub(crate) mod http;
 pub(crate) mod masking;
 pub(crate) mod network;
 pub(crate) mod peer;
+pub(crate) mod presence;
 #[cfg_attr(unix, path = "sys/process_tree/unix.rs")]
 #[cfg_attr(windows, path = "sys/process_tree/windows.rs")]
 pub(crate) mod process_tree;

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use futures::FutureExt;
+use itertools::Itertools;
 use skillway::Hub;
 use skillway::format::{Problem, Severity};
 use skillway_config::places::stamp_of;
@@ -40,14 +41,28 @@ pub struct Live {
 pub struct Loaded {
     /// The one in force.
     pub config: Arc<Config>,
-    /// Why it is not what the files say now.
+    /// Why the files as a whole were not taken.
     pub fault: Option<String>,
+    /// The fault of each entry that is as it was before that fault, or is left out if it is new.
+    held_back: Vec<Problem>,
+}
+
+impl Loaded {
+    /// How the config in force differs from what the files say, if it does.
+    pub fn lag(&self) -> Option<String> {
+        let of_entries = self.held_back.iter().map(Problem::reason).join("; ");
+        match &self.fault {
+            Some(fault) => Some(format!("the last good config stays in force: {fault}")),
+            None if of_entries.is_empty() => None,
+            None => Some(format!("the last good config stays in force for each entry that has a fault: {of_entries}")),
+        }
+    }
 }
 
 /// What to do with a config in which one entry has a new fault.
 #[derive(Clone, Copy, PartialEq)]
 pub enum OnFault {
-    /// Go on with the last good config, for clients are using that entry.
+    /// Keep that entry as it last was, since clients are using it, and take the rest.
     Keep,
     /// Take it without that entry, as a fresh start would.
     Skip,
@@ -93,7 +108,7 @@ impl Live {
         let stamp = with_agents_files(own_files, &invocation, &config);
         let hub = options.start_with(&invocation, &config)?;
         let recorder = Recorder::start(&hub, options.recording(&invocation, &config));
-        let loaded = watch::Sender::new(Loaded { config: Arc::new(config), fault: None });
+        let loaded = watch::Sender::new(Loaded { config: Arc::new(config), fault: None, held_back: Vec::new() });
         let preparing = AbortOnDropHandle::new(tokio::spawn(keep_searchable(hub.clone())));
         let serves_others = options.serves_others.into();
         Ok(Self {
@@ -136,11 +151,10 @@ impl Live {
         let mut seen = self.seen.lock().await;
         let now = self.stamp();
         if *seen != now {
-            let old = self.loaded().config;
-            self.loaded.send_replace(match self.reload(&old, on_fault).await {
-                Ok(config) => Loaded { config: Arc::new(config), fault: None },
-                Err(error) => Loaded { config: old, fault: Some(format!("{error:#}")) },
-            });
+            let old = self.loaded();
+            let reloaded = self.reload(&old, on_fault).await;
+            self.loaded
+                .send_replace(reloaded.unwrap_or_else(|error| Loaded { fault: Some(format!("{error:#}")), ..old }));
             *seen = with_agents_files(now, &self.invocation, &self.loaded().config);
         }
         self.loaded()
@@ -150,31 +164,38 @@ impl Live {
         stamp(&self.invocation, &self.loaded().config.watched)
     }
 
-    async fn reload(&self, old: &Config, on_fault: OnFault) -> Result<Config> {
-        let config = self.options.config(&self.invocation)?;
-        let file = self.invocation.config_file()?;
-        let is_new = |problem: &&Problem| {
-            // The misspelt key may have been meant to restrict access.
-            let is_unsafe = problem.code == "config-key-unknown" && self.serves_others.load(Ordering::Relaxed);
-            (problem.severity == Severity::Error || is_unsafe)
-                && old.problems.iter().all(|known| known.message != problem.message)
-        };
+    async fn reload(&self, last: &Loaded, on_fault: OnFault) -> Result<Loaded> {
+        let old = &last.config;
+        let mut config = self.options.config(&self.invocation)?;
+        let mut held_back = Vec::new();
         if on_fault == OnFault::Keep {
-            if let Some(problem) = config.problems.iter().find(is_new) {
-                bail!(problem.clone());
-            } else if (old.has_entries || old.servers.iter().any(|server| server.wrapped_in.is_empty()))
-                && !config.has_entries
-                && !file.metadata().is_ok_and(|file| file.len() > 0)
-            {
+            let file = self.invocation.config_file()?;
+            let had_entries = old.has_entries || old.servers.iter().any(|server| server.wrapped_in.is_empty());
+            if had_entries && !config.has_entries && !file.metadata().is_ok_and(|file| file.len() > 0) {
                 bail!("{} is gone or empty", file.display());
             }
-        }
-        if on_fault == OnFault::Keep && config.http.reach != old.http.reach {
-            tracing::warn!("the URL, the hosts, the origins and the limits on sessions change only at the next start.");
+            held_back.extend(config.problems.iter().filter(|problem| self.holds_back(problem, last)).cloned());
+            if let Some(fault) = held_back.iter().find(|fault| !config.restore_entry(old, fault)) {
+                bail!(fault.clone());
+            }
+            if config.http.reach != old.http.reach {
+                tracing::warn!(
+                    "the URL, the hosts, the origins and the limits on sessions change only at the next start."
+                );
+            }
         }
         self.apply(&config).await?;
         self.recorder.recording.send_replace(self.options.recording(&self.invocation, &config));
-        Ok(config)
+        Ok(Loaded { config: Arc::new(config), fault: None, held_back })
+    }
+
+    /// Whether `problem` keeps its part of the config from being taken. One that was there at the start does not.
+    fn holds_back(&self, problem: &Problem, last: &Loaded) -> bool {
+        let is_among = |problems: &[Problem]| problems.iter().any(|known| known.message == problem.message);
+        // The misspelt key may have been meant to restrict access.
+        let is_unsafe = problem.code == "config-key-unknown" && self.serves_others.load(Ordering::Relaxed);
+        (problem.severity == Severity::Error || is_unsafe)
+            && (!is_among(&last.config.problems) || is_among(&last.held_back))
     }
 
     /// Applies each change of the files, and says so. It never returns.
@@ -187,8 +208,8 @@ impl Live {
             tokio::time::sleep(POLL).await;
             let now = self.stamp();
             if std::mem::replace(&mut last, now) == last && *self.seen.lock().await != last {
-                match self.sync(OnFault::Keep).await.fault {
-                    Some(fault) => tracing::warn!("the last good config stays in force: {fault}"),
+                match self.sync(OnFault::Keep).await.lag() {
+                    Some(lag) => tracing::warn!("{lag}"),
                     None => tracing::info!("The config was reloaded."),
                 }
             }

@@ -78,6 +78,15 @@ pub fn lock_as_first_seen(invocation: &Invocation, is_wanted: impl Fn(&Server) -
     Ok(())
 }
 
+/// Lists the tools of the `servers` that a package has brought or changed, and locks those that are seen for the first time.
+pub async fn list_and_lock(invocation: &Invocation, servers: &[String], reporter: &dyn Reporter) -> Result<()> {
+    if servers.is_empty() {
+        return Ok(());
+    }
+    list_anew(invocation, servers, reporter).await?;
+    lock_as_first_seen(invocation, |server| servers.contains(&server.upstream.name))
+}
+
 /// Starts the `servers` to list their tools, and reports each that fails and each tool that has hidden characters.
 pub async fn list_anew(invocation: &Invocation, servers: &[String], reporter: &dyn Reporter) -> Result<()> {
     reporter.progress(&format!("Starting {} to list the tools…", count(servers.len(), "server")));

@@ -35,6 +35,7 @@ struct Link {
     is_for_others: bool,
     policy: ToolPolicy,
     per_caller: bool,
+    masks_results: bool,
 }
 
 struct SharedSkill {
@@ -43,7 +44,7 @@ struct SharedSkill {
 }
 
 impl SharedServer {
-    pub fn new(config: UpstreamConfig, invocation: Invocation, daemon: Daemon) -> Self {
+    pub fn new(config: UpstreamConfig, invocation: Invocation, daemon: Daemon, masks_results: bool) -> Self {
         // Look at our own file now, before an upgrade can replace it.
         std::sync::LazyLock::force(&super::build::STAMP);
         // The daemon's hub asks for a yes and keeps the real deadline.
@@ -58,6 +59,7 @@ impl SharedServer {
             is_for_others: config.hides_log,
             policy,
             per_caller: config.per_caller,
+            masks_results,
         };
         Self { link: Arc::new(link), cached: Upstream::new(config, environment), latest: Mutex::default() }
     }
@@ -174,7 +176,7 @@ impl Skill for SharedSkill {
 
     async fn call(&self, mut call: ToolCall) -> Result<CallToolResult, Error> {
         let caller = call.caller.take();
-        self.run(Work::Call(call), caller).await
+        self.run(if self.link.masks_results { Work::MaskedCall(call) } else { Work::Call(call) }, caller).await
     }
 
     fn items(&self) -> Option<&dyn ItemProvider> {

@@ -101,6 +101,9 @@ pub struct Status {
     /// What the gateway's clients need, on a system that cannot tell whose program a client is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gateway_token: Option<String>,
+    /// Why the gateway does not serve just what the config says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gateway_lag: Option<String>,
 }
 
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

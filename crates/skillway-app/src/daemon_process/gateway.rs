@@ -18,6 +18,7 @@ use crate::gateway::{self, WithoutTokens};
 pub(super) struct KeptGateway(Mutex<Option<Open>>);
 
 struct Open {
+    live: Arc<Live>,
     url: String,
     token: Option<String>,
     stop: CancellationToken,
@@ -54,6 +55,7 @@ impl KeptGateway {
         let token = without_tokens.token().filter(|_| !live.options.serves_others).map(str::to_owned);
         let serving =
             gateway::Gateway::new(live.clone(), without_tokens)?.serve(server, listener, std::future::pending());
+        let kept = live.clone();
         let task = tokio::spawn(async move {
             tokio::select! {
                 _ = serving => {}
@@ -62,7 +64,7 @@ impl KeptGateway {
             }
             live.close().await;
         });
-        *open = Some(Open { url, token, stop, task });
+        *open = Some(Open { live: kept, url, token, stop, task });
         Ok(())
     }
 
@@ -72,6 +74,11 @@ impl KeptGateway {
 
     pub async fn token(&self) -> Option<String> {
         self.0.lock().await.as_ref()?.token.clone()
+    }
+
+    /// How the config that it serves differs from the files.
+    pub async fn lag(&self) -> Option<String> {
+        self.0.lock().await.as_ref()?.live.loaded().lag()
     }
 
     pub async fn close(&self) {

@@ -36,11 +36,14 @@ pub(crate) fn forget(
     reporter: &dyn Reporter,
 ) -> Result<()> {
     let places = invocation.places()?;
+    let now = Config::load(invocation)?;
     Lock::edit(file, &places.state, |lock| {
         for name in removed {
             replace_in(lock, name, None);
-            lock.tools.remove(name);
-            lock.installs.retain(|_, install| install.skill != *name);
+            if now.server(name).is_none_or(|kept| kept.file != file) {
+                lock.tools.remove(name);
+                lock.installs.retain(|_, install| install.skill != *name);
+            }
         }
     })?;
     let packages: Vec<&Package> =
@@ -49,6 +52,7 @@ pub(crate) fn forget(
         if let Err(error) = store::forget(package, &places) {
             reporter.warn(&format!("the cached files of `{}` cannot be deleted: {error}", package.name));
         }
+        _ = skillway_config::stored::remove(&package.earlier_lock(&places));
         let data = package.data(&places);
         if std::fs::remove_dir(&data).is_err() && data.exists() {
             reporter.note(&format!(

@@ -53,6 +53,22 @@ impl Typed<'_> {
         text.contains(' ') && !text.contains('\\') && !self.exists(text) && !self.exists(&path)
     }
 
+    /// A path from a form, as the config spells it. No shell has read it, so this takes off the quotes that a file manager
+    /// copies with a path, and writes a leading `$NAME` or `%NAME%` as `${NAME}`.
+    pub fn pasted_path(&self, text: &str) -> String {
+        if self.exists(text) {
+            return text.to_owned();
+        }
+        let unquoted = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+        let path = unquoted.unwrap_or(text);
+        let (first, rest) = path.split_at(path.find(['/', '\\']).unwrap_or(path.len()));
+        let variable = first.strip_prefix('$').or_else(|| first.strip_prefix('%')?.strip_suffix('%'));
+        match variable.filter(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')) {
+            Some(name) => format!("${{{name}}}{rest}"),
+            None => path.to_owned(),
+        }
+    }
+
     fn exists(&self, path: &str) -> bool {
         !path.is_empty() && self.invocation.here.join(path).exists()
     }

@@ -70,7 +70,7 @@ async fn metrics(State(gateway): State<Arc<Gateway>>, request: Request) -> Respo
         ("calls_in_flight", "Calls under way", live.hub.calls_in_flight()),
         ("skills", "Skills that are served", catalog.entries().len()),
         ("problems", "What was skipped or repaired", catalog.problems().len()),
-        ("config_current", "1 unless the config on disk was refused", live.loaded().fault.is_none().into()),
+        ("config_current", "1 unless the config on disk was refused", live.loaded().lag().is_none().into()),
     ]);
     ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response()
 }

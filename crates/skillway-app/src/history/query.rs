@@ -6,12 +6,16 @@ use anyhow::Result;
 use rusqlite::{Connection, Row, named_params};
 use serde::Serialize;
 
-const WHERE: &str =
-    "id > :after AND time_ms >= :since AND (:skill IS NULL OR skill GLOB :skill) AND (:tool IS NULL OR tool GLOB :tool)
-    AND (:caller IS NULL OR caller GLOB :caller) AND (NOT :failed OR outcome != 'ok')";
+const WHERE: &str = "id > :after AND (:before IS NULL OR id < :before) AND time_ms >= :since
+    AND (:skill IS NULL OR skill GLOB :skill OR (instr(:skill, '.') AND skill || '.' || tool GLOB :skill))
+    AND (:tool IS NULL OR tool GLOB :tool OR (instr(:tool, '.') AND skill || '.' || tool GLOB :tool))
+    AND (:caller IS NULL OR caller GLOB :caller)
+    AND (:run IS NULL OR id IN (SELECT id FROM details WHERE run = :run))
+    AND (NOT :failed OR outcome != 'ok')";
 
-/// Which calls are meant. In a name, `*` is a wildcard.
-#[derive(Default)]
+/// Which calls are meant. In a name, `*` is a wildcard and letter case does not matter. `skill` and `tool` each also
+/// take `SKILL.TOOL`.
+#[derive(Clone, Default)]
 pub struct Filter {
     pub skill: Option<String>,
     pub tool: Option<String>,
@@ -20,6 +24,10 @@ pub struct Filter {
     pub since: Option<Duration>,
     /// Only those after the call of this id.
     pub after: i64,
+    /// Only those before the call of this id.
+    pub before: Option<i64>,
+    /// Only those of this run of code.
+    pub run: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -35,6 +43,10 @@ pub struct Call {
     pub result_bytes: i64,
     pub arguments: Option<String>,
     pub preview: Option<String>,
+    /// Why it had no result, where that is known.
+    pub reason: Option<String>,
+    /// The run of code that made it.
+    pub run: Option<String>,
 }
 
 /// The calls of one tool.
@@ -77,13 +89,41 @@ impl Filter {
     pub fn calls(&self, database: &Connection, limit: Option<u32>) -> Result<Vec<Call>> {
         let query = format!(
             "SELECT * FROM (SELECT id, strftime('%Y-%m-%dT%H:%M:%fZ', time_ms / 1000.0, 'unixepoch'), caller, skill, tool,
-            duration_ms, outcome, argument_bytes, result_bytes, arguments, preview
-            FROM calls WHERE {WHERE} ORDER BY id DESC LIMIT {}) ORDER BY id",
+            duration_ms, outcome, argument_bytes, result_bytes, arguments, preview, reason, run
+                FROM calls LEFT JOIN details USING (id) WHERE {WHERE} ORDER BY id DESC LIMIT {}) ORDER BY id",
             limit.map_or(-1, i64::from)
         );
         self.select(database, &query, |row| {
-            let (id, time, caller, skill, tool, duration_ms, outcome, argument_bytes, result_bytes, arguments, preview) = row.try_into()?;
-            Ok(Call { id, time, caller, skill, tool, duration_ms, outcome, argument_bytes, result_bytes, arguments, preview })
+            let (
+                id,
+                time,
+                caller,
+                skill,
+                tool,
+                duration_ms,
+                outcome,
+                argument_bytes,
+                result_bytes,
+                arguments,
+                preview,
+                reason,
+                run,
+            ) = row.try_into()?;
+            Ok(Call {
+                id,
+                time,
+                caller,
+                skill,
+                tool,
+                duration_ms,
+                outcome,
+                argument_bytes,
+                result_bytes,
+                arguments,
+                preview,
+                reason,
+                run,
+            })
         })
     }
 
@@ -131,7 +171,21 @@ impl Filter {
     ) -> Result<Vec<T>> {
         let since =
             self.since.map_or(0, |since| now_ms().saturating_sub(since.as_millis().try_into().unwrap_or(i64::MAX)));
-        let values = named_params! {":after": self.after, ":since": since, ":skill": self.skill, ":tool": self.tool, ":caller": self.caller, ":failed": self.failed};
+        let [skill, tool, caller] = [&self.skill, &self.tool, &self.caller].map(|name| name.as_deref().map(glob));
+        let values = named_params! {
+            ":after": self.after, ":before": self.before, ":since": since, ":run": self.run,
+            ":skill": skill, ":tool": tool, ":caller": caller, ":failed": self.failed,
+        };
         Ok(database.prepare(query)?.query_map(values, read)?.collect::<rusqlite::Result<_>>()?)
     }
+}
+
+/// SQLite's pattern for `name` in any letter case. Its own case folding knows only ASCII.
+fn glob(name: &str) -> String {
+    let class = |c: char| match c {
+        '[' => "[[]".to_owned(),
+        c if c.is_alphabetic() => format!("[{c}{}{}]", c.to_lowercase(), c.to_uppercase()),
+        c => c.to_string(),
+    };
+    name.chars().map(class).collect()
 }

@@ -123,6 +123,29 @@ impl Batch {
         Ok(report)
     }
 
+    /// A sentence for each install that these skills would replace, and that now has all the tools of its skill, while the
+    /// new one keeps to a workspace.
+    pub fn narrowings(&self, invocation: &Invocation, chosen: &[&Agent], in_project: bool) -> Result<Vec<String>> {
+        let mut found = Vec::new();
+        let Some(workspace) = self.skills.iter().find_map(|skill| skill.record.workspace.as_ref()) else {
+            return Ok(found);
+        };
+        let agents = invocation.agents(&invocation.config()?)?;
+        let skill_folders = SkillFolders::new(invocation)?;
+        for skill in &self.skills {
+            for (folder, _) in places_for(skill, chosen, &agents, in_project.then_some(&*invocation.here))? {
+                let old = skill_folders.record(&folder).ok().flatten();
+                if old.is_some_and(|old| old.workspace.is_none() && old.files != skill.record.files) {
+                    found.push(format!(
+                    "{} was installed by itself, and is replaced by a copy that keeps to the workspace `{workspace}`.",
+                    folder.display()
+                ));
+                }
+            }
+        }
+        Ok(found)
+    }
+
     /// Writes each where the `chosen` agents find it. A project's own skills are recorded in its lock.
     pub fn install(
         self,
@@ -180,7 +203,7 @@ impl Batch {
                 && config.server(&skill.record.skill).is_some_and(|server| server.file != config.files[0].0)
             {
                 reporter.note(&format!(
-                    "`{}` is this project's server, so its script works only here; --project installs it here.",
+                    "`{}` is this project's server, so its script works only here; it can be installed for this project alone (option --project).",
                     skill.record.skill
                 ));
             }
@@ -190,7 +213,7 @@ impl Batch {
             .filter(|own| own.read_only || own.allow.is_some() || !own.deny.is_empty())
         {
             reporter.note(&format!(
-                "the workspace's filter binds only these scripts. If the agent has Skillway as an MCP server too, give that `--workspace {}`.",
+                "the workspace's filter binds only these scripts. If the agent has Skillway as an MCP server too, have that entry run `skillway serve --workspace {}`.",
                 workspace.name
             ));
         }
@@ -208,7 +231,7 @@ pub async fn update(
     dry_run: bool,
     reporter: &dyn Reporter,
 ) -> Result<&'static str> {
-    let Installed { folder, record, origin, .. } = installed;
+    let Installed { folder, origin, .. } = installed;
     if !dry_run && let Some(parent) = folder.parent().filter(|parent| skillway::internal::is_due_for_a_sweep(parent)) {
         super::folder::remove_abandoned_scratch(parent);
     }
@@ -220,16 +243,14 @@ pub async fn update(
             return Ok("kept");
         }
     }
-    let (mut skills, mut errors) =
-        generate_all(origin, &origins.hub(origin)?, std::slice::from_ref(record.source()), &record.style, reporter)
-            .await?;
-    // An aggregate that lacks a server for now is not to lose it.
-    let (None, Some(mut skill)) = (errors.pop().map(Err::<(), _>).transpose()?, skills.pop()) else {
-        return Ok("unchanged");
-    };
-    skill.record.package.clone_from(&record.package);
-    skill.record.version_for.clone_from(&record.version_for);
+    let skill = origins.regenerate(installed, reporter).await?;
     let skill_folders = SkillFolders::new(origin)?;
     if dry_run { skill_folders.check(&skill, folder) } else { skill_folders.put(&skill, folder, false, reporter) }
         .map(Change::word)
+}
+
+/// Writes `installed` anew from its source. Any edits of it are lost.
+pub async fn restore(origins: &mut Origins, installed: &Installed, reporter: &dyn Reporter) -> Result<()> {
+    let skill = origins.regenerate(installed, reporter).await?;
+    SkillFolders::new(&installed.origin)?.discarding_edits().put(&skill, &installed.folder, false, reporter).map(drop)
 }

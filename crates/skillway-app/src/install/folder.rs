@@ -44,6 +44,23 @@ pub(super) fn edits(folder: &Path, written: &BTreeMap<String, String>) -> Vec<St
     edits
 }
 
+/// Whether each program of `skill` can still be run in `folder`. An archive or a copy may have dropped that mode.
+pub(super) fn has_its_programs(folder: &Path, skill: &Exported) -> bool {
+    let mut programs = skill.files.iter().filter(|(_, file)| file.executable);
+    programs.all(|(path, _)| !has_lost_its_mode(&folder.join(path.as_str())))
+}
+
+#[cfg(unix)]
+fn has_lost_its_mode(file: &Path) -> bool {
+    file.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o100 == 0)
+}
+
+/// Files have no such mode here.
+#[cfg(not(unix))]
+fn has_lost_its_mode(_: &Path) -> bool {
+    false
+}
+
 /// A scratch folder beside a skill's. What goes into it lies too deep for an agent to load.
 struct Scratch {
     /// Tells other processes that the folder is in use. It is closed first, or Windows could not delete it.

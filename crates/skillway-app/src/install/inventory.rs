@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use anyhow::{Result, bail};
 use skillway::format::{SKILL_MD, SkillPath};
 use skillway::internal::{INSTALL_RECORD, suggestion_or};
@@ -10,6 +11,9 @@ use skillway::{Error, ErrorKind, Hub};
 use skillway_config::places::{children, real};
 use skillway_config::{Config, Invocation, Usage, stored};
 
+use super::Generated;
+use super::generate_all;
+use super::with_aggregate;
 use super::{Receipt, Record, SkillFolders, folder, generate};
 use crate::assembly::HubOptions;
 use crate::report::Reporter;
@@ -27,14 +31,20 @@ pub struct Installed {
 }
 
 impl Installed {
+    /// The paths in it that were changed, added or deleted since we wrote it.
+    pub fn edits(&self) -> Vec<String> {
+        folder::edits(&self.folder, &self.record.files)
+    }
+
+    /// The file at `path` as it is now. A record may have come with a project, and is not to lead out of its folder.
+    pub fn read(&self, path: &str) -> Option<Vec<u8>> {
+        let file = real(&self.folder.join(SkillPath::new(path).ok()?.as_str()));
+        std::fs::read(Some(file).filter(|file| file.starts_with(&self.folder) && file.is_file())?).ok()
+    }
+
     /// Those of its recorded files that are there, as they are now.
     pub fn files(&self) -> Vec<(&String, Vec<u8>)> {
-        // A record may have come with a project, and is not to lead out of its folder.
-        let read = |path: &String| {
-            let file = real(&self.folder.join(SkillPath::new(path).ok()?.as_str()));
-            std::fs::read(Some(file).filter(|file| file.starts_with(&self.folder) && file.is_file())?).ok()
-        };
-        self.record.files.keys().filter_map(|path| Some((path, read(path)?))).collect()
+        self.record.files.keys().filter_map(|path| Some((path, self.read(path)?))).collect()
     }
 }
 
@@ -43,8 +53,10 @@ pub enum InstallState {
     Current,
     /// With what stands in the way of an update, if anything does.
     Outdated(Option<String>),
-    /// In these files.
-    Edited(Vec<String>),
+    /// In these files. The second field is how it would stand without the edits.
+    Edited(Vec<String>, Box<Self>),
+    /// Its server, which has this name, is switched off.
+    Off(String),
     /// For this reason.
     SourceGone(String),
     /// Its source cannot be reached, for this reason.
@@ -55,7 +67,17 @@ impl InstallState {
     /// What it means for the user.
     pub fn detail(&self) -> String {
         match self {
-            Self::Edited(files) => format!("it has edits ({})", skillway::internal::shorten(&files.join(", "), 200)),
+            Self::Edited(files, source) => {
+                let edits = format!("it has edits ({})", skillway::internal::shorten(&files.join(", "), 200));
+                match &**source {
+                    Self::Current => edits,
+                    Self::Outdated(None) => format!("{edits}, and its source has changed too"),
+                    source => format!("{edits}, and {}", source.detail()),
+                }
+            }
+            Self::Off(server) => {
+                format!("its server `{server}` is switched off, so its script fails until that is on again")
+            }
             Self::SourceGone(reason) => {
                 format!("its source is gone, so it gets no updates; `skillway uninstall` removes it. {reason}")
             }
@@ -70,7 +92,8 @@ impl InstallState {
         match self {
             Self::Current => "current",
             Self::Outdated(_) => "outdated",
-            Self::Edited(_) => "edited",
+            Self::Edited(..) => "edited",
+            Self::Off(_) => "switched off",
             Self::SourceGone(_) => "source gone",
             Self::Unknown(_) => "unknown",
         }
@@ -169,15 +192,41 @@ impl Origins {
         Ok(self.hubs[&key].clone())
     }
 
+    fn hub_of(&mut self, installed: &Installed) -> Result<Hub> {
+        let Installed { record, origin, .. } = installed;
+        let hub = self.hub(origin)?;
+        Ok(if record.is_aggregate { with_aggregate(hub, true) } else { hub })
+    }
+
+    /// What `installed` would be if it were installed now.
+    pub async fn regenerate(&mut self, installed: &Installed, reporter: &dyn Reporter) -> Result<Generated> {
+        let Installed { record, origin, .. } = installed;
+        let named = std::slice::from_ref(record.source());
+        let (mut skills, mut errors) =
+            generate_all(origin, &self.hub_of(installed)?, named, &record.style, reporter).await?;
+        // An aggregate that lacks a server for now is not to lose it.
+        errors.pop().map_or(Ok(()), Err)?;
+        let mut skill = skills.pop().with_context(|| format!("`{}` cannot be generated now", record.skill))?;
+        skill.record.package.clone_from(&record.package);
+        skill.record.version_for.clone_from(&record.version_for);
+        Ok(skill)
+    }
+
     /// It starts only the server of a published skill. Another whose tools are no longer known counts as outdated.
     pub async fn state(&mut self, installed: &Installed) -> InstallState {
+        let source = self.state_without_edits(installed).await;
+        let edits = installed.edits();
+        if edits.is_empty() { source } else { InstallState::Edited(edits, Box::new(source)) }
+    }
+
+    async fn state_without_edits(&mut self, installed: &Installed) -> InstallState {
         let Installed { folder, record, origin, .. } = installed;
-        let edits = folder::edits(folder, &record.files);
-        let hub = match self.hub(origin) {
-            _ if !edits.is_empty() => return InstallState::Edited(edits),
+        let hub = match self.hub_of(installed) {
             Ok(hub) => hub,
             Err(error) => return InstallState::SourceGone(format!("{error:#}")),
         };
+        let server = record.source().split(':').next().unwrap_or_default();
+        let is_off = || origin.config().is_ok_and(|config| config.is_off(server));
         if record.published.is_some()
             && let Err(error) = hub.refresh(&record.skill).await
             && error.kind() == ErrorKind::Unavailable
@@ -188,13 +237,17 @@ impl Origins {
         let unreached =
             catalog.problems().iter().find(|problem| ["source-unavailable", "source-refused"].contains(&problem.code));
         match generate(origin, &hub, record.source(), &record.style).await {
+            Err(_) if is_off() => InstallState::Off(server.to_owned()),
+            Err(Error::Skipped { code, reason, .. }) if code.starts_with("config-") => InstallState::Unknown(reason),
             Err(Error::UnknownSkill { .. } | Error::Skipped { .. }) if let Some(problem) = unreached => {
                 InstallState::Unknown(problem.message.clone())
             }
             Ok(ref now) if let Some(member) = now.missing_members.first() => {
                 InstallState::Outdated(Some(format!("the tools of its member `{member}` are not known")))
             }
-            Ok(now) if now.record.files == record.files => InstallState::Current,
+            Ok(now) if now.record.files == record.files && folder::has_its_programs(folder, &now.exported) => {
+                InstallState::Current
+            }
             Err(error @ (Error::UnknownSkill { .. } | Error::Skipped { .. })) => {
                 InstallState::SourceGone(error.to_string())
             }

@@ -54,10 +54,12 @@ pub(super) async fn complete(
     let mut origins = Origins::default();
     for skill in skills {
         let Ok(entry) = catalog.resolve(&skill.record.skill) else {
-            skill.is_projects = config
-                .entries
-                .iter()
-                .any(|own| own.is_project && own.section == "workspaces" && own.key == skill.record.skill);
+            // The lock has no place for an aggregate that the config does not ask for.
+            skill.is_projects = config.workspace(&skill.record.skill).is_ok_and(|workspace| workspace.aggregate)
+                && config
+                    .entries
+                    .iter()
+                    .any(|own| own.is_project && own.section == "workspaces" && own.key == skill.record.skill);
             continue;
         };
         let locked = entry.origin().folder().and_then(|folder| skill_in(&config, &places, folder));

@@ -84,7 +84,9 @@ impl<'a> Addition<'a> {
             _ => plugins.iter().unique().cloned().collect(),
         };
         if names.len() > 1 && wanted.name.is_some() {
-            bail!(Usage("--name names one package, and here are several; leave it out".to_owned()));
+            bail!(Usage(
+                "only a single package can get a name (option --name), and here are several; leave it out".to_owned()
+            ));
         }
         let of_plugin = |name: &String| {
             let mut own = Wanted { fallback_name: name.clone(), ..wanted.clone() };
@@ -92,6 +94,22 @@ impl<'a> Addition<'a> {
             own
         };
         Ok(if names.is_empty() { vec![wanted] } else { names.iter().map(of_plugin).collect() })
+    }
+
+    /// Proposes `wanted`, or each of the `plugins` of its marketplace. Of several, one that cannot be added costs only
+    /// itself, and its error is returned with the others'.
+    pub async fn propose_all(&mut self, wanted: Wanted, plugins: &[String]) -> Result<Vec<anyhow::Error>> {
+        let all = self.spread(wanted, plugins).await?;
+        let is_alone = all.len() == 1;
+        let mut errors = Vec::new();
+        for wanted in all {
+            let label = wanted.fallback_name.clone();
+            match self.propose(wanted).await.with_context(|| format!("`{label}` cannot be added")) {
+                Err(error) if is_alone => return Err(error),
+                outcome => errors.extend(outcome.err()),
+            }
+        }
+        Ok(errors)
     }
 
     /// Reads `wanted` from its origin, and adds it to the proposals.
@@ -161,7 +179,10 @@ impl<'a> Addition<'a> {
                     .chain((!wanted.fields.contains_key("skills")).then_some(("skills", serde_json::Value::Null))),
             )?,
             None => {
-                _ = self.editor.add("packages", &name, wanted.fields.clone()).context("--name gives it another name")?
+                _ = self
+                    .editor
+                    .add("packages", &name, wanted.fields.clone())
+                    .context("it needs another name (option --name)")?
             }
         }
         self.proposals.push(Proposal { fields: wanted.fields, resolved, is_there });
@@ -219,9 +240,8 @@ impl<'a> Addition<'a> {
         Lock::edit(self.editor.path(), &places.state, |lock| lock.packages.extend(entries))?;
         let servers: Vec<String> =
             self.proposals.iter().flat_map(|proposal| proposal.resolved.locked().servers.into_keys()).collect();
-        if starts_servers && !servers.is_empty() {
-            tools::list_anew(self.invocation, &servers, reporter).await?;
-            tools::lock_as_first_seen(self.invocation, |server| servers.contains(&server.upstream.name))?;
+        if starts_servers {
+            tools::list_and_lock(self.invocation, &servers, reporter).await?;
         }
         Ok(())
     }
@@ -257,7 +277,7 @@ fn check_values(resolved: &Resolved) -> Result<()> {
             )));
         } else if is_secret && values.iter().any(|value| references(value).is_empty()) {
             bail!(Refusal(format!(
-                "`{name}` is a secret, and is not written into a file; give --set '{name}=${{VARIABLE}}', and set that variable or define [secrets.VARIABLE]"
+                "`{name}` is a secret, and is not written into a file; give it as '{name}=${{VARIABLE}}' (option --set), and set that variable or define [secrets.VARIABLE]"
             )));
         }
     }

@@ -111,7 +111,7 @@ fn values(pairs: &[String]) -> Result<Object> {
     let mut lists = std::collections::BTreeMap::<String, Vec<&str>>::new();
     for pair in pairs {
         let Some((name, value)) = pair.split_once('=').filter(|(name, _)| !variable_name(name).is_empty()) else {
-            bail!(Usage("write each value as --set NAME=VALUE".to_owned()));
+            bail!(Usage("write each value as NAME=VALUE (option --set)".to_owned()));
         };
         let as_variable = variable_name(name);
         lists

@@ -102,6 +102,7 @@ async fn compare(package: &Package, config: &Config, at: Option<&str>, fetcher: 
 pub fn apply(invocation: &Invocation, newer: &[Newer]) -> Result<()> {
     let places = invocation.places()?;
     newer.iter().try_for_each(|Newer { new, .. }| store::put(&new.package, &new.snapshot, &places))?;
+    newer.iter().try_for_each(|Newer { old, .. }| super::rollback::remember(old, &places))?;
     for of_file in newer.chunk_by(|a, b| a.old.file == b.old.file) {
         Lock::edit(&of_file[0].old.file, &places.state, |lock| {
             for Newer { old, new } in of_file {

@@ -70,7 +70,7 @@ fn obstacle_of_section(
         return Some(format!("it is another project's; run setup in {}", project.display()));
     }
     (!has_consent(&part.section.location, part.servers.iter().map(|server| &server.found), options.yes, reporter))
-        .then(|| "it came with this project and needs a yes; name its file, or give --yes".to_owned())
+        .then(|| "it came with this project and needs a yes; include the project's servers (option --yes)".to_owned())
 }
 
 /// Gives each server that is not settled yet the way that its agent should have, unless something stands against that.

@@ -94,7 +94,7 @@ pub fn remarks(part: &Part) -> Vec<String> {
     let mut remarks = part.remarks.clone();
     if client.hides_switches() && part.servers.iter().any(Placement::moves) {
         remarks.push(format!(
-            "a server that is switched off only in the settings of {} moves too; --keep leaves it",
+            "a server that is switched off only in the settings of {} moves too, unless you name it as one to leave (option --keep)",
             client.id()
         ));
     }
@@ -115,7 +115,7 @@ pub fn caution(plan: &Plan) -> Option<String> {
     let agents = losers.map(|figures| figures.client.id()).join(", ");
     (plan.via != Via::Auto && !agents.is_empty()).then(|| {
         format!(
-            "For {}, the way that you asked for costs more than it saves: finding a tool takes a model turn. Without --via, these servers are wrapped.",
+            "For {}, the way that you asked for costs more than it saves: finding a tool takes a model turn. If you choose no way (option --via), these servers are wrapped.",
             agents
         )
     })

@@ -50,6 +50,8 @@ pub struct AgentFigures {
     pub spared: Option<Footprint>,
     /// How many of our own processes start with it instead.
     pub own_processes: usize,
+    /// How it reaches each of its servers, by the name that it knows the server under.
+    pub ways: Vec<(String, Way)>,
 }
 
 impl std::iter::Sum for Footprint {
@@ -123,6 +125,7 @@ struct Load {
     /// The names of the local servers that do not start with it.
     on_demand: Vec<String>,
     own_processes: usize,
+    ways: Vec<(String, Way)>,
 }
 
 impl Load {
@@ -147,6 +150,7 @@ impl Load {
                 continue;
             }
             seen.push(&found.name);
+            load.ways.push((found.name.clone(), if found.wrapped_as.is_some() { Way::Wrapped } else { Way::Direct }));
             load.on_demand.extend(found.wrapped_as.as_ref().map(|_| found.name.clone()));
             let base = section
                 .location
@@ -174,6 +178,7 @@ impl Load {
             let name = server.name_for(client).unwrap_or(&server.upstream.name).to_owned();
             load.on_demand
                 .extend(matches!(server.upstream.endpoint, skillway::Endpoint::Command(_)).then(|| name.clone()));
+            load.ways.push((name.clone(), if entry.is_some() { Way::Gateway } else { Way::Skill }));
             load.skill_tokens += tokens_as_skill(&server.upstream.skill_name(), client, installs, invocation)?;
             match Upstream::new(server.upstream.clone(), invocation.environment.clone()).cached_overview().await {
                 Some(mut overview) => {
@@ -250,6 +255,7 @@ pub(super) async fn of_plan(
             tokens: style.map(|style| (before.tokens(client, style), after.tokens(client, style))),
             style,
             uncounted: after.uncounted.clone(),
+            ways: after.ways.clone(),
             servers_on_demand: spared.len(),
             spared: sum_if_any(spared.iter().filter_map(|server| server.tried.as_ref()?.footprint)),
             own_processes: after.own_processes.saturating_sub(before.own_processes),
@@ -291,6 +297,7 @@ pub async fn current(invocation: &Invocation) -> Result<Vec<AgentFigures>> {
             spared: sum_if_any(load.on_demand.iter().filter_map(|name| seen.footprint_of(client, name))),
             own_processes: load.own_processes,
             uncounted: load.uncounted,
+            ways: load.ways,
         });
     }
     Ok(figures)

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use serde_json::json;
+use skillway_app::editing::dependents;
 use skillway_app::editing::typed::Typed;
 use skillway_app::editing::typed::repository_page;
 use skillway_app::editing::{self, advise};
@@ -156,6 +157,9 @@ pub async fn remove(invocation: &Invocation, args: &RemoveArgs) -> Result<Exit> 
     let mut editor = Editor::open(invocation, args.edit.project)?;
     let before = invocation.config().ok();
     let names = editor.remove(&args.names)?;
+    for config in before.iter().filter(|_| !args.edit.json) {
+        names.iter().flat_map(|name| dependents::of_entry(invocation, config, None, name)).for_each(output::note);
+    }
     finish(
         invocation,
         &editor,

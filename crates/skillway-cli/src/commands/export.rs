@@ -8,6 +8,7 @@ use skillway_app::assembly::HubOptions;
 use skillway_app::install::{Batch, Generated, InstallReport, Style};
 use skillway_app::packages::publish;
 use skillway_app::report::as_text;
+use skillway_app::report::escaped;
 use skillway_config::{Invocation, Usage};
 
 use super::list::no_skills;
@@ -103,8 +104,12 @@ pub fn show_files<'a>(skill: &str, files: impl Iterator<Item = (&'a str, &'a [u8
     for (path, bytes) in files {
         let text = as_text(bytes);
         json.push(json!({"path": path, "size": bytes.len(), "text": text}));
-        let content = text
-            .map_or_else(|| format!("[{} bytes that are not text]", bytes.len()), |text| text.trim_end().to_owned());
+        let is_binary = bytes.contains(&0);
+        let content = if is_binary {
+            format!("[{} bytes that are not text]", bytes.len())
+        } else {
+            escaped(bytes).trim_end().to_owned()
+        };
         shown += &format!("\n-------- {skill}/{path}\n{content}\n");
     }
     (json, shown)

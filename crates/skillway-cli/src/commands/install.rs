@@ -90,6 +90,7 @@ pub async fn install(invocation: &Invocation, args: InstallArgs) -> Result<Exit>
         }));
     }
     let batch = generate(invocation, &args.skills, &args.style).await?;
+    batch.narrowings(invocation, &chosen, args.scope.project)?.into_iter().for_each(output::note);
     print(batch.install(invocation, &chosen, args.scope.project, args.dry_run, &Stderr)?, args.scope.json, args.dry_run)
 }
 
@@ -128,7 +129,7 @@ pub async fn installed(invocation: &Invocation, args: InstalledArgs) -> Result<E
             continue;
         }
         let within = record.workspace.as_ref().map(|workspace| format!(" (workspace {workspace})")).unwrap_or_default();
-        output::line(format_args!("{name:width$}  {:11}  {}{within}", state.word(), folder.display()))?;
+        output::line(format_args!("{name:width$}  {:12}  {}{within}", state.word(), folder.display()))?;
         if state != InstallState::Current {
             output::line(format_args!("{:width$}  {}", "", state.detail()))?;
         }

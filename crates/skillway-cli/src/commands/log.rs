@@ -15,7 +15,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only this skill's calls; `*` is a wildcard here and in the other filters
+    /// Only the calls of this skill, or of SKILL.TOOL. In every filter, `*` is a wildcard and letter case is ignored
     skill: Option<String>,
     /// Only this tool's calls
     #[arg(long, value_name = "NAME")]
@@ -63,7 +63,7 @@ fn calls(invocation: &Invocation, args: &Args, file: &std::path::Path) -> Result
         caller: args.caller.clone(),
         failed: args.failed,
         since: args.since.map(Into::into),
-        after: 0,
+        ..Filter::default()
     };
     if args.totals {
         return print(&filter.totals(&database)?, "totals", args, |total| {
@@ -108,7 +108,7 @@ fn print<T: Serialize>(rows: &[T], key: &str, args: &Args, describe: impl Fn(&T)
 
 fn describe(call: &Call) -> String {
     let Call { time, outcome, duration_ms, skill, tool, argument_bytes, result_bytes, .. } = call;
-    let content: String = [("arguments", &call.arguments), ("preview", &call.preview)]
+    let content: String = [("reason", &call.reason), ("arguments", &call.arguments), ("preview", &call.preview)]
         .iter()
         .filter_map(|(key, text)| Some(format!("\n    {key}: {}", text.as_ref()?)))
         .collect();

@@ -60,6 +60,7 @@ pub async fn status(invocation: &Invocation, args: Args) -> Result<Exit> {
                 ))?;
             }
             status.gateway.iter().try_for_each(|url| output::line(format_args!("Its gateway is at {url}/mcp.")))?;
+            status.gateway_lag.iter().for_each(output::warn);
             if let Some(token) = &status.gateway_token {
                 output::line(format_args!("Its clients need the header `Authorization: Bearer {token}`."))?;
             }

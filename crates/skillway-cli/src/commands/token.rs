@@ -51,21 +51,7 @@ fn describe(token: &Token) -> Value {
 }
 
 fn summary(token: &Token) -> String {
-    let mut parts: Vec<String> =
-        token.workspaces.iter().map(|name| if name == "*" { "everything".to_owned() } else { name.clone() }).collect();
-    parts.extend(token.metrics.then(|| "metrics".to_owned()));
-    parts.extend(parts.is_empty().then(|| "nothing".to_owned()));
-    let expiry = token
-        .expires
-        .as_ref()
-        .map(|time| format!("; {} {time}", if token.has_expired() { "expired" } else { "expires" }));
-    format!(
-        "{}: {}{}{}",
-        token.name,
-        parts.join(", "),
-        if token.read_only { "; read-only" } else { "" },
-        expiry.unwrap_or_default()
-    )
+    format!("{}: {}", token.name, token.reach())
 }
 
 /// `workspaces` are those of `--workspace`.

@@ -116,11 +116,8 @@ pub async fn update(invocation: &Invocation, args: &UpdateArgs) -> Result<Exit> 
     if goes_ahead {
         update::apply(invocation, &newer)?;
         let names: Vec<String> = newer.iter().flat_map(|newer| newer.new.locked().servers.into_keys()).collect();
-        if !names.is_empty() {
-            tools::list_anew(invocation, &names, &Stderr).await?;
-            tools::lock_as_first_seen(invocation, |server| names.contains(&server.upstream.name))?;
-            servers = decide_on_tools(invocation, &names, args.yes, args.json).await?;
-        }
+        tools::list_and_lock(invocation, &names, &Stderr).await?;
+        servers = decide_on_tools(invocation, &names, args.yes, args.json).await?;
         let names: Vec<String> = newer.iter().map(|newer| newer.old.name.clone()).collect();
         let installs = update::refresh_installs(invocation, &names, &Stderr).await?;
         let rewritten = installs.skills.iter().filter(|placed| placed.outcome == "updated" && !args.json);

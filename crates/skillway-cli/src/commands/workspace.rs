@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use skillway::Workspace;
 use skillway_app::assembly::HubOptions;
+use skillway_app::editing::dependents;
 use skillway_config::edit::Editor;
 use skillway_config::{Invocation, WORKSPACE_KEYS};
 
@@ -92,6 +93,9 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
             let mut editor = Editor::open(invocation, edit.project)?;
             let key = editor.existing("workspaces", &name)?;
             editor.section("workspaces").shift_remove(&key);
+            if let Some(config) = invocation.config().ok().filter(|_| !edit.json) {
+                dependents::of_workspace(invocation, &config, &key).into_iter().for_each(output::note);
+            }
             finish(
                 invocation,
                 &editor,

@@ -121,11 +121,13 @@ fn a_secret_that_a_server_repeats_reaches_no_error_and_no_cache() {
     assert!(failed.stderr.contains(r#"("CANARY", "[secret]")"#), "{failed}");
     assert!(!failed.stderr.contains(secret), "{failed}");
 
+    let failure = std::fs::read_to_string(&crate::files_under(&home.path("cache/servers/failures"))[0]).unwrap();
+    assert!(failure.contains("[secret]"), "{failure}");
     std::fs::remove_file(home.path("fault")).unwrap();
     assert!(home.run(&["show", "s"]).stdout.contains("Uses [secret]."));
-    let cached: Vec<_> = std::fs::read_dir(home.path("cache/servers"))
-        .unwrap()
-        .map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap())
+    let cached: Vec<_> = crate::files_under(&home.path("cache/servers"))
+        .iter()
+        .map(|file| std::fs::read_to_string(file).unwrap())
         .collect();
     assert!(cached.len() == 1, "{cached:?}");
     assert!(!cached[0].contains(secret), "{cached:?}");

@@ -1,5 +1,11 @@
 //! The dashboard over plain HTTP: its guard, secrets, and edits beside the user's own. A browser walks it in `interop`.
 
+mod code;
+mod installs;
+mod packages;
+mod states;
+mod untouched;
+
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
@@ -46,7 +52,30 @@ impl Ui {
         let answer = self.post(path, fields);
         assert!(answer["error"].is_null(), "{path}: {answer}");
         assert!(answer["fields"].is_null(), "{path}: {answer}");
+        assert!(answer["question"].is_null(), "{path}: {answer}");
         answer
+    }
+
+    /// The part of a page that the action gives.
+    #[track_caller]
+    fn part(&self, path: &str, fields: &[(&str, &str)]) -> String {
+        let answer = self.act(path, fields);
+        answer["html"].as_str().unwrap_or_else(|| panic!("{path}: {answer}")).to_owned()
+    }
+
+    /// The question that the action asks before it does anything.
+    #[track_caller]
+    fn question(&self, path: &str, fields: &[(&str, &str)]) -> String {
+        let answer = self.post(path, fields);
+        answer["question"].as_str().unwrap_or_else(|| panic!("{path}: {answer}")).to_owned()
+    }
+
+    /// Says yes to that question.
+    #[track_caller]
+    fn agree(&self, path: &str, fields: &[(&str, &str)]) -> Value {
+        let answer = self.post(path, fields);
+        let seal = answer["seal"].as_str().unwrap_or_else(|| panic!("{path}: {answer}"));
+        self.act(path, &[fields, &[("agreed", seal)]].concat())
     }
 }
 
@@ -119,7 +148,7 @@ fn without_the_token_from_elsewhere_or_by_get_nothing_changes_or_starts() {
     }
     assert_eq!(ui.send("GET", "/?token=0", &[], "").status, 401);
     assert!(snapshot(&home) == before);
-    ui.act("/server/enable?name=notes", &[]);
+    ui.agree("/server/enable?name=notes", &[]);
     assert_eq!(parsed(&home, "config.toml")["servers"]["notes"]["enabled"], false);
 
     let exposed = home.run(&["ui", "--listen", "0.0.0.0:0"]);
@@ -147,10 +176,11 @@ fn no_secret_reaches_the_browser_and_an_edit_keeps_each() {
     let mut seen = String::new();
     for name in ["s", "broken", "far", "flagged"] {
         seen += &ui.act(&format!("/server/test?name={name}"), &[]).to_string();
-        seen.extend(["", "settings", "stderr"].map(|tab| ui.get(&format!("/server?name={name}&tab={tab}"))));
+        seen.extend(["", "settings", "guards", "stderr"].map(|tab| ui.get(&format!("/server?name={name}&tab={tab}"))));
     }
     let result = ui.act("/server/call?name=s&tool=env", &[]).to_string();
     assert!(result.contains("PLAIN&quot;:&quot;[secret]"), "{result}");
+    seen += &ui.part("/code/run", &[("code", "return await tools.s.env()")]);
     eventually("the call is recorded", || ui.get("/activity").contains("s.env"));
     seen.extend(["/", "/attention", "/servers", "/activity", "/skills/problems", "/agents"].map(|path| ui.get(path)));
     seen.extend(
@@ -246,7 +276,9 @@ fn a_yes_holds_only_for_the_content_that_was_shown() {
     publish(&mut shelf, "skill://tides", "Second.", &[]);
     stock(&home, "s", &shelf);
     let fresh = review();
-    assert!(ui.post(&stale, &[])["error"].to_string().contains("changed again"));
+    let anew = ui.part(&stale, &[]);
+    assert!(anew.contains("changed again"), "{anew}");
+    assert_eq!(address(&anew, "/skill/approve"), fresh);
     assert_eq!(home.run(&["show", "s:tides"]).code, 4);
     ui.act(&fresh, &[]);
     assert!(ok(&home, "show s:tides").stdout.contains("Second."));
@@ -304,23 +336,6 @@ fn json_is_taken_as_people_paste_it() {
         assert_eq!(parsed(&home, "config.toml")["servers"][name], json!({"command": name}));
     }
     assert!(ui.act("/servers/paste", &[("json", r#""e": {"command": "a"}"#)])["said"].to_string().contains("as `a`"));
-}
-
-#[test]
-fn a_failed_start_is_shown_until_the_server_is_mended() {
-    let home = Home::default();
-    home.write("fault", "out of cheese").server(
-        "s",
-        Script { broken_by: Some(home.path("fault")), ..Script::default() },
-        "",
-    );
-    let ui = Ui::start(&home, &[]);
-    ui.act("/server/refresh?name=s", &[]);
-    assert!(ui.get("/server?name=s").contains("out of cheese"));
-    assert!(ui.get("/attention").contains("did not start"));
-    std::fs::remove_file(home.path("fault")).unwrap();
-    ok(&home, "refresh");
-    eventually("it is ready", || ui.get("/servers").contains("Ready"));
 }
 
 #[test]

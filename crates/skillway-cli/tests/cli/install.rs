@@ -149,7 +149,7 @@ fn cost_counts_what_a_client_is_sent() {
 fn a_plain_install_does_not_lift_a_workspaces_filter() {
     let home = with_two_servers();
     home.configure("[workspaces.look]\nread_only = true");
-    assert!(ok(&home, "install notes --workspace look --agent codex").stderr.contains("`--workspace look`"));
+    assert!(ok(&home, "install notes --workspace look --agent codex").stderr.contains("--workspace look`"));
     assert_eq!(run_in(&home, "", "install notes --agent codex").code, 4);
     assert!(ok(&home, "installed").stdout.contains("(workspace look)"));
 }

@@ -8,11 +8,11 @@ use skillway_testkit::{Home, Pages, Script, program};
 use crate::{announce, each, files_under, ok, ok_in, run_in, skill_md, tool};
 
 /// A repository in a home of its own.
-struct Origin(Home);
+pub struct Origin(Home);
 
 impl Origin {
     /// With the skills `pdf` and `docx`, and the tag `v1`. It is `None` without git.
-    fn new() -> Option<Self> {
+    pub fn new() -> Option<Self> {
         let origin = Self(Home::default());
         origin.0.skill("kit/skills/pdf", "Fills.", "First.").skill("kit/skills/docx", "Writes.", "Words.");
         if Command::new("git").arg("--version").output().is_err() {
@@ -41,13 +41,13 @@ impl Origin {
         self.git("rev-parse HEAD")
     }
 
-    fn move_on(&self) {
+    pub fn move_on(&self) {
         self.0.skill("kit/skills/pdf", "Fills.", "Second.");
         self.commit();
     }
 
     /// Makes it a plugin with the server `notes`, whose script is a file of the package.
-    fn add_server(&self, tools: &[serde_json::Value]) {
+    pub fn add_server(&self, tools: &[serde_json::Value]) {
         let server = json!({"command": program("scripted-server"), "args": ["${CLAUDE_PLUGIN_ROOT}/script.json"]});
         self.0.write("kit/.claude-plugin/plugin.json", r#"{"name": "kit"}"#).write("kit/hooks/hooks.json", "{}");
         self.0.write("kit/.mcp.json", json!({"notes": server}).to_string());
@@ -55,7 +55,7 @@ impl Origin {
         self.commit();
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("file://{}", self.0.path("kit").display())
     }
 }

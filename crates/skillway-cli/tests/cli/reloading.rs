@@ -73,6 +73,20 @@ fn a_broken_config_leaves_the_last_good_one_in_force() {
 }
 
 #[test]
+fn an_entry_with_a_new_fault_stays_as_it_was_while_later_edits_of_others_are_taken() {
+    let home = with_server(Script::default(), "deny = ['echo']");
+    let mut client = serve(&home, &[]);
+    assert_eq!(text(&client.call("s", "count", json!({}))), "1");
+    edit(&home, "['echo']", "5");
+    for name in ["first", "second"] {
+        home.server(name, Script::default(), "");
+        eventually("the new server is there", || has(&mut client, name));
+    }
+    assert_eq!(text(&client.call("s", "count", json!({}))), "2");
+    assert_eq!(client.call("s", "echo", json!({"message": "m"}))["isError"], true);
+}
+
+#[test]
 fn a_site_whose_address_changes_is_loaded_anew() {
     let home = Home::default();
     let pages = skillway_testkit::Pages::start();

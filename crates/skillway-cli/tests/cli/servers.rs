@@ -57,7 +57,7 @@ fn the_cache_follows_how_a_server_is_started_and_not_its_filters() {
 fn a_damaged_or_unwritable_cache_is_reported_and_costs_no_call() {
     let home = with_server(Script::default(), "");
     home.run(&["refresh"]);
-    let file = std::fs::read_dir(home.path("cache/servers")).unwrap().next().unwrap().unwrap().path();
+    let file = crate::files_under(&home.path("cache/servers")).remove(0);
     assert_eq!(serde_json::from_slice::<Value>(&std::fs::read(&file).unwrap()).unwrap()["version"], 1);
     home.write(&file, "{");
     assert_eq!(each(&home.run(&["list", "--json"]).json()["problems"], "code"), ["cache-unreadable"]);

@@ -245,7 +245,7 @@ impl Config {
             if let Endpoint::Command(launch) = &mut server.endpoint {
                 launch.working_folder.clone_from(&invocation.here);
             }
-            server.cache = places.map(|places| places.cache.join("servers"));
+            server.cache = places.map(crate::places::Places::servers);
             server.approvals = places.map(|places| places.state.join("approvals"));
             server.tokens = places.map(|places| places.state.join("logins"));
             server.log = places.map(|places| places.state.join("logs").join(format!("{}.log", server.skill_name())));

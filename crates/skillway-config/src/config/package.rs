@@ -170,6 +170,11 @@ impl Package {
         places.state.join("data").join(own_name(&self.file, &self.name))
     }
 
+    /// The file that has what it was locked at before its last update.
+    pub fn earlier_lock(&self, places: &Places) -> PathBuf {
+        places.state.join("earlier-locks").join(format!("{}.json", own_name(&self.file, &self.name)))
+    }
+
     /// The entry of one of its servers for this platform, with the package's `values` filled in; and its folders too, if there are `places`.
     pub fn filled(&self, server: &Object, places: Option<&Places>) -> Object {
         let mut values = self.values.clone();

@@ -25,6 +25,7 @@ pub(super) const KEYS: [&str; 13] = [
     "timeout",
 ];
 
+#[derive(Clone)]
 pub enum Skills {
     Folder(PathBuf),
     /// A git or HTTP source that follows its origin.

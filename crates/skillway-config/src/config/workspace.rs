@@ -32,30 +32,47 @@ pub(super) fn read(table: &Table, earlier: &[Workspace]) -> Result<Workspace, Pr
 }
 
 impl Config {
-    /// Makes each `deny` that names no server by its key apply to every server. If it named a guidance skill, whoever
-    /// edits that skill could lift the denial by renaming it.
-    pub fn widen_denials(&self, workspace: &mut Workspace) -> Vec<Problem> {
+    /// Each pattern under `deny` that names no server by its key, with its `TOOL` part.
+    pub fn stray_denials<'a>(&self, workspace: &'a Workspace) -> Vec<(&'a str, &'a str)> {
         let usable = self.servers.iter().map(|server| server.upstream.name.clone());
         let keys: Vec<String> =
             usable.chain(self.unusable.clone()).flat_map(|key| [Workspace::new(&key).name, key]).collect();
         let keys: Vec<&str> = keys.iter().map(String::as_str).chain(["*"]).collect();
-        let mut problems = Vec::new();
-        for pattern in &mut workspace.deny {
+        let is_stray = |pattern: &&String| {
             let mut alone = Workspace::default();
-            alone.deny.push(pattern.clone());
-            let is_stray = alone.for_skill(&keys).is_some_and(|own| own.deny.is_empty());
-            let Some((_, tool)) = pattern.split_once('.').filter(|_| is_stray) else { continue };
+            alone.deny.push((*pattern).clone());
+            alone.for_skill(&keys).is_some_and(|own| own.deny.is_empty())
+        };
+        workspace
+            .deny
+            .iter()
+            .filter(is_stray)
+            .filter_map(|pattern| Some((pattern.as_str(), pattern.split_once('.')?.1)))
+            .collect()
+    }
+
+    /// `workspace` as other people get it, and a warning for each way in which that differs from what is written.
+    ///
+    /// A stray denial applies to every server. If it named a guidance skill, whoever edits that skill could otherwise lift
+    /// the denial by renaming it.
+    pub fn for_others(&self, workspace: &Workspace) -> (Workspace, Vec<Problem>) {
+        let mut narrowed = workspace.clone();
+        let mut problems = Vec::new();
+        for (pattern, tool) in self.stray_denials(workspace) {
+            let key = format!("workspaces.{}.deny", workspace.name);
             let message = format!(
-                "`workspaces.{}.deny` has `{pattern}`, which names no server by its key, so it denies `{tool}` of every server; write SERVER.TOOL",
-                workspace.name
+                "`{key}` has `{pattern}`, which names no server by its key, so it denies `{tool}` of every server; write SERVER.TOOL"
             );
-            problems.push(
-                Problem::warning("config-workspace-unknown", message)
-                    .about(&format!("workspaces.{}.deny", workspace.name)),
-            );
-            *pattern = format!("*.{tool}");
+            problems.push(Problem::warning("config-workspace-unknown", message).about(&key));
+            narrowed.deny.retain(|own| own != pattern);
+            narrowed.deny.push(format!("*.{tool}"));
         }
-        problems
+        if says_nothing(workspace) {
+            narrowed.include = Some(Vec::new());
+            let message = format!("{}. Until then it has none", ask_for_include(workspace));
+            problems.push(Problem::warning("config-workspace-empty", message));
+        }
+        (narrowed, problems)
     }
 }
 

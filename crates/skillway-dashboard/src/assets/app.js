@@ -1,13 +1,12 @@
 // Sends the pages' forms without leaving them, so that what was typed is kept.
 //
-// On a form:     data-into     the id of the element that shows the outcome
+// On a form:     data-into     the id of the element that shows the outcome; a button may name another
 //                data-with     the id of another form whose fields go along
-//                data-confirm  a question to ask first
 //                data-auto     sent when it appears; "always", also after each change
 //                data-search   a query for this page, applied as it is typed
 // On a checkbox: data-post     where its change is sent
 // On a part:     data-load     where its content comes from
-//                data-live     taken anew from this page after each change, and every so many seconds
+//                data-live     taken anew after each change, and every so many seconds
 "use strict";
 
 /**
@@ -16,7 +15,9 @@
  * @property {string} [go]
  * @property {string} [said]
  * @property {string} [then]
- * @property {string[]} [notes]
+ * @property {[string, string][]} [notes] each with its tone
+ * @property {string} [question] what the person has to agree to first
+ * @property {string} [seal] the field `agreed` that says so
  * @property {string} [from] the id of the form that was sent
  * @property {string} [error]
  * @property {[string, string][]} [fields]
@@ -26,6 +27,9 @@ const root = document.documentElement;
 const UNREACHABLE = "Skillway does not answer. Is `skillway ui` still running?";
 const TYPING_PAUSE_MS = 150;
 const TOAST_MS = 5000;
+/** How long a live part waits for its content before the page says that it is not live. */
+const LIVE_PATIENCE_MS = 15000;
+const PULSES = { good: "Live", plain: "Paused while text is selected", warn: "Out of date", bad: "Not connected" };
 
 /** The header that lets a request in. gate.js has stored its token. */
 const credentials = () => ({ Authorization: `Bearer ${localStorage.getItem("token")}` });
@@ -46,20 +50,20 @@ function paragraph(className, text) {
 }
 
 /** Only good news goes by itself.
- * @type {(tone: "good" | "warn" | "bad", text: string) => void} */
+ * @type {(tone: string, text: string) => void} */
 function toast(tone, text) {
   const made = paragraph(`toast ${tone}`, text);
   const close = Object.assign(document.createElement("button"), { textContent: "×", ariaLabel: "Dismiss", className: "quiet" });
   close.addEventListener("click", () => made.remove());
   made.append(close);
   document.getElementById("toasts")?.append(made);
-  if (tone === "good") setTimeout(() => made.remove(), TOAST_MS);
+  if (tone === "good" || tone === "plain") setTimeout(() => made.remove(), TOAST_MS);
 }
 
 /** @type {(answer: Answer) => void} */
 function tell({ said, notes }) {
   if (said) toast("good", said);
-  notes?.forEach((note) => toast("warn", note));
+  notes?.forEach(([tone, note]) => toast(tone, note));
 }
 
 /** The HTML that each part was last given. @type {WeakMap<Element, string>} */
@@ -107,21 +111,35 @@ function takeTurn(key) {
   return () => turns.get(key) === turn;
 }
 
+/** Says on the page whether what it shows is still true. @type {(tone: keyof typeof PULSES) => void} */
+function pulse(tone) {
+  root.classList.toggle("offline", tone === "bad");
+  root.classList.toggle("outdated", tone === "warn");
+  all("#pulse").forEach((badge) => Object.assign(badge, { className: `badge ${tone}`, textContent: PULSES[tone] }));
+}
+
 /** Brings `parts` up to date from the page at `address`, or from the part that is there.
  * @type {(parts: HTMLElement[], address: string, force?: boolean) => Promise<void>} */
 async function update(parts, address, force = false) {
   if (parts.length === 0) return;
   const isLatest = takeTurn(parts[0]);
-  const response = await fetch(address, { headers: credentials() }).catch(() => undefined);
-  root.classList.toggle("offline", !response || response.status === 401);
-  if (!response || response.status === 401) return;
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const signal = parts[0].dataset.live ? AbortSignal.timeout(LIVE_PATIENCE_MS) : null;
+  const response = await fetch(address, { headers: credentials(), signal }).catch(() => undefined);
+  const text = await response?.text().catch(() => undefined);
+  if (text === undefined || response?.status === 401) return pulse("bad");
+  pulse("good");
+  const page = new DOMParser().parseFromString(text, "text/html");
   for (const part of isLatest() ? parts : []) {
     const html = (part.dataset.load ? (page.querySelector("main") ?? page.body) : page.getElementById(part.id))?.innerHTML;
-    const isInUse = part.querySelector("[aria-busy]") || (!getSelection()?.isCollapsed && getSelection()?.containsNode(part, true));
-    if (html !== undefined && (force || (html !== given.get(part) && !isInUse))) fill(part, html);
+    const isSelected = !getSelection()?.isCollapsed && getSelection()?.containsNode(part, true);
+    if (html === undefined) pulse("warn");
+    else if (force || (html !== given.get(part) && !isSelected && !part.querySelector("[aria-busy]"))) fill(part, html);
+    else if (isSelected) pulse("plain");
   }
 }
+
+/** The live parts whose content comes with this page. */
+const ownParts = () => all("[data-live]:not([data-load])");
 
 function load() {
   for (const part of all("[data-load]")) void update([part], part.dataset.load ?? "");
@@ -138,6 +156,16 @@ async function post(address, body) {
   }
 }
 
+/** Like `post`, and if Skillway has a question, puts that and sends the form again. A no gives nothing.
+ * @type {(address: string, body: URLSearchParams) => Promise<Answer | undefined>} */
+async function postAgreed(address, body) {
+  const answer = await post(address, body);
+  if (answer.question === undefined) return answer;
+  if (!confirm(answer.question.replaceAll("`", ""))) return undefined;
+  body.set("agreed", answer.seal ?? "");
+  return postAgreed(address, body);
+}
+
 /** What was said on arriving here, if this page is about to load again. @type {Answer} */
 let unread = {};
 
@@ -149,7 +177,7 @@ function proceed(answer) {
     return answer.go ? location.assign(answer.go) : location.reload();
   }
   tell(answer);
-  void update(all("[data-live]"), location.href, true);
+  void update(ownParts(), location.href, true);
   load();
   all('form[data-auto="always"]').forEach(sendUnasked);
 }
@@ -181,10 +209,10 @@ const fieldsOf = (form, button) => new URLSearchParams([...new FormData(form, bu
 /** @type {(form: HTMLFormElement, button: HTMLElement | null) => Promise<void>} */
 async function send(form, button) {
   // A second click must not repeat a call.
-  if ((button && form.ariaBusy) || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+  if (button && form.ariaBusy) return;
   const [body, other] = [fieldsOf(form, button), document.getElementById(form.dataset.with ?? "")];
   if (other instanceof HTMLFormElement) fieldsOf(other).forEach((value, name) => body.append(name, value));
-  const [label, target] = [button?.textContent ?? "", document.getElementById(form.dataset.into ?? "")];
+  const [label, target] = [button?.textContent ?? "", document.getElementById(button?.dataset.into ?? form.dataset.into ?? "")];
   all(".error", form).forEach((old) => old.remove());
   all("[aria-invalid]", form).forEach((control) => control.removeAttribute("aria-invalid"));
   form.ariaBusy = "true";
@@ -193,13 +221,14 @@ async function send(form, button) {
   if (button?.dataset.busy) button.textContent = button.dataset.busy;
 
   const isLatest = takeTurn(form);
-  const answer = await post(button?.getAttribute("formaction") ?? form.getAttribute("action") ?? "", body);
+  const answer = await postAgreed(button?.getAttribute("formaction") ?? form.getAttribute("action") ?? "", body);
   if (!isLatest()) return;
-  if (answer.go !== undefined) return proceed({ ...answer, from: form.getAttribute("id") ?? "main" });
+  if (answer?.go !== undefined) return proceed({ ...answer, from: form.getAttribute("id") ?? "main" });
   form.ariaBusy = null;
-  target?.classList.toggle("stale", Boolean(answer.error || answer.fields));
+  target?.classList.toggle("stale", Boolean(answer?.error || answer?.fields) && !target.contains(form));
   button?.classList.remove("working");
   if (button) button.textContent = label;
+  if (!answer) return;
   if (answer.error || answer.fields) {
     if (!button) [form, target].forEach((part) => part?.querySelector("p.working")?.remove());
     complain(form, answer);
@@ -208,6 +237,8 @@ async function send(form, button) {
     if (button) {
       Object.assign(target, { tabIndex: -1 }).focus({ preventScroll: true });
       target.scrollIntoView({ block: "nearest" });
+      void update(ownParts(), location.href);
+      load();
     }
   } else {
     proceed(answer);
@@ -226,7 +257,7 @@ function search(form) {
   clearTimeout(typing);
   typing = setTimeout(() => {
     history.replaceState(null, "", `?${fieldsOf(form)}`);
-    void update(all("[data-live]"), location.href);
+    void update(ownParts(), location.href);
   }, TYPING_PAUSE_MS);
 }
 
@@ -291,7 +322,7 @@ document.addEventListener("click", (event) => {
 async function follow(part) {
   for (;;) {
     await new Promise((resume) => setTimeout(resume, Number(part.dataset.live) * 1000));
-    if (!document.hidden) await update([part], location.href);
+    if (!document.hidden) await update([part], part.dataset.load ?? location.href);
   }
 }
 
@@ -299,7 +330,7 @@ document.addEventListener("DOMContentLoaded", () => {
   /** @type {Answer} */
   const answer = JSON.parse(sessionStorage.getItem("arrival") ?? "{}");
   sessionStorage.removeItem("arrival");
-  all("[data-live]").forEach((part) => given.set(part, part.innerHTML));
+  ownParts().forEach((part) => given.set(part, part.innerHTML));
   all("[data-live]").filter((part) => part.dataset.live).forEach(follow);
   tell(answer);
   arrive(document);

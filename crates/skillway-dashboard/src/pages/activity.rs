@@ -11,13 +11,13 @@ use crate::charts::{self, Column};
 use crate::files;
 use crate::layout::Section;
 use crate::request::PageRequest;
-use crate::widgets::{self, Tone, badge, card, field, input, select, table, tick};
+use crate::widgets::{self, Tone, card, field, input, select, table, tick, url};
 
 /// Each span as the query has it, with its name.
 const SPANS: [(&str, &str); 5] =
     [("15m", "15 minutes"), ("1h", "1 hour"), ("24h", "24 hours"), ("7d", "7 days"), ("30d", "30 days")];
 const COLUMNS: usize = 48;
-const LATEST_CALLS: u32 = 50;
+const CALLS_ON_A_PAGE: u32 = 50;
 const TOOLS: usize = 15;
 
 /// The history, unless nothing was ever recorded.
@@ -48,7 +48,7 @@ fn failures(timings: &[&Timing]) -> usize {
 pub fn page(request: &PageRequest<'_>) -> Result<Shown> {
     let (span, name) = SPANS.into_iter().find(|(span, _)| *span == request.get("since")).unwrap_or(SPANS[2]);
     // A person types a part of a name.
-    let part = |key| request.given(key).map(|part| format!("*{}*", part.replace('[', "[[]")));
+    let part = |key| request.given(key).map(|part| format!("*{part}*"));
     let since = humantime::parse_duration(span)?;
     let filter = Filter {
         skill: part("skill"),
@@ -56,14 +56,16 @@ pub fn page(request: &PageRequest<'_>) -> Result<Shown> {
         caller: part("caller"),
         failed: request.has("failed"),
         since: Some(since),
-        after: 0,
+        run: request.given("run").map(str::to_owned),
+        ..Filter::default()
     };
+    let paged = Filter { before: request.get("before").parse().ok(), ..filter.clone() };
     let database = database(request)?;
     let timings = database.as_ref().map(|database| filter.timings(database)).transpose()?.unwrap_or_default();
     let content = match &database {
         Some(database) if !timings.is_empty() => html! {
             (over_time(&timings, since.as_millis() as i64, name))
-            (card("Latest calls", &calls(&filter.calls(database, Some(LATEST_CALLS))?)))
+            (calls_card(request, paged.calls(database, Some(CALLS_ON_A_PAGE + 1))?))
             (card("Tools called most", &totals(database, &filter)?))
         },
         Some(_) => widgets::empty(
@@ -78,12 +80,13 @@ pub fn page(request: &PageRequest<'_>) -> Result<Shown> {
         ),
     };
     let body = html! {
-        (widgets::heading(None, "Activity", &html! { (badge(Tone::Good, "Live")) " Every tool call through any Skillway of yours." }, &html! {}))
+        (widgets::heading(None, "Activity", &html! { span #pulse .badge.good { "Live" } " Every tool call through any Skillway of yours." }, &html! {}))
         @if !request.config.history.enabled { (widgets::callout(Tone::Warn, "`[history]` is switched off in the config, so new calls are not recorded.")) }
         form.row data-search role="search" {
             @for (key, label) in [("skill", "Skill"), ("tool", "Tool"), ("caller", "Caller")] { (field(label, "", &input(key, request.get(key), "Any"))) }
             (field("In the last", "", &select("since", span, &SPANS)))
             (tick("failed", "on", "Only failures", filter.failed))
+            @if let Some(run) = &filter.run { (tick("run", run, "Only one run of code", true)) }
         }
         div #calls data-live="1" { (content) }
     };
@@ -128,25 +131,57 @@ fn over_time(timings: &[Timing], span_ms: i64, span: &str) -> Markup {
     }
 }
 
-fn calls(calls: &[Call]) -> Markup {
+/// One page of `calls`, which has the oldest first, and one call more than a page if there are older ones.
+fn calls_card(request: &PageRequest, mut calls: Vec<Call>) -> Markup {
+    calls.reverse();
+    let has_older = calls.len() > CALLS_ON_A_PAGE as usize;
+    calls.truncate(CALLS_ON_A_PAGE as usize);
+    let older = calls.last().filter(|_| has_older).map(|oldest| request.with("before", &oldest.id.to_string()));
+    // The calls of one run stand together, at the place of its latest call.
+    let mut groups: Vec<Vec<&Call>> = Vec::new();
+    for call in &calls {
+        match groups.iter_mut().find(|group| call.run.is_some() && group[0].run == call.run) {
+            Some(group) => group.push(call),
+            None => groups.push(vec![call]),
+        }
+    }
     let rows = html! {
-        @for call in calls.iter().rev() {
-            tr {
-                td { time datetime=(call.time) { (call.time) } }
-                td.wide {
-                    code { (call.skill) "." (call.tool) }
-                    @if call.arguments.is_some() || call.preview.is_some() {
-                        details id={"call " (call.id)} { summary { "Content" } @for text in call.arguments.iter().chain(&call.preview) { (files::text(text)) } }
-                    }
-                }
-                td { (badge(if call.outcome == "ok" { Tone::Good } else { Tone::Bad }, &call.outcome)) }
-                td { (call.caller.as_deref().unwrap_or("–")) }
-                td.number { (duration(call.duration_ms)) }
-                td.number { (files::size(call.result_bytes as u64)) }
+        @for group in &groups {
+            @if let Some(run) = &group[0].run {
+                tr.run { th colspan="6" scope="rowgroup" { a href=(url("/activity", &[("run", run), ("since", "30d")])) { "A run of code" } ", with " (count(group.len(), "call")) " here" } }
+            }
+            @for call in group { (row(call)) }
+        }
+    };
+    let body = html! {
+        (table(&["Time", "Tool", "Outcome", "Caller", "Took#", "Result#"], &rows))
+        @if older.is_some() || request.has("before") {
+            nav.pager aria-label="Pages" {
+                @if request.has("before") { a.button href=(request.with("before", "")) { "Latest" } }
+                @if let Some(older) = older { a.button href=(older) { "Older" } }
             }
         }
     };
-    table(&["Time", "Tool", "Outcome", "Caller", "Took#", "Result#"], &rows)
+    card(if request.has("before") { "Older calls" } else { "Latest calls" }, &body)
+}
+
+fn row(call: &Call) -> Markup {
+    html! {
+        tr.of-run[call.run.is_some()] {
+            td { time datetime=(call.time) { (call.time) } }
+            td.wide {
+                code { (call.skill) "." (call.tool) }
+                @if let Some(reason) = &call.reason { small { (widgets::prose(reason)) } }
+                @if call.arguments.is_some() || call.preview.is_some() {
+                    details id={"call " (call.id)} { summary { "Content" } @for text in call.arguments.iter().chain(&call.preview) { (files::text(text)) } }
+                }
+            }
+            td { (widgets::outcome(&call.outcome)) }
+            td { (call.caller.as_deref().unwrap_or("–")) }
+            td.number { (duration(call.duration_ms)) }
+            td.number { (files::size(call.result_bytes as u64)) }
+        }
+    }
 }
 
 fn totals(database: &Connection, filter: &Filter) -> Result<Markup> {

@@ -1,13 +1,12 @@
 //! Generate: preview a skill's or a workspace's files, then export or install them.
 
-use std::path::Path;
-
 use anyhow::Result;
 use maud::{Markup, html};
+use serde_json::json;
 use skillway::Hub;
 use skillway::format::SKILL_MD;
-use skillway_app::install::{Batch, InstallReport, Style};
-use skillway_app::report::count;
+use skillway_app::install::{Batch, Generated, InstallReport, Style, with_aggregate};
+use skillway_app::report::{Reporter, count};
 use skillway_config::Invocation;
 
 use super::workspace;
@@ -33,8 +32,11 @@ pub fn page(request: &PageRequest<'_>) -> Result<Shown> {
     };
     let action = |path: &str| url(path, &[(subject, name)]);
     let options = html! {
-        @if let Some(workspace) = workspace { (workspace::aggregate_switch(workspace)) }
+
         form #options method="post" action=(action("/generate/preview")) data-into="preview" data-auto="always" {
+            @if let Some(workspace) = workspace {
+                (tick("aggregate", "on", "Aggregate: one skill for all its servers", workspace.aggregate))
+            }
             (tick("full_docs", "on", "Document every tool whole", false))
             details {
                 summary { "More options" }
@@ -83,7 +85,9 @@ fn subject(request: &PageRequest) -> Result<(Invocation, Hub, Vec<String>)> {
     let invocation =
         Invocation { workspace: request.given("workspace").map(str::to_owned), ..request.invocation.clone() };
     Ok(match &invocation.workspace {
-        Some(name) => (invocation.clone(), workspace::hub(request, name)?, Vec::new()),
+        Some(name) => {
+            (invocation.clone(), with_aggregate(workspace::hub(request, name)?, request.has("aggregate")), Vec::new())
+        }
         None => (invocation, request.hub.clone(), vec![request.get("skill").to_owned()]),
     })
 }
@@ -91,6 +95,29 @@ fn subject(request: &PageRequest) -> Result<(Invocation, Hub, Vec<String>)> {
 fn style(request: &PageRequest) -> Style {
     let given = |name| request.given(name).map(str::to_owned);
     Style { full_docs: request.has("full_docs"), endpoint: given("endpoint"), rename: given("rename") }
+}
+
+/// The seal of the options, and that of the files of each of `skills`.
+fn seals(request: &PageRequest, skills: &[Generated]) -> (String, Vec<String>) {
+    let options = request.seal(json!([style(request), request.has("aggregate")]));
+    (options, skills.iter().map(|skill| request.seal(json!([skill.exported.name, skill.record.files]))).collect())
+}
+
+/// The skills to write; `None` if they are no longer those that the page shows for these options.
+async fn as_previewed(request: &PageRequest<'_>) -> Result<Option<(Invocation, Batch)>> {
+    let (invocation, hub, names) = subject(request)?;
+    let batch = Batch::generate(&invocation, &hub, &names, &style(request), request).await?;
+    let (options, skills) = seals(request, &batch.skills);
+    let previewed = request.all("previewed");
+    let is_whole = previewed.len() == skills.len() || request.has("is_partial");
+    if request.get("previewed_options") == options && !(is_whole && previewed.iter().all(|seal| skills.contains(seal)))
+    {
+        request.warn(
+            "The source changed after the preview was made, so nothing was written. The preview is now up to date.",
+        );
+        return Ok(None);
+    }
+    Ok(Some((invocation, batch)))
 }
 
 fn errors(errors: &[anyhow::Error]) -> Markup {
@@ -117,7 +144,11 @@ pub async fn preview(request: &PageRequest<'_>) -> Result<Acted> {
         };
     }
     let batch = Batch::generate(&invocation, &hub, &names, &style(request), request).await?;
+    let (options, previewed) = seals(request, &batch.skills);
     Ok(Acted::Part(html! {
+        input type="hidden" form="options" name="previewed_options" value=(options);
+        @for seal in previewed { input type="hidden" form="options" name="previewed" value=(seal); }
+        @if all.len() > PREVIEWED { input type="hidden" form="options" name="is_partial" value="on"; }
         (errors(&batch.errors))
         @if batch.skills.is_empty() && batch.errors.is_empty() { (widgets::empty("Nothing to generate", "The workspace has no members yet.", &html! {})) }
         @for (at, skill) in batch.skills.iter().map(|skill| &skill.exported).enumerate() {
@@ -142,23 +173,20 @@ fn outcome(request: &PageRequest, report: &InstallReport) -> Markup {
 }
 
 pub async fn export(request: &PageRequest<'_>) -> Result<Acted> {
-    let folder =
-        request.given("folder").ok_or_else(|| invalid("folder", "Give the folder that is to hold the skills."))?;
-    let folder = request.invocation.environment.expand_path(folder).map_err(|error| invalid("folder", error))?;
-    if request.invocation.here.join(&folder).is_file() {
-        return Err(invalid("folder", "That is a file; give a folder."));
-    }
-    let (invocation, hub, names) = subject(request)?;
-    let batch = Batch::generate(&invocation, &hub, &names, &style(request), request).await?;
-    Ok(Acted::Part(outcome(request, &batch.export(&invocation, &invocation.here.join(Path::new(&folder)), request)?)))
+    let (_, folder) = request.folder("folder", "Give the folder that is to hold the skills.")?;
+    let Some((invocation, batch)) = as_previewed(request).await? else { return Ok(Acted::Said(String::new())) };
+    Ok(Acted::Part(outcome(request, &batch.export(&invocation, &folder, request)?)))
 }
 
 pub async fn install(request: &PageRequest<'_>) -> Result<Acted> {
-    let (invocation, hub, names) = subject(request)?;
     let agents = request.invocation.agents(&request.config)?;
     let chosen = Some(agents.chosen(&request.all("agent"))?).filter(|chosen| !chosen.is_empty());
     let chosen = chosen.ok_or_else(|| invalid("agent", "Choose at least one agent."))?;
-    let batch = Batch::generate(&invocation, &hub, &names, &style(request), request).await?;
+    let Some((invocation, batch)) = as_previewed(request).await? else { return Ok(Acted::Said(String::new())) };
+    let narrowings = batch.narrowings(&invocation, &chosen, request.has("project"))?;
+    if !narrowings.is_empty() {
+        request.ask("Replace what is installed there?", &narrowings)?;
+    }
     let report = batch.install(&invocation, &chosen, request.has("project"), false, request)?;
     Ok(Acted::Part(
         html! { (outcome(request, &report)) @if !report.skills.is_empty() { a href="/skills/installed" { "See the installed skills" } } },

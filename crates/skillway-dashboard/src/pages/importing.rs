@@ -8,7 +8,7 @@ use skillway_app::editing::advise;
 use skillway_app::editing::import::{self, Adopted};
 use skillway_app::report::{self, count};
 use skillway_config::clients::{ClientFile, Location};
-use skillway_config::document::{Document, members};
+use skillway_config::document::{Document, at, members};
 use skillway_config::edit::Editor;
 use skillway_config::merge::Outcome;
 
@@ -114,11 +114,7 @@ pub async fn import(request: &PageRequest<'_>) -> Result<Acted> {
     let (files, unread) = import::read(request.invocation, &[], |_| None)?;
     // The list shows what a project's servers run, so to accept it is the user's yes to them.
     let adopted = import::adopt(&mut editor, &files, true, request);
-    let found = files.iter().flat_map(|file| &file.sections).flat_map(|section| &section.servers);
-    let seen = request
-        .dashboard
-        .access
-        .seal(&json!(found.map(|server| (&server.name, &server.fields)).collect::<Vec<_>>()).to_string());
+    let seen = seal_of_servers(request, &files);
     if request.get("seen") == seen {
         return finish(request, &editor, &adopted).await;
     }
@@ -147,4 +143,11 @@ pub async fn import(request: &PageRequest<'_>) -> Result<Acted> {
         }
     };
     Ok(Acted::Part(widgets::card("In your agents' configs", &body)))
+}
+
+/// A seal that changes when a server's entry in one of the agents' `files` does, and not with the rest of those files.
+pub(super) fn seal_of_servers(request: &PageRequest, files: &[ClientFile]) -> String {
+    let sections =
+        files.iter().flat_map(|file| file.sections.iter().map(|section| at(file.document.value(), &section.keys)));
+    request.seal(json!(sections.collect::<Vec<_>>()))
 }

@@ -7,16 +7,17 @@ use anyhow::Result;
 use maud::{Markup, html};
 use skillway::Approval;
 use skillway::format::Severity;
+use skillway::internal::shorten;
+use skillway_app::consent::tools;
 use skillway_app::cost::{self, COUNTER};
-use skillway_app::daemon::{self, Order, Status};
-use skillway_app::gateway::{DEFAULT_ADDRESS, client_config};
+use skillway_app::daemon::Status;
 use skillway_app::health::{self, Finding};
 use skillway_app::history::query::Filter;
 use skillway_app::report::{count, grouped};
 use skillway_app::setup::figures;
 
-use super::{activity, importing, servers, setup};
-use crate::answer::{Acted, Shown, invalid};
+use super::{activity, gateway, importing, servers, setup, skills};
+use crate::answer::Shown;
 use crate::charts;
 use crate::layout::Section;
 use crate::request::PageRequest;
@@ -30,7 +31,7 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
     let status = request.status().await?;
     let entries = request.catalog.entries();
     let servers = entries.iter().filter(|entry| entry.server().is_some()).count();
-    let lead = html! { (count(servers, "MCP server")) " and " (grouped(entries.len() - servers)) @if entries.len() - servers == 1 { " other skill" } @else { " other skills" } ", behind one endpoint." };
+    let lead = html! { (count(servers, "MCP server")) " and " (grouped(entries.len() - servers)) @if entries.len() - servers == 1 { " other skill" } @else { " other skills" } "." };
     let is_new = servers == 0 && request.written("servers").is_empty();
     let body = html! {
         @if is_new {
@@ -41,11 +42,11 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
         }
         div.split.even[is_new] {
             @if !is_new { (widgets::lazy("tokens", "/tokens", "Counting tokens…")) }
-            @if is_new { (card("Needs attention", &widgets::lazy("attention", "/attention", "Looking…"))) (gateway(&status)) } @else {
+            @if is_new { (card("Needs attention", &widgets::lazy_and_live("attention", "/attention", "Looking…"))) (gateway::card(request, &status)?) } @else {
                 div {
-                    (card("Needs attention", &widgets::lazy("attention", "/attention", "Looking…")))
-                    (card("Running", &html! { div #running data-live="2" { (running(&status)) } }))
-                    (gateway(&status))
+                    (card("Needs attention", &widgets::lazy_and_live("attention", "/attention", "Looking…")))
+                    (card("Running", &html! { div #running data-live="2" { (running(request, &status)?) } }))
+                    (gateway::card(request, &status)?)
                 }
             }
         }
@@ -53,9 +54,16 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
     Ok(Section::Overview.page("Overview", body))
 }
 
-fn running(status: &Status) -> Markup {
-    html! {
-        @if status.servers.is_empty() { p.muted { "The daemon runs no server now. One starts at its first call from here, a shell or the gateway." } }
+fn running(request: &PageRequest, status: &Status) -> Result<Markup> {
+    let [wrapped, served] = servers::running_elsewhere(request, status)?;
+    let elsewhere = wrapped
+        .iter()
+        .map(|server| (server, "wrapped"))
+        .chain(served.iter().map(|server| (server, "in an agent's gateway")));
+    let all_wrapped = request.config.wrapped_names.len().max(wrapped.len());
+    Ok(html! {
+        @if status.servers.is_empty() && wrapped.is_empty() && served.is_empty() { p.muted { "Skillway runs no server now. One starts at its first call." } }
+        @if all_wrapped > 0 { p.muted { "Wrapped servers that agents are running: " (wrapped.len()) " of " (all_wrapped) "." } }
         ul.rows {
             @for server in &status.servers {
                 li {
@@ -63,46 +71,28 @@ fn running(status: &Status) -> Markup {
                     (widgets::button(&named("/server/stop", &server.name), "Stop"))
                 }
             }
-        }
-    }
-}
-
-fn gateway(status: &Status) -> Markup {
-    let body = html! {
-        @if let Some(root) = &status.gateway {
-            @let endpoint = format!("{root}/mcp");
-            p { (badge(Tone::Good, "On")) " It stays up after the dashboard closes." }
-            (widgets::copyable("Endpoint", &endpoint))
-            details { summary { "A client's config" } (widgets::copyable("For any MCP client", &format!("{:#}", client_config(&endpoint, status.gateway_token.as_deref())))) }
-            (Button { id: Some("gateway"), ..Button::default() }.to("/gateway/stop", "Stop the gateway"))
-        } @else {
-            p { (badge(Tone::Plain, "Off")) " It lets any MCP client on this machine connect by URL." }
-            form #gateway .row method="post" action="/gateway/start" {
-                (widgets::field("Address", "", &widgets::input("address", DEFAULT_ADDRESS, "")))
-                button data-busy="Starting…" { "Start the gateway" }
+            @for ((name, copies), how) in elsewhere {
+                li {
+                    div {
+                        @if request.config.server(name).is_some() { a href=(named("/server", name)) { (name) } } @else { (name) }
+                        small { "Started by " (count(*copies, "agent")) }
+                    }
+                    (badge(Tone::Plain, how))
+                }
             }
         }
-    };
-    card("HTTP gateway", &body)
-}
-
-pub async fn start_gateway(request: &PageRequest<'_>) -> Result<Acted> {
-    let address = request.given("address").unwrap_or(DEFAULT_ADDRESS).to_owned();
-    let order = Order::OpenGateway { invocation: Box::new(request.invocation.clone()), address };
-    daemon::give(request.invocation, &order).await.map_err(|error| invalid("address", error))?;
-    Ok(Acted::reload("The gateway is on."))
-}
-
-pub async fn stop_gateway(request: &PageRequest<'_>) -> Result<Acted> {
-    daemon::give(request.invocation, &Order::CloseGateway).await?;
-    Ok(Acted::reload("The gateway is off."))
+    })
 }
 
 /// The gateway's `idle` tokens beside the `schemas` that it stands in for. Only some agents send those, so this
 /// shows no saving: that is in each agent's own figures.
-pub(super) fn totals(schemas: usize, idle: usize) -> Markup {
+pub(super) fn totals(schemas: usize, idle: usize, unindexed: usize) -> Markup {
+    let remark = match unindexed {
+        0 => "tokens a turn, for an agent that sends them all".to_owned(),
+        _ => format!("tokens a turn, without {} not yet indexed", count(unindexed, "server")),
+    };
     widgets::figures(&[
-        ("All schemas", grouped(schemas), "tokens a turn, for an agent that sends them all"),
+        ("All schemas", grouped(schemas), &remark),
         ("The gateway", grouped(idle), "tokens a turn, in their place"),
     ])
 }
@@ -128,7 +118,7 @@ pub async fn tokens(request: &PageRequest<'_>) -> Result<Shown> {
         false => {
             html! {
                 @if !agents.is_empty() { (card("Tokens that each agent sends for its servers", &setup::figures(&agents, ["Direct", "Now"]))) }
-                (totals(costs.iter().filter_map(|cost| cost.direct).sum(), idle))
+                (totals(costs.iter().filter_map(|cost| cost.direct).sum(), idle, 0))
                 (card("Tokens by server", &chart))
             }
         }
@@ -144,21 +134,39 @@ pub async fn attention(request: &PageRequest<'_>) -> Result<Shown> {
         });
         items.extend(all.into_iter().take(EACH_KIND).chain(more));
     };
-    let failures = servers::failures(request).into_keys();
-    add(
-        failures.map(|key| (Tone::Bad, format!("`{key}` did not start"), named("/server", &key))).collect(),
-        "/servers",
-    );
+    let failed = request.config.servers.iter().map(|server| &server.upstream).filter_map(|server| {
+        let (tone, what) = match server.last_failure()? {
+            skillway::Error::LoginNeeded { .. } => (Tone::Warn, "needs a login"),
+            _ => (Tone::Bad, "did not start"),
+        };
+        Some((tone, format!("`{}` {what}", server.name), named("/server", &server.name)))
+    });
+    add(failed.collect(), "/servers");
+    let faults = request
+        .catalog
+        .problems()
+        .iter()
+        .filter(|problem| !health::is_repair(problem) && problem.code != "tool-withheld");
+    let faults = faults.map(|problem| {
+        (widgets::tone_of(problem), shorten(&skills::problem_text(problem), 400), "/skills/problems".to_owned())
+    });
+    add(faults.collect(), "/skills/problems");
+    let changed = tools::changed(&request.config).into_iter().map(|(server, changes)| {
+        (
+            Tone::Warn,
+            format!("`{}` has {}", server.upstream.name, count(changes.len(), "changed tool")),
+            "/review".to_owned(),
+        )
+    });
+    add(changed.collect(), "/review");
     let checks = [
-        (health::of_catalog(&request.catalog), "/skills/problems"),
-        (health::of_tools(&request.config), "/servers"),
         (health::of_agents(request.invocation).await, "/agents"),
-        (health::of_tokens(request.invocation, &request.config), "/workspaces"),
+        (health::of_tokens(request.invocation, &request.config), "/access"),
     ];
     for (findings, page) in checks {
         let item = |finding: Finding| {
             let tone = if finding.severity? == Severity::Error { Tone::Bad } else { Tone::Warn };
-            Some((tone, skillway::internal::shorten(&finding.message, 400), page.to_owned()))
+            Some((tone, shorten(&finding.message, 400), page.to_owned()))
         };
         add(findings.into_iter().filter_map(item).collect(), page);
     }
@@ -179,7 +187,7 @@ pub async fn attention(request: &PageRequest<'_>) -> Result<Shown> {
     let changed = changed.map(|entry| {
         (Tone::Warn, format!("`{}` has changed since you approved it", entry.name()), named("/skill", entry.name()))
     });
-    add(changed.collect(), "/skills/remote");
+    add(changed.collect(), "/review");
     let unindexed = servers::unindexed(request).len();
     Ok(Shown::Part(html! {
         @if items.is_empty() && unindexed == 0 { p.muted { "Nothing does." } }

@@ -1,17 +1,21 @@
-//! Skills that MCP servers publish: reading them, seeing what changed, approving and revoking.
+//! Review: what waits for a yes. Most of it is about skills that MCP servers publish: reading, approving and revoking.
 
-use anyhow::{Result, bail};
+use std::sync::Arc;
+
+use anyhow::Result;
 use itertools::Itertools;
 use maud::{Markup, html};
 use skillway::internal::shorten;
 use skillway::{Approval, Changes, Entry, Publication};
-use skillway_app::consent::approval;
+use skillway_app::consent::{approval, tools};
+use skillway_app::report::Reporter;
+use skillway_config::Usage;
 use skillway_config::document::as_plain_text;
-use skillway_config::{Refusal, Usage};
 
-use super::skills;
+use super::{changed_tools, skills};
 use crate::answer::{Acted, Shown};
 use crate::files;
+use crate::layout::Section;
 use crate::request::PageRequest;
 use crate::widgets::{self, Button, Tone, badge, card, named, url};
 
@@ -22,6 +26,22 @@ pub(super) fn standing(approval: &Approval) -> Markup {
         _ => Tone::Warn,
     };
     badge(tone, approval::word(approval))
+}
+
+pub fn page(request: &PageRequest<'_>) -> Shown {
+    let servers = tools::changed(&request.config);
+    let is_waiting = |entry: &&Arc<Entry>| entry.publication().is_some_and(|own| !own.approval().allows());
+    let waiting: Vec<_> = request.catalog.entries().iter().filter(is_waiting).collect();
+    let if_none = "A tool that changes, and a skill that one of your servers publishes, appear here.";
+    let body = html! {
+        (widgets::heading(None, "Review", &html! { "Text from servers that would instruct your agents, and that you have not read yet." }, &html! {}))
+        div #waiting data-live="3" {
+            @if servers.is_empty() && waiting.is_empty() { (widgets::empty("Nothing waits for you", if_none, &html! {})) }
+            @for (server, _) in &servers { (changed_tools::card(server, &format!("Changed tools of {}", server.upstream.name))) }
+            @if !waiting.is_empty() { h2 { "Skills that servers publish" } (skills::list(request, &waiting)) }
+        }
+    };
+    Section::Review.page("Review", body)
 }
 
 pub fn list(request: &PageRequest<'_>) -> Shown {
@@ -111,34 +131,44 @@ pub async fn review(request: &PageRequest<'_>) -> Result<Acted> {
     let entry = request.hub.refresh(request.get("name")).await?;
     let publication = published(&entry)?;
     let all = approval::files(request.hub, &entry).await?;
+    let workflows = approval::workflows(request.hub, &entry).await?;
     let changes = changes(publication);
     let needs_a_yes = !publication.approval().allows();
     let approve =
         url("/skill/approve", &[("name", entry.name()), ("revision", &entry.manifest().revision().to_string())]);
     let body = html! {
         (declared(&entry, publication))
+        @for workflow in &workflows { p { (widgets::prose(&approval::describe(workflow))) } }
         @for (path, bytes) in &all {
             @let is_changed = changes.changed.iter().any(|own| own == path);
             @let difference = publication.approved_copy(path).filter(|_| is_changed).and_then(|old| files::difference(&old, bytes));
-            // What is to be approved is shown as the model gets it: rendering would hide a link's address.
-            @let rendered = files::rendered(path, bytes, |_| None).filter(|_| !needs_a_yes);
-            @let is_open = is_changed || changes.added.iter().any(|own| own == path) || changes == Changes::default();
+            // What is to be approved is shown byte for byte: rendering would hide a link's address.
+            @let whole = if needs_a_yes { files::exact(bytes) } else { files::for_reading(path, bytes) };
+            @let obstacle = files::why_unreadable(bytes).filter(|_| needs_a_yes);
+            @let is_new = is_changed || changes.added.iter().any(|own| own == path) || changes == Changes::default();
+            @let marks = html! { (mark(&changes, path)) @if let Some(obstacle) = obstacle { (badge(Tone::Warn, obstacle)) } };
             @let content = html! {
-                @if let Some(difference) = difference { (difference) details { summary { "The whole file" } (files::source(path, bytes)) } }
-                @else { (rendered.unwrap_or_else(|| files::source(path, bytes))) }
+                @if let Some(difference) = difference { (difference) details { summary { "The whole file" } (whole) } } @else { (whole) }
             };
-            (files::folded(path, bytes.len(), &mark(&changes, path), is_open, &content))
+            (files::folded(path, bytes.len(), &marks, is_new && obstacle.is_none(), &content))
         }
         @for path in &changes.removed { p { code { (path) } " " (badge(Tone::Warn, "removed")) } }
-        @if needs_a_yes { (Button { class: "primary", ..Button::default() }.to(&approve, "Approve as it is now")) }
+        @if needs_a_yes { (Button { class: "primary", into: Some("review"), ..Button::default() }.to(&approve, "Approve as it is now")) }
     };
     Ok(Acted::Part(card("From an MCP server", &body)))
 }
 
-pub fn approve(request: &PageRequest<'_>) -> Result<Acted> {
+pub async fn approve(request: &PageRequest<'_>) -> Result<Acted> {
     let entry = request.catalog.resolve(request.get("name"))?;
     if entry.manifest().revision().to_string() != request.get("revision") {
-        bail!(Refusal("It has changed again since you read it, so it was not approved. Review it anew.".to_owned()));
+        request.warn("It has changed again since you read it, so it was not approved. This is what it has now.");
+        return review(request).await;
+    }
+    let all = approval::files(request.hub, entry).await?;
+    let unread: Vec<_> =
+        all.iter().filter_map(|(path, bytes)| Some(format!("`{path}` {}.", files::why_unreadable(bytes)?))).collect();
+    if !unread.is_empty() {
+        request.ask("Approve it with files that you could not read here? An agent may run them.", &unread)?;
     }
     approval::approve(entry.name(), published(entry)?)?;
     Ok(Acted::reload(format!("Approved `{}`.", entry.name())))

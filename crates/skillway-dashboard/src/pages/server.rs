@@ -6,21 +6,16 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use maud::{Markup, html};
 use serde_json::Value;
-use skillway::ToolChange;
-use skillway::format::Digest;
 use skillway::internal::{shorten, summary};
-use skillway::{Entry, Tool};
+use skillway::{Entry, Tool, Upstream};
 use skillway_app::consent::login::{self, Pending};
-use skillway_app::consent::tools;
 use skillway_app::daemon::{self, Order};
-use skillway_app::editing;
-use skillway_app::report::count;
+use skillway_app::report::{Level, Reporter, count};
 use skillway_config::Usage;
-use skillway_config::edit::Editor;
 use skillway_config::secrets::describe as runs;
 
-use super::server_form;
-use super::servers::{self, entry_of, try_out};
+use super::servers::{self, entry_of};
+use super::{changed_tools, guards, server_form};
 use crate::answer::{Acted, Shown};
 use crate::entries::ConfigEntry;
 use crate::files;
@@ -48,7 +43,7 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
     };
     let lead = html! {
         div #standing .standing data-live="2" {
-            (servers::standing(request, &server, &status))
+            (servers::standing(request, &server, &servers::running(request)?))
             @if status.servers.iter().any(|running| running.name == *key) { (widgets::button(&at("/server/stop"), "Stop")) }
             code.line { (shorten(&runs(&server.fields), 300)) }
         }
@@ -56,14 +51,22 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
     let tab = |name: &str, id: &str| (name.to_owned(), url("/server", &[("name", key), ("tab", id)]), id == open);
     let body = html! {
         (widgets::heading(Some(("Servers", "/servers")), key, &lead, &actions))
-        div #outcome { @if let Some(failure) = servers::failures(request).get(key) { (widgets::callout(Tone::Bad, failure)) } }
-        (widgets::problems(servers::problems(request, key)))
-        (changed_tools(request, key))
-        (widgets::tabs([tab("Tools", ""), tab("Settings", "settings"), tab("Standard error", "stderr")]))
+        div #condition data-live="2" {
+            @match servers::failure(request, key) {
+                Some(skillway::Error::LoginNeeded { .. }) => (widgets::callout(Tone::Warn, "It needs a login, or one with more rights.")),
+                Some(failure) => (widgets::callout(Tone::Bad, &format!("Its last start failed. {failure}"))),
+                None => {},
+            }
+            (widgets::problems(servers::problems(request, key).filter(|problem| problem.code != "tool-withheld")))
+            @if let Some(own) = request.config.server(key) { (changed_tools::card(own, "Changed tools")) }
+        }
+        div #outcome {}
+        (widgets::tabs([tab("Tools", ""), tab("Settings", "settings"), tab("Sandbox and secrets", "guards"), tab("Standard error", "stderr")]))
         @match (open, entry) {
             ("settings", _) if server.is_wrapped => (wrapped_settings(request, &server)),
             ("settings", _) if server.package.is_some() => (package_settings(&server)),
             ("settings", _) => (settings(request, &server, entry)),
+            ("guards", _) => (guards::cards(request, &server)),
             ("stderr", _) => div #stderr data-live="2" { (stderr(request, key)) },
             (_, Some(entry)) if entry.is_indexed() => (tools(&server, entry)),
             (_, Some(_)) => (widgets::empty("Its tools are not known yet", "Refresh starts the server once, and keeps the list.", &html! {})),
@@ -72,42 +75,6 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
         }
     };
     Ok(Section::Servers.page(key, body))
-}
-
-/// The digest of changes as they are shown, so that a click approves nothing that has come since.
-fn fingerprint(changes: &[ToolChange]) -> String {
-    Digest::of(tools::describe(changes)).hex()
-}
-
-fn changed_tools(request: &PageRequest, key: &str) -> Markup {
-    let Some(lock) = request.config.server(key).map(|server| &server.upstream.tool_lock) else { return html! {} };
-    let changes = lock.changes();
-    let effect = if lock.is_enforced {
-        "No agent gets these until you approve them."
-    } else {
-        "These differ from what was first seen."
-    };
-    let approve = url("/server/approve", &[("name", key), ("changes", &fingerprint(&changes))]);
-    let body = html! {
-        p.muted { (effect) }
-        @for change in &changes {
-            p { (widgets::prose(&tools::heading(change))) }
-            @let [before, after] = [&change.before, &change.after].map(|text| text.as_deref().unwrap_or_default());
-            (files::difference(before.as_bytes(), after.as_bytes()).unwrap_or_else(|| files::text(after)))
-        }
-        (Button { class: "primary", ..Button::default() }.to(&approve, "Approve as they are now"))
-    };
-    html! { @if !changes.is_empty() { (card("Changed tools", &body)) } }
-}
-
-pub async fn approve(request: &PageRequest<'_>) -> Result<Acted> {
-    let server = request.config.named(request.get("name"))?;
-    let changes = server.upstream.tool_lock.changes();
-    if fingerprint(&changes) != request.get("changes") {
-        return Ok(Acted::reload("Its tools have changed again, so nothing was approved. Read them anew."));
-    }
-    tools::approve(request.invocation, &request.config, server, &changes).await?;
-    Ok(Acted::reload("Approved its tools."))
 }
 
 pub(super) fn marks(tool: &Tool) -> Markup {
@@ -143,19 +110,19 @@ fn tools(server: &ConfigEntry, entry: &Entry) -> Markup {
                 (widgets::filter("tools", "Filter the tools"))
                 span.muted { "Open a tool to try it. A pinned one costs tokens on every turn, and no extra step." }
             }
-            div #tools .card.flush data-live { (widgets::table(&["On", "Tool", "Pin", "Ask first"], &html! { @for tool in entry.unfiltered_tools() { (row(tool)) } })) }
+            div #tools .card.flush data-live="3" { (widgets::table(&["On", "Tool", "Pin", "Ask first"], &html! { @for tool in entry.unfiltered_tools() { (row(tool)) } })) }
         }
     }
 }
 
 fn settings(request: &PageRequest, server: &ConfigEntry, entry: Option<&Arc<Entry>>) -> Markup {
     let at = |path: &str| named(path, &server.key);
-    let question = format!("Remove {} from the config, with its approvals?", server.key);
+
     let upkeep = html! {
         div.actions {
             @if !server.is_off() { (widgets::button(&at("/server/enable"), "Disable")) }
             @if server.fields.contains_key("url") && entry.is_some() { (widgets::button(&at("/server/logout"), "Log out")) }
-            (Button { class: "danger", confirm: Some(&question), ..Button::default() }.to(&at("/server/remove"), "Remove"))
+            (widgets::danger_button(&at("/server/remove"), "Remove"))
         }
     };
     let form = server_form::edit_form(request, server, entry.map(|entry| &**entry));
@@ -176,7 +143,7 @@ fn wrapped_settings(request: &PageRequest, server: &ConfigEntry) -> Markup {
 fn package_settings(server: &ConfigEntry) -> Markup {
     let package = server.package.as_deref().unwrap_or_default();
     let body = html! {
-        p.muted { (widgets::prose(&format!("`skillway update {package}` changes it, and `skillway remove {package}` takes it away."))) }
+        p.muted { "It changes with an update of " a href=(named("/package", package)) { (package) } ", and goes when that is removed." }
         @if !server.is_off() { (widgets::button(&named("/server/enable", &server.key), "Disable")) }
     };
     card("This server comes from a package", &body)
@@ -197,6 +164,14 @@ fn stderr(request: &PageRequest, key: &str) -> Markup {
 
 pub async fn enable(request: &PageRequest<'_>) -> Result<Acted> {
     let is_on = request.has("on");
+    let server = request.entry("servers")?;
+    let mut dependents = if is_on { Vec::new() } else { request.dependents(&server) };
+    if server.is_wrapped && !is_on {
+        dependents.push("An agent wraps it, and can then call none of its tools.".to_owned());
+    }
+    if !dependents.is_empty() {
+        request.ask(&format!("Disable `{}`? These depend on it:", server.key), &dependents)?;
+    }
     let server =
         request.change("servers", |_| Ok(vec![("enabled", if is_on { Value::Null } else { false.into() })])).await?;
     daemon::give(request.invocation, &Order::StopServers(vec![server.key])).await?;
@@ -221,26 +196,42 @@ pub(super) fn usable<'a>(request: &'a PageRequest) -> Result<&'a Arc<Entry>> {
 }
 
 pub async fn test(request: &PageRequest<'_>) -> Result<Acted> {
+    let entry = usable(request)?;
+    let key = entry.server().unwrap_or_default();
+    let is_running = request.status().await?.servers.iter().any(|running| running.name == key);
     let began = Instant::now();
-    Ok(Acted::Part(match try_out(request, usable(request)?).await {
-        Ok(entry) => {
-            let said = format!(
-                "It works: it listed {} in {:.1} s.",
-                count(entry.unfiltered_tools().len(), "tool"),
-                began.elapsed().as_secs_f64()
-            );
-            widgets::callout(Tone::Good, &said)
-        }
-        Err(error) => widgets::callout(Tone::Bad, &error.to_string()),
-    }))
+    // A copy that is running shows nothing about the next start, and must not lose its state. So another one is started.
+    let tools = if is_running {
+        let copy = Upstream::new(request.config.named(key)?.upstream.clone(), request.invocation.environment.clone());
+        copy.examine(|_| ()).await.map(|overview| overview.tools.len())
+    } else {
+        request.hub.refresh(entry.name()).await.map(|entry| entry.unfiltered_tools().len())
+    };
+    let tools = tools.map_err(|error| report_failure(request, key, &error));
+    if tools.is_err() && is_running {
+        request.note("Another copy of it is running. If it allows only one, stop that and test again.");
+    }
+    let seconds = began.elapsed().as_secs_f64();
+    let said =
+        tools.map(|tools| format!("It works: it started and listed {} in {seconds:.1} s.", count(tools, "tool")));
+    Ok(Acted::Said(said.unwrap_or_default()))
+}
+
+fn report_failure(request: &PageRequest, key: &str, error: &skillway::Error) {
+    match error {
+        skillway::Error::LoginNeeded { .. } => request.warn(&format!("`{key}` needs a login.")),
+        // The server's page has the cause.
+        _ if servers::failure(request, key).is_some() => request.say(Level::Error, &format!("`{key}` did not start.")),
+        _ => request.say(Level::Error, &error.to_string()),
+    }
 }
 
 pub async fn refresh(request: &PageRequest<'_>) -> Result<Acted> {
-    // The page shows a failure.
-    let listed = try_out(request, usable(request)?)
-        .await
-        .map(|entry| format!("It lists {}.", count(entry.unfiltered_tools().len(), "tool")));
-    Ok(Acted::reload(listed.unwrap_or_default()))
+    let entry = usable(request)?;
+    let listed = request.hub.refresh(entry.name()).await;
+    let listed = listed.map_err(|error| report_failure(request, entry.server().unwrap_or_default(), &error));
+    let said = listed.map(|entry| format!("It lists {}.", count(entry.unfiltered_tools().len(), "tool")));
+    Ok(Acted::reload(said.unwrap_or_default()))
 }
 
 pub async fn stop(request: &PageRequest<'_>) -> Result<Acted> {
@@ -251,16 +242,16 @@ pub async fn stop(request: &PageRequest<'_>) -> Result<Acted> {
 
 pub async fn remove(request: &PageRequest<'_>) -> Result<Acted> {
     let server = request.entry("servers")?;
-    let mut editor = Editor::open(request.invocation, server.is_project)?;
+
     if let Some(package) = &server.package {
         bail!(Usage(format!(
             "`{}` belongs to the package `{package}`; disable it, or remove that package.",
             server.key
         )));
     }
-    let removed = editor.remove(std::slice::from_ref(&server.key))?;
-    request.save(&editor).await?;
-    editing::forget(&editor, request.invocation, &request.config, &removed, request).await?;
+    request
+        .remove("servers", &server, &format!("Remove `{}` from the config, with its approvals?", server.key))
+        .await?;
     Ok(Acted::go("/servers", format!("Removed `{}`.", server.key)))
 }
 
@@ -286,7 +277,11 @@ pub async fn await_login(request: &PageRequest<'_>) -> Result<Acted> {
 
 pub async fn logout(request: &PageRequest<'_>) -> Result<Acted> {
     let had_login = login::logout(request.invocation, request.get("name")).await?;
-    Ok(Acted::Said(
-        if had_login { "Logged out. The service may still list the grant." } else { "There was no login." }.to_owned(),
-    ))
+    if !had_login {
+        request.note("There was no login.");
+        return Ok(Acted::Said(String::new()));
+    }
+    // A connection that is open has the token in hand.
+    daemon::give(request.invocation, &Order::StopServers(vec![request.get("name").to_owned()])).await?;
+    Ok(Acted::Said("Logged out. The service may still list the grant.".to_owned()))
 }

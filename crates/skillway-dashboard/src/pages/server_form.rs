@@ -10,7 +10,7 @@ use skillway_app::editing::advise;
 use skillway_app::editing::typed::Typed;
 use skillway_config::document::{Object, texts};
 use skillway_config::edit::Editor;
-use skillway_config::secrets::{editable, unmasked};
+use skillway_config::secrets::{editable, edited};
 
 use super::importing;
 use crate::answer::{Acted, Shown, invalid};
@@ -34,7 +34,7 @@ const KEYS: [&str; 12] = [
     "idle_timeout",
     "shared",
 ];
-const OF_A_PROGRAM: [&str; 6] = ["command", "args", "env", "cwd", "env_file", "pass_env"];
+const OF_A_PROGRAM: [&str; 8] = ["command", "args", "env", "cwd", "env_file", "pass_env", "secrets", "sandbox"];
 const OF_AN_ADDRESS: [&str; 4] = ["url", "headers", "transport", "oauth"];
 
 /// What the control of `key` holds at first.
@@ -50,6 +50,10 @@ fn shown(fields: &Object, key: &str) -> String {
 fn controls(fields: &Object) -> Markup {
     let shown = |key| shown(fields, key);
     let is_url = fields.contains_key("url");
+    let transport = shown("transport");
+    let mut transports = vec![("", "Try both"), ("http", "Streamable HTTP"), ("sse", "HTTP+SSE")];
+    // A misspelt one is offered too, or saving the form would remove it unasked.
+    transports.extend(transports.iter().all(|(known, _)| *known != transport).then_some((&*transport, &*transport)));
     let secrets = |form: &str| match fields.is_empty() {
         true => format!("One {form} a line. Write `${{VARIABLE}}` to keep a secret out of the config."),
         false => format!(
@@ -63,8 +67,8 @@ fn controls(fields: &Object) -> Markup {
             label { input type="radio" autocomplete="off" name="kind" value="url" checked[is_url]; "An address" }
         }
         div.of-command {
-            (field("Command", "A whole command line is split into its arguments.", &input("command", &shown("command"), "npx -y @modelcontextprotocol/server-memory")))
-            (field("Arguments", "One a line, without quotes.", &area("args", &shown("args"), "", 2)))
+            (field("Command", "A whole command line is split, and takes the place of the arguments below.", &input("command", &shown("command"), "npx -y @modelcontextprotocol/server-memory")))
+            (field("Arguments", r#"One a line. Only an empty one, or one with a line break or outer blanks, needs quotes, as in `"a\nb"`."#, &area("args", &shown("args"), "", 2)))
             (field("Variables", &secrets("`NAME=value`"), &area("env", &shown("env"), "API_KEY=${MY_API_KEY}", 2)))
         }
         div.of-url {
@@ -74,7 +78,7 @@ fn controls(fields: &Object) -> Markup {
         details {
             summary { "More settings" }
             div.of-command { (field("Working folder", "", &input("cwd", &shown("cwd"), "The caller's"))) }
-            div.of-url { (field("Transport", "", &select("transport", &shown("transport"), &[("", "Try both"), ("http", "Streamable HTTP"), ("sse", "HTTP+SSE")]))) }
+            div.of-url { (field("Transport", "", &select("transport", &transport, &transports))) }
             div.row {
                 @for (key, label, default) in [("start_timeout", "Time to start", "2m"), ("call_timeout", "Time for a call", "5m"), ("idle_timeout", "Stop when idle for", "30m")] {
                     (field(label, "", &input(key, &shown(key), default)))
@@ -117,37 +121,79 @@ pub(super) fn edit_form(request: &PageRequest, server: &ConfigEntry, entry: Opti
     }
 }
 
+/// Whether the control of `key` holds other text than it was given. A browser drops or rewrites line breaks by itself.
+fn is_edited(request: &PageRequest, fields: &Object, key: &str) -> bool {
+    let has_lines = ["description", "args", "env", "headers"].contains(&key);
+    let plain = |text: &str| {
+        text.replace("\r\n", "\n").replace(['\r', '\n'], if has_lines { "\n" } else { "" }).trim().to_owned()
+    };
+    plain(request.get(key)) != plain(&shown(fields, key))
+}
+
+/// The parts of the field `key`, as the form now has it.
+fn parts(request: &PageRequest, fields: &Object, key: &str) -> Result<Vec<String>> {
+    match key {
+        "description" => Ok(Vec::from_iter(request.given(key).map(str::to_owned))),
+        "cwd" => Ok(Vec::from_iter(request.given(key).map(|path| request.typed().pasted_path(path)))),
+        _ => edited(fields, key, request.get(key)).map_err(|fault| invalid(key, fault)),
+    }
+}
+
+/// The program, and then the arguments that are to be written with it. The stored ones are left out if they are untouched.
+fn command_line(request: &PageRequest, fields: &Object) -> Result<Vec<String>> {
+    let typed = request.typed();
+    let line = parts(request, fields, "command")?.concat();
+    let mut words = match typed.is_command_line(&line) {
+        true => shlex::split(&line).filter(|words| !words.is_empty()),
+        false => Some(vec![line]),
+    }
+    .ok_or_else(|| invalid("command", "A quote here is not closed, or this is only a comment."))?;
+    words[0] = typed.pasted_path(&words[0]);
+    if is_edited(request, fields, "args") {
+        words.extend(parts(request, fields, "args")?);
+    }
+    Ok(words)
+}
+
 /// The values of the controls that differ from the stored `fields`. The others stay as they are written.
 fn changes(request: &PageRequest, fields: &Object, is_project: bool) -> Result<Vec<(&'static str, Value)>> {
-    let (needed, foreign): (_, &[&str]) =
-        if request.get("kind") == "url" { ("url", &OF_A_PROGRAM) } else { ("command", &OF_AN_ADDRESS) };
+    let (needed, what, foreign): (_, _, &[&str]) = match request.get("kind") {
+        "url" => ("url", "the server's address", &OF_A_PROGRAM),
+        _ => ("command", "the program that starts the server", &OF_AN_ADDRESS),
+    };
     if !request.has(needed) {
-        let what = if needed == "url" { "the server's address" } else { "the program that starts the server" };
         return Err(invalid(needed, format!("Give {what}.")));
     }
     let project_file = request.invocation.project_file().filter(|_| is_project);
     let typed = Typed { invocation: request.invocation, project: project_file.as_deref().and_then(Path::parent) };
-    let lines_of = |key| unmasked(fields, key, request.get(key)).map_err(|fault| invalid(key, fault));
-    let mut changes: Vec<_> = foreign.iter().map(|key| (*key, Value::Null)).collect();
-    for key in KEYS.into_iter().filter(|key| !foreign.contains(key) && request.get(key) != shown(fields, key).trim()) {
-        let mut lines =
-            if key == "description" { Vec::from_iter(request.given(key).map(str::to_owned)) } else { lines_of(key)? };
-        if key == "command" {
-            if typed.is_command_line(&lines[0]) {
-                lines = shlex::split(&lines[0])
-                    .filter(|words| !words.is_empty())
-                    .ok_or_else(|| invalid(key, "A quote here is not closed, or this is only a comment."))?;
-            }
-            lines.extend(lines_of("args")?);
-        }
+    let mut changes: Vec<(&str, Value)> = Vec::new();
+    for key in KEYS.into_iter().filter(|key| !foreign.contains(key) && is_edited(request, fields, key)) {
+        let lines = if key == "command" { command_line(request, fields)? } else { parts(request, fields, key)? };
         for (own, value) in typed.values(key, &lines)? {
             // A command line also sets `args`, and the working folder that it implies must not replace the user's.
             if changes.iter().all(|(other, _)| *other != own) && (own != "cwd" || key == "cwd" || !request.has("cwd")) {
-                changes.push((own, value));
+                changes.push((own, with_stored_types(value, fields.get(own).unwrap_or_default())));
             }
         }
     }
-    Ok(changes)
+    let lost: Vec<&str> = foreign.iter().copied().filter(|key| fields.contains_key(*key)).collect();
+    if !lost.is_empty() {
+        let kind = if needed == "url" { "an address" } else { "a program" };
+        let details: Vec<String> = lost.iter().map(|key| format!("`{key}`")).collect();
+        request
+            .ask(&format!("These settings do not go with {kind}. Delete them, with any secrets in them?"), &details)?;
+    }
+    Ok(lost.into_iter().map(|key| (key, Value::Null)).chain(changes).collect())
+}
+
+/// A table of variables or headers, in which each value that still reads the same is the `stored` one, such as a number.
+fn with_stored_types(mut table: Value, stored: &Value) -> Value {
+    for (name, value) in table.as_object_mut().into_iter().flatten() {
+        if let Some(old) = stored.get(name).filter(|old| texts(old) == texts(value)) {
+            value.clone_from(old);
+        }
+    }
+    table
 }
 
 pub async fn add(request: &PageRequest<'_>) -> Result<Acted> {
@@ -164,9 +210,14 @@ pub async fn add(request: &PageRequest<'_>) -> Result<Acted> {
 }
 
 pub async fn save(request: &PageRequest<'_>) -> Result<Acted> {
+    let mut is_changed = false;
     let edit = |server: &ConfigEntry| {
-        request.still(server, &KEYS).and_then(|()| changes(request, &server.fields, server.is_project))
+        request.still(server, &KEYS)?;
+        changes(request, &server.fields, server.is_project).inspect(|changes| is_changed = !changes.is_empty())
     };
     request.change("servers", edit).await?;
-    Ok(Acted::Go { to: None, said: "Saved.".to_owned(), then: Some("refresh") })
+    Ok(match is_changed {
+        true => Acted::Go { to: None, said: "Saved.".to_owned(), then: Some("refresh") },
+        false => Acted::Said("Nothing was changed.".to_owned()),
+    })
 }

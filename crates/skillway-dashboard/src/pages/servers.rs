@@ -1,16 +1,18 @@
 //! Servers: the list, and how each stands.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use futures::future::join_all;
+use itertools::Itertools;
 use maud::{Markup, html};
 use skillway::Entry;
 use skillway::format::Problem;
-use skillway::internal::{lock, shorten};
+use skillway::internal::{running_servers, shorten};
 use skillway_app::daemon::Status;
-use skillway_app::report::count;
+use skillway_app::report::{Level, Reporter, count};
 use skillway_config::secrets::describe;
 
 use super::importing;
@@ -27,23 +29,27 @@ pub(super) fn entry_of<'a>(request: &'a PageRequest, key: &str) -> Option<&'a Ar
     entry.filter(is_its).or_else(|| request.catalog.entries().iter().find(is_its))
 }
 
-/// Why each server that is on did not start when it was last tried here.
-pub(super) fn failures(request: &PageRequest) -> BTreeMap<String, String> {
-    let mut failures = lock(&request.dashboard.failures);
-    failures.retain(|key, (tried, _)| entry_of(request, key).is_some_and(|entry| tried.ptr_eq(&Arc::downgrade(entry))));
-    failures.iter().map(|(key, (_, reason))| (key.clone(), reason.clone())).collect()
+/// Why the last start of the server `key` failed, whichever Skillway process tried it.
+pub(super) fn failure(request: &PageRequest, key: &str) -> Option<skillway::Error> {
+    request.config.server(key)?.upstream.last_failure()
 }
 
-/// Starts the server of `entry`, takes its lists, and remembers how that went.
-pub(super) async fn try_out(request: &PageRequest<'_>, entry: &Arc<Entry>) -> Result<Arc<Entry>, skillway::Error> {
-    let outcome = request.hub.refresh(entry.name()).await;
-    let key = entry.server().unwrap_or_default().to_owned();
-    let mut failures = lock(&request.dashboard.failures);
-    match &outcome {
-        Ok(_) => failures.remove(&key),
-        Err(error) => failures.insert(key, (Arc::downgrade(entry), error.to_string())),
+/// The servers that run outside the daemon, each with the number of its copies: those that agents have started through
+/// `wrap`, and those of an agent's own `serve`.
+pub(super) fn running_elsewhere(request: &PageRequest, status: &Status) -> Result<[BTreeMap<String, usize>; 2]> {
+    let places = request.invocation.places()?;
+    let copies = |cache: PathBuf| {
+        let others = running_servers(&cache).into_iter().filter(|(_, process)| *process != status.pid);
+        others.map(|(skill, _)| skill).counts().into_iter().collect()
     };
-    outcome
+    Ok([places.wrapped_servers(), places.servers()].map(copies))
+}
+
+/// The skills' names of all servers that run.
+pub(super) fn running(request: &PageRequest) -> Result<Vec<String>> {
+    let places = request.invocation.places()?;
+    let all = [places.wrapped_servers(), places.servers()].into_iter().flat_map(|cache| running_servers(&cache));
+    Ok(all.map(|(skill, _)| skill).collect())
 }
 
 /// What the config says is wrong with the server `key`.
@@ -52,22 +58,28 @@ pub(super) fn problems<'a>(request: &'a PageRequest, key: &'a str) -> impl Itera
     request.catalog.problems().iter().filter(move |problem| problem.is_about(&subject))
 }
 
-pub(super) fn standing(request: &PageRequest, server: &ConfigEntry, status: &Status) -> Markup {
-    match entry_of(request, &server.key) {
+/// The badge of `server`. `running` is what the function of that name gives.
+pub(super) fn standing(request: &PageRequest, server: &ConfigEntry, running: &[String]) -> Markup {
+    let is_running = request.config.server(&server.key).is_some_and(|own| running.contains(&own.upstream.skill_name()));
+    match (entry_of(request, &server.key), failure(request, &server.key)) {
         _ if server.is_off() => badge(Tone::Plain, "Off"),
-        None => badge(Tone::Bad, "Config fault"),
-        _ if status.servers.iter().any(|running| running.name == server.key) => badge(Tone::Good, "Running"),
-        _ if failures(request).contains_key(&server.key) => badge(Tone::Bad, "Did not start"),
-        Some(entry) if !entry.is_indexed() => badge(Tone::Warn, "Not indexed"),
-        Some(_) => badge(Tone::Plain, "Ready"),
+        (None, _) => badge(Tone::Bad, "Config fault"),
+        (_, Some(_)) if is_running => badge(Tone::Warn, "Running, but a new start failed"),
+        _ if is_running => badge(Tone::Good, "Running"),
+        (_, Some(skillway::Error::LoginNeeded { .. })) => badge(Tone::Warn, "Needs a login"),
+        (_, Some(_)) => badge(Tone::Bad, "Did not start"),
+        _ if problems(request, &server.key).any(|problem| problem.code == "tool-withheld") => {
+            badge(Tone::Warn, "Tools withheld")
+        }
+        (Some(entry), _) if !entry.is_indexed() => badge(Tone::Warn, "Not indexed"),
+        _ => badge(Tone::Plain, "Ready"),
     }
 }
 
 /// The servers whose tools are not known, and that have not failed already.
 pub(super) fn unindexed<'a>(request: &'a PageRequest) -> Vec<&'a Arc<Entry>> {
-    let failed = failures(request);
     let is_untried =
-        |entry: &&Arc<Entry>| !entry.is_indexed() && entry.server().is_some_and(|key| !failed.contains_key(key));
+        |entry: &&Arc<Entry>| !entry.is_indexed() && entry.server().is_some_and(|key| failure(request, key).is_none());
     request.catalog.entries().iter().filter(is_untried).collect()
 }
 
@@ -78,7 +90,7 @@ pub(super) fn index_button(request: &PageRequest) -> Markup {
 
 pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
     let servers = request.written("servers");
-    let status = request.status().await?;
+    let running = running(request)?;
     let rows = html! {
         @for server in &servers {
             @let entry = entry_of(request, &server.key).filter(|entry| entry.is_indexed());
@@ -90,7 +102,7 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
                     @if server.package.is_some() { " " (badge(Tone::Plain, "package")) }
                     small.line { (entry.map_or_else(|| describe(&server.fields), |entry| shorten(entry.description(), 200))) }
                 }
-                td { (standing(request, server, &status)) }
+                td { (standing(request, server, &running)) }
                 td.number {
                     @match entry.map(|entry| (entry.tools().len(), entry.unfiltered_tools().len())) {
                         Some((on, all)) if on < all => { (on) " of " (all) }
@@ -113,9 +125,10 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
 }
 
 pub async fn index(request: &PageRequest<'_>) -> Result<Acted> {
-    let outcomes = join_all(unindexed(request).into_iter().map(|entry| try_out(request, entry))).await;
+    let outcomes = join_all(unindexed(request).into_iter().map(|entry| request.hub.refresh(entry.name()))).await;
     let indexed = outcomes.iter().flatten().count();
-    let failed =
-        Some(outcomes.len() - indexed).filter(|failed| *failed > 0).map(|failed| format!(" {failed} did not start."));
-    Ok(Acted::reload(format!("Indexed {}.{}", count(indexed, "server"), failed.unwrap_or_default())))
+    if indexed < outcomes.len() {
+        request.say(Level::Error, &format!("{} did not start.", count(outcomes.len() - indexed, "server")));
+    }
+    Ok(Acted::reload(if indexed == 0 { String::new() } else { format!("Indexed {}.", count(indexed, "server")) }))
 }

@@ -3,10 +3,15 @@
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use maud::{Markup, html};
+use serde_json::json;
+use skillway::format::Digest;
+use skillway_app::editing::import;
+use skillway_app::report::Reporter;
 use skillway_app::setup::figures::AgentFigures;
 use skillway_app::setup::{Options, Part, Placement, Plan, Via, explain, journal};
 use skillway_config::Usage;
 
+use super::importing;
 use crate::answer::Acted;
 use crate::request::PageRequest;
 use crate::widgets::{self, Button, Tone, badge, callout, field, prose, table, url};
@@ -23,7 +28,7 @@ pub(super) fn card(request: &PageRequest) -> Markup {
     let body = html! {
         @if request.invocation.named_config.is_some() { (callout(Tone::Plain, NAMED)) } @else {
             p.muted { "Has each agent's MCP servers start only when they are called, and puts them behind the gateway where that saves tokens. To make the plan, it starts each server once." }
-            form method="post" action="/setup/plan" data-into="plan" {
+            form #setup method="post" action="/setup/plan" data-into="plan" {
                 details {
                     summary { "Options" }
                     div.row {
@@ -88,8 +93,8 @@ pub(super) fn figures(figures: &[AgentFigures], [first, second]: [&str; 2]) -> M
 
 pub async fn plan(request: &PageRequest<'_>) -> Result<Acted> {
     refuse_if_named(request)?;
-    let keep =
-        request.get("keep").split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+    let keep = request.list("keep");
+    let inputs = inputs(request)?;
     let via = Via::from_str(request.get("via"), false).unwrap_or_default();
     let options =
         Options { files: Vec::new(), clients: Vec::new(), keep, via, yes: request.has("project"), dry_run: false };
@@ -119,23 +124,48 @@ pub async fn plan(request: &PageRequest<'_>) -> Result<Acted> {
             ul.rows { @for path in &written { li { code { (request.short(path)) } } } }
         }
     };
-    let run = (!written.is_empty()).then(|| url("/setup/run", &[("id", &request.dashboard.plans.put(plan))]));
+    let run = (!written.is_empty()).then(|| url("/setup/run", &[("id", &request.dashboard.plans.put((plan, inputs)))]));
     Ok(Acted::Part(
-        html! { (shown) @if let Some(run) = run { (Button { class: "primary", ..Button::default() }.to(&run, "Carry out this plan")) } },
+        html! { (shown) @if let Some(run) = run { (Button { class: "primary", with: Some("setup"), into: Some("plan"), ..Button::default() }.to(&run, "Carry out this plan")) } },
     ))
 }
 
-pub fn run(request: &PageRequest<'_>) -> Result<Acted> {
-    request.dashboard.plans.take(request.get("id"))?.carry_out(request.invocation, request)?;
+/// The seal of all that a plan is made from: the options, our configs, and the agents' servers.
+fn inputs(request: &PageRequest) -> Result<String> {
+    let (files, _) = import::read(request.invocation, &[], |_| None)?;
+    let configs = [Some(request.invocation.config_file()?), request.invocation.project_file()];
+    let configs = configs.map(|file| Some(Digest::of(std::fs::read(file?).ok()?).hex()));
+    let options = ["keep", "via", "project"].map(|name| request.get(name));
+    Ok(request.seal(json!([options, configs, importing::seal_of_servers(request, &files)])))
+}
+
+/// Carries out the plan that was shown or, if that is out of date, shows a new one.
+pub async fn run(request: &PageRequest<'_>) -> Result<Acted> {
+    let (shown, made_from) = request.dashboard.plans.take(request.get("id"))?;
+    if made_from != inputs(request)? {
+        request.warn(
+            "The options or a config changed after that plan was made, so nothing was done. This is the new plan.",
+        );
+        return plan(request).await;
+    }
+    shown.carry_out(request.invocation, request)?;
+    request.dashboard.live.expect_change().await;
     Ok(Acted::reload("Setup is done. Restart your agents."))
 }
 
-/// Shows what it would do or, with `now`, does it.
+/// Shows what it would do or, if that is what was `seen`, does it.
 pub fn undo(request: &PageRequest<'_>) -> Result<Acted> {
     refuse_if_named(request)?;
-    let is_real = request.has("now");
     let mut report = Vec::new();
-    let outcome = journal::undo(request.invocation, !is_real, &mut report);
+    let mut outcome = journal::undo(request.invocation, true, &mut report);
+    let seen = request.seal(json!(report));
+    let is_real = outcome.is_ok() && request.get("seen") == seen;
+    if is_real {
+        report.clear();
+        outcome = journal::undo(request.invocation, false, &mut report);
+    } else if request.has("seen") {
+        request.warn("A file changed after that list was made, so nothing was undone.");
+    }
     Ok(Acted::Part(html! {
         @if !report.is_empty() { h3 { @if is_real { "Undone" } @else { "Undoing would leave these" } } }
         ul.rows {
@@ -147,7 +177,7 @@ pub fn undo(request: &PageRequest<'_>) -> Result<Acted> {
             Err(error) => (callout(Tone::Bad, &format!("Undoing stopped; try again once this is mended: {error:#}"))),
             Ok(()) if report.is_empty() => (callout(Tone::Plain, "There is nothing to undo.")),
             Ok(()) if is_real => (callout(Tone::Good, "Setup is undone. Restart your agents.")),
-            Ok(()) => (Button { class: "primary", into: Some("plan"), ..Button::default() }.to("/setup/undo?now=on", "Undo it")),
+            Ok(()) => (Button { class: "primary", into: Some("plan"), ..Button::default() }.to(&url("/setup/undo", &[("seen", &seen)]), "Undo it")),
         }
     }))
 }

@@ -1,24 +1,25 @@
 //! Skills: searching them, reading one, and what went wrong in loading them.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
 use itertools::Itertools;
 use maud::{Markup, html};
-use skillway::format::{SKILL_MD, SkillPath};
+use percent_encoding::percent_decode_str;
+use skillway::format::{Problem, SKILL_MD, SkillPath};
 use skillway::internal::shorten;
 use skillway::{Entry, Origin};
-use skillway_app::editing::advise;
-use skillway_app::editing::typed::Typed;
 use skillway_app::report::{count, grouped};
-use skillway_config::edit::Editor;
+use skillway_config::document::{MAX_BYTES, read_bounded};
+use skillway_config::places::children;
 
 use super::review;
-use crate::answer::{Acted, Shown, invalid};
+use crate::answer::Shown;
 use crate::files;
 use crate::layout::Section;
 use crate::request::PageRequest;
-use crate::widgets::{self, Tone, badge, card, field, input, named, url};
+use crate::widgets::{self, Tone, badge, card, named, url};
 
 /// Hits of one search.
 const MAX_HITS: usize = 500;
@@ -38,6 +39,7 @@ pub(super) fn frame(request: &PageRequest, body: &Markup) -> Shown {
     let tabs = [
         tab("All", Some(entries.len()), "/skills"),
         tab("From servers", Some(remote), "/skills/remote"),
+        tab("Folders", None, "/skills/folders"),
         tab("Installed", None, "/skills/installed"),
         tab("Problems", Some(problems.len()), "/skills/problems"),
     ];
@@ -91,35 +93,55 @@ pub(super) fn list(request: &PageRequest, entries: &[&Arc<Entry>]) -> Markup {
 
 pub async fn page(request: &PageRequest<'_>) -> Shown {
     let found = matching(request, request.get("q")).await;
-    let is_empty = request.catalog.entries().is_empty();
+    let part = request.get("q").to_lowercase();
+    let is_sought = |problem: &&Problem| {
+        !part.is_empty() && problem.skipped.as_ref().is_some_and(|name| name.to_lowercase().contains(&part))
+    };
+    let skipped: Vec<&Problem> = request.catalog.problems().iter().filter(is_sought).take(widgets::PAGE_ROWS).collect();
+    let is_empty = request.catalog.entries().is_empty() && request.catalog.problems().is_empty();
+    let ways_to_add = html! {
+        a.button href="/skills/folders" { "Add a folder" }
+        a.button href="/packages" { "Add a package" }
+        a.button href="/servers/new" { "Add a server" }
+    };
     let body = html! {
         @if is_empty {
-            (widgets::empty("No skills yet", "A skill is a folder with a `SKILL.md`, or an MCP server. Add a folder of them below.", &html! { a.button href="/servers/new" { "Add a server" } }))
+            (widgets::empty("No skills yet", "A skill is a folder with a `SKILL.md`, or an MCP server.", &ways_to_add))
         } @else {
             form data-search role="search" { input type="search" name="q" value=(request.get("q")) aria-label="Search the skills" placeholder="Search by name, or by what you want to do"; }
             div #found data-live {
-                @if found.is_empty() { (widgets::empty("Nothing matches", "Try other words.", &html! {})) } @else { (list(request, &found)) }
+                @if !skipped.is_empty() { (problem_list(request, &skipped)) }
+                @if !found.is_empty() { (list(request, &found)) }
+                @else if skipped.is_empty() { (widgets::empty("Nothing matches", "Try other words.", &html! {})) }
             }
         }
-        details.card open[is_empty] {
-            summary { "Add a folder of skills" }
-            form.row method="post" action="/skills/add" {
-                (field("Name", "", &input("name", "", "team"))) (field("Folder", "", &input("path", "", "~/work/skills"))) button data-busy="Reading…" { "Add the folder" }
-            }
-        }
+
     };
     frame(request, &body)
 }
 
-pub async fn add_folder(request: &PageRequest<'_>) -> Result<Acted> {
-    let typed = request.given("path").ok_or_else(|| invalid("path", "Give a folder."))?;
-    let values = Typed { invocation: request.invocation, project: None }.values("path", &[typed.to_owned()])?;
-    let name = request.given("name").ok_or_else(|| invalid("name", "Give it a name."))?;
-    let mut editor = Editor::open(request.invocation, false)?;
-    editor.add("skills", name, values.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())?;
-    request.save(&editor).await?;
-    advise(request.invocation, &editor, request.config.has_entries, request);
-    Ok(Acted::go("/skills", format!("Added `{name}`.")))
+/// What went wrong, and with which skill or server.
+pub(super) fn problem_text(problem: &Problem) -> String {
+    problem
+        .skipped
+        .as_ref()
+        .map_or_else(|| problem.message.clone(), |name| format!("`{name}` is left out: {}", problem.reason()))
+}
+
+fn problem_list(request: &PageRequest, problems: &[&Problem]) -> Markup {
+    html! {
+        ul.card.rows {
+            @for problem in problems {
+                li {
+                    div {
+                        (widgets::prose(&problem_text(problem)))
+                        @if let Some(path) = &problem.path { small { (request.short(path)) @if let Some(line) = problem.line { ", line " (line) } } }
+                    }
+                    (badge(widgets::tone_of(problem), problem.code))
+                }
+            }
+        }
+    }
 }
 
 pub fn problems(request: &PageRequest<'_>) -> Shown {
@@ -127,20 +149,8 @@ pub fn problems(request: &PageRequest<'_>) -> Shown {
         request.catalog.problems().iter().sorted_by_key(|problem| (problem.severity, problem.code)).collect();
     let (problems, pager) = request.paged(&all);
     let body = html! {
-        @if all.is_empty() { (widgets::empty("No problems", "Everything loaded as it was written.", &html! {})) } @else {
-            ul.card.rows {
-                @for problem in problems {
-                    li {
-                        div {
-                            (widgets::prose(&problem.message))
-                            @if let Some(path) = &problem.path { small { (request.short(path)) @if let Some(line) = problem.line { ", line " (line) } } }
-                        }
-                        (badge(widgets::tone_of(problem), problem.code))
-                    }
-                }
-            }
-            (pager)
-        }
+        @if all.is_empty() { (widgets::empty("No problems", "Everything loaded as it was written.", &html! {})) }
+        @else { (problem_list(request, problems)) (pager) }
     };
     frame(request, &body)
 }
@@ -154,15 +164,14 @@ pub async fn one(request: &PageRequest<'_>) -> Result<Shown> {
         @if let Some(server) = entry.server().or(entry.publication().map(|own| own.server())) { a.button href=(named("/server", server)) { "Its server" } }
         @if entry.publication().is_none_or(|own| own.approval().allows()) { a.button.primary href=(url("/generate", &[("skill", name)])) { "Install or export" } }
     };
-    let is_its = |problem: &&skillway::format::Problem| {
-        problem.path.as_ref().zip(folder).is_some_and(|(path, folder)| path.starts_with(folder))
-    };
+    let is_its =
+        |problem: &&Problem| problem.path.as_ref().zip(folder).is_some_and(|(path, folder)| path.starts_with(folder));
     let content = match entry.publication() {
         Some(publication) => review::summary(entry, publication),
         None => reader(request, entry).await?,
     };
     let body = html! {
-        (widgets::heading(Some(("Skills", "/skills")), name, &lead, &actions))
+        div #skill-heading data-live="3" { (widgets::heading(Some(("Skills", "/skills")), name, &lead, &actions)) }
         (widgets::problems(request.catalog.problems().iter().filter(is_its)))
         @if !entry.is_indexed() { (widgets::callout(Tone::Warn, "Its server's tools are not known yet, so they are missing here.")) }
         (content)
@@ -178,9 +187,11 @@ async fn reader(request: &PageRequest<'_>, entry: &Entry) -> Result<Markup> {
     let path = path.as_str();
     let address = |file: &str| url("/skill", &[("name", entry.name()), ("file", file)]);
     let local = |link: &str| {
-        let base = reqwest::Url::parse("file:///").ok()?.join(path).ok()?;
+        let mut base = reqwest::Url::parse("file:///").ok()?;
+        base.path_segments_mut().ok()?.clear().extend(path.split('/'));
         let target = base.join(link).ok().filter(|target| target.scheme() == "file")?;
-        manifest.file(target.path().trim_start_matches('/')).map(|file| address(file.path.as_str()))
+        let decoded = percent_decode_str(target.path()).decode_utf8().ok()?;
+        manifest.file(decoded.trim_start_matches('/')).map(|file| address(file.path.as_str()))
     };
     let rendered = files::rendered(path, &bytes, local);
     let list = html! {
@@ -195,9 +206,27 @@ async fn reader(request: &PageRequest<'_>, entry: &Entry) -> Result<Markup> {
                     h2 { (path) }
                     @if rendered.is_some() { @if request.has("raw") { a href=(request.with("raw", "")) { "Rendered" } } @else { a href=(request.with("raw", "on")) { "Source" } } }
                 }
-                (rendered.filter(|_| !request.has("raw")).unwrap_or_else(|| files::source(path, &bytes)))
+                (rendered.filter(|_| !request.has("raw")).unwrap_or_else(|| source(entry, path, &bytes)))
             }
             (card(&count(manifest.files().len(), "file"), &list))
         }
     })
+}
+
+/// The file at `path` as its author wrote it and, if agents get other bytes, how those differ.
+fn source(entry: &Entry, path: &str, served: &[u8]) -> Markup {
+    let is_skill_md = |file: &PathBuf| file.file_name().is_some_and(|name| name.eq_ignore_ascii_case(SKILL_MD));
+    let file = entry
+        .origin()
+        .folder()
+        .filter(|_| path == SKILL_MD)
+        .and_then(|folder| children(folder).into_iter().find(is_skill_md));
+    let written = file.and_then(|file| read_bounded(&file, MAX_BYTES).ok()?);
+    let Some(written) = written.filter(|written| written != served) else { return files::source(path, served) };
+    html! {
+        h3 { "As it is written" }
+        (files::source(path, &written))
+        h3 { "What Skillway changes in the copy that agents get" }
+        (files::difference(&written, served).unwrap_or_else(|| files::source(path, served)))
+    }
 }

@@ -5,19 +5,25 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use maud::{Markup, html};
 use serde_json::{Value, json};
+use skillway::format::Problem;
 use skillway::internal::{shorten, summary};
 use skillway::{Entry, Hub, Workspace};
 use skillway_app::cost;
-use skillway_app::gateway::{DEFAULT_ADDRESS, client_config};
+use skillway_app::editing::dependents;
+use skillway_app::gateway::has_authentication;
 use skillway_app::report::count;
 use skillway_config::Usage;
+use skillway_config::workspace::says_nothing;
+use wildmatch::WildMatch;
 
-use super::{overview, server, skills};
+use super::{gateway, overview, server, skills};
 use crate::answer::{Acted, Shown};
 use crate::entries::ConfigEntry;
 use crate::layout::Section;
 use crate::request::PageRequest;
 use crate::widgets::{self, Button, Tone, card, copyable, named, setting, switch as switch_to, url};
+
+const AGGREGATE_HINT: &str = "Generate one skill for all its servers, in place of one for each.";
 
 /// The hub of the workspace `name`.
 pub(super) fn hub(request: &PageRequest, name: &str) -> Result<Hub> {
@@ -29,17 +35,10 @@ fn action(key: &str, more: &[(&str, &str)]) -> String {
     url("/workspace/switch", &[&[("name", key)], more].concat())
 }
 
-pub(super) fn aggregate_switch(workspace: &Workspace) -> Markup {
-    let hint = "Generate one skill for all its servers, in place of one for each.";
-    setting(&action(&workspace.name, &[("flag", "aggregate")]), "Aggregate", hint, workspace.aggregate)
-}
-
 pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
     let written = request.entry("workspaces")?;
     let key = &written.key;
-    let question = format!("Delete the workspace {}?", written.key);
-    let delete = Button { class: "danger", confirm: Some(&question), ..Button::default() }
-        .to(&named("/workspace/remove", key), "Delete");
+    let delete = widgets::danger_button(&named("/workspace/remove", key), "Delete");
     let heading = |lead, actions| widgets::heading(Some(("Workspaces", "/workspaces")), key, &lead, &actions);
     let workspace = match request.config.workspace(key) {
         Ok(workspace) => workspace,
@@ -48,12 +47,18 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
                 .page(key, html! { (heading(html! {}, delete)) (widgets::callout(Tone::Bad, &fault.to_string())) }));
         }
     };
-    let inside = hub(request, key)?.catalog().await;
+    // Once there are tokens, the gateway is stricter than the config reads. The page shows what its clients get.
+    let has_tokens = has_authentication(request.invocation, &request.config)?;
+    let inside = match has_tokens {
+        true => request.hub.within(request.config.for_others(workspace).0).catalog().await,
+        false => hub(request, key)?.catalog().await,
+    };
+    let strays = if has_tokens { request.config.stray_denials(workspace) } else { Vec::new() };
     let has_all = written.list("include").is_none_or(|names| names.iter().any(|name| name == "*"));
     let options = html! {
         (setting(&action(key, &[("flag", "all")]), "Every skill", "All are members, also those that you add later.", has_all))
         (setting(&action(key, &[("flag", "read_only")]), "Read-only", "Only tools that their server marks read-only.", workspace.read_only))
-        (aggregate_switch(workspace))
+        (setting(&action(key, &[("flag", "aggregate")]), "Aggregate", AGGREGATE_HINT, workspace.aggregate))
     };
     let description = html! {
         form method="post" action=(url("/workspace/describe", &[("name", key), ("seen", &request.seen(&written, &["description"]))])) {
@@ -61,33 +66,54 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
             button { "Save the description" }
         }
     };
-    let (servers, mut others): (Vec<&Arc<Entry>>, _) =
+    let (servers, others): (Vec<&Arc<Entry>>, _) =
         skills::matching(request, request.get("q")).await.into_iter().partition(|entry| entry.server().is_some());
-    others.sort_by_key(|entry| inside.get(entry.name()).is_none() && !request.has("q"));
+
     let (others, pager) = request.paged(&others);
+    let is_about_a_tool = |problem: &&Problem| {
+        problem.code == "config-workspace-unknown"
+            && !problem.is_about(&format!("workspaces.{}.include", workspace.name))
+            && strays.is_empty()
+    };
     let is_known = |name: &str| request.catalog.get(name).is_some() || request.config.server(name).is_some();
-    let list = |entries: &[&Arc<Entry>]| html! { ul.members { @for entry in entries { (member(&written, workspace, entry, inside.get(entry.name()), has_all)) } } };
+    let list = |entries: &[&Arc<Entry>]| html! { ul.members { @for entry in entries { (member(&written, workspace, entry, inside.get(entry.name()), has_all, &strays)) } } };
     let body = html! {
-        (heading(html! { div #roll .line data-live { (count(inside.entries().len(), "member")) @for (at, entry) in inside.entries().iter().take(30).enumerate() { @if at == 0 { ": " } @else { ", " } (entry.name()) } } }, html! { (delete) a.button.primary href=(url("/generate", &[("workspace", &workspace.name)])) { "Generate skills" } }))
+        (heading(html! { div #roll .line data-live { (count(inside.entries().len(), "member")) @for (at, entry) in inside.entries().iter().take(30).enumerate() { @if at == 0 { ": " } @else { ", " } a href=(url("/workspace", &[("name", key), ("q", entry.name())])) { (entry.name()) } } } }, html! { (delete) a.button.primary href=(url("/generate", &[("workspace", &workspace.name)])) { "Generate skills" } }))
         (widgets::lazy("tokens", &named("/workspace/tokens", key), "Counting tokens…"))
         div.split {
             section.card {
                 h2 { "Members and tools" }
                 form data-search role="search" { input type="hidden" name="name" value=(key); input type="search" name="q" value=(request.get("q")) aria-label="Search for members" placeholder="Search for members"; }
-                div #members data-live {
-                    @for name in workspace.include.iter().flatten().filter(|name| !name.contains(['*', '?']) && !is_known(name)) {
-                        (setting(&action(key, &[("drop", name)]), name, "It is a member, but it is off or gone.", true))
-                    }
-                    (widgets::problems(inside.problems().iter().filter(|problem| problem.code == "config-workspace-unknown" && !problem.is_about(&format!("workspaces.{}.include", workspace.name)))))
+                div #members data-live="3" {
+
                     @if !servers.is_empty() { h3 { "Servers" } (list(&servers)) }
                     @if !others.is_empty() { h3 { "Skills" } (list(others)) (pager) }
                     @if servers.is_empty() && others.is_empty() { p.muted { "There is no such server or skill." } }
+                    // What may come and go with a switch stands below the switches, so that none of them moves.
+                    @for name in workspace.include.iter().flatten().filter(|name| !name.contains(['*', '?']) && !is_known(name)) {
+                        (setting(&action(key, &[("drop", name)]), name, "It is a member, but it is off or gone.", true))
+                    }
+                    (leftovers(key, &strays))
+                    @if has_tokens && says_nothing(workspace) { (widgets::callout(Tone::Warn, "It names no members, so a client with a token gets none.")) }
+                    (widgets::problems(inside.problems().iter().filter(is_about_a_tool)))
                 }
             }
-            div { (card("Settings", &html! { div #options data-live { (options) } (description) })) (card("Connect", &connect(request, workspace).await?)) }
+            div { (card("Settings", &html! { div #options data-live { (options) } (description) })) (card("Connect", &html! { div #connect data-live="3" { (connect(request, workspace).await?) } })) }
         }
     };
     Ok(Section::Workspaces.page(key, body))
+}
+
+/// Each of the `strays` under `deny`, with what it does and a button that takes it out.
+fn leftovers(key: &str, strays: &[(&str, &str)]) -> Markup {
+    html! {
+        @for (pattern, tool) in strays {
+            div.callout.warn.toolbar {
+                span { (widgets::prose(&format!("The rule `{pattern}` names no server, so a client with a token gets `{tool}` from none."))) }
+                (widgets::button(&action(key, &[("lift", pattern)]), "Remove the rule"))
+            }
+        }
+    }
 }
 
 /// Each name by which a workspace may mean `tool` of `entry`.
@@ -103,6 +129,7 @@ fn member(
     entry: &Entry,
     inside: Option<&Arc<Entry>>,
     has_all: bool,
+    strays: &[(&str, &str)],
 ) -> Markup {
     let key = &written.key;
     let name = entry.name();
@@ -114,6 +141,8 @@ fn member(
         let is_barred =
             workspace.read_only && tool.annotations.as_ref().is_none_or(|hints| hints.read_only_hint != Some(true));
         let lock = written.lock("deny", &names.iter().map(String::as_str).collect::<Vec<_>>());
+        let stray = strays.iter().find(|(_, denied)| WildMatch::new(denied).matches(&tool.name));
+        let lock = lock.or(stray.map(|(pattern, _)| format!("Off for clients with a token, by the rule {pattern}")));
         let lock = if is_barred { Some("The workspace is read-only") } else { lock.as_deref() };
         html! {
             label.choice.off[!is_on] {
@@ -128,7 +157,12 @@ fn member(
                 (switch_to(&action(key, &[("skill", name)]), &format!("Include {name}"), inside.is_some(), lock.as_deref()))
                 span { strong { (name) } small.line { (skills::line(entry)) } @if let Some(lock) = lock.as_ref().filter(|_| !has_all) { small.lock { (lock) } } }
             }
-            @if let Some(inside) = inside.filter(|_| !entry.tools().is_empty()) {
+            // Each server has one line here, member or not, so that a switch moves no row.
+            @if !entry.is_indexed() {
+                div.below { (Button { class: "quiet", busy: Some("Starting…"), ..Button::default() }.to(&named("/server/refresh", name), "Index its tools")) }
+            } @else if inside.is_none() && !entry.tools().is_empty() {
+                div.below { (count(entry.tools().len(), "tool")) }
+            } @else if let Some(inside) = inside.filter(|_| !entry.tools().is_empty()) {
                 details id={"tools of " (name)} {
                     summary { (inside.tools().len()) " of " (count(entry.tools().len(), "tool")) span.hidden { " of " (name) } }
                     @for own in entry.tools() { (tool(inside, own)) }
@@ -140,9 +174,7 @@ fn member(
 
 async fn connect(request: &PageRequest<'_>, workspace: &Workspace) -> Result<Markup> {
     let status = request.status().await?;
-    let gateway = status.gateway.clone();
-    let root = gateway.clone().unwrap_or_else(|| format!("http://{DEFAULT_ADDRESS}"));
-    let endpoint = format!("{root}/workspaces/{}/mcp", workspace.name);
+    let endpoint = gateway::endpoint(&status, Some(&workspace.name));
     let mut words = vec!["serve".to_owned(), "--workspace".to_owned(), workspace.name.clone()];
     words.extend(
         request
@@ -154,19 +186,16 @@ async fn connect(request: &PageRequest<'_>, workspace: &Workspace) -> Result<Mar
     let started = json!({"mcpServers": {"skillway": {"command": "skillway", "args": words}}});
     Ok(html! {
         (copyable("Endpoint", &endpoint))
-        @if gateway.is_none() { p.muted { "It answers once you " a href="/" { "start the gateway" } "." } }
-        (copyable("A client that connects by URL", &format!("{:#}", client_config(&endpoint, status.gateway_token.as_deref()))))
-        details { summary { "Without the gateway" } (copyable("A client that starts Skillway", &format!("{started:#}"))) }
+        @if status.gateway.is_none() { p.muted { "It answers once you " a href="/" { "start the gateway" } "." } }
+        (gateway::config_for(request, &status, "A client that connects by URL", &endpoint)?)
+        details #without-gateway { summary { "Without the gateway" } (copyable("A client that starts Skillway", &format!("{started:#}"))) }
     })
 }
 
 pub async fn tokens(request: &PageRequest<'_>) -> Result<Shown> {
     let (idle, costs) = cost::measure(&hub(request, request.get("name"))?, |entry| entry.server().is_some()).await;
     let unknown = costs.iter().filter(|cost| cost.direct.is_none()).count();
-    Ok(Shown::Part(html! {
-        (overview::totals(costs.iter().filter_map(|cost| cost.direct).sum(), idle))
-        @if unknown > 0 { (widgets::callout(Tone::Warn, &format!("The tools of {} are not known yet, and not counted.", count(unknown, "server")))) }
-    }))
+    Ok(Shown::Part(overview::totals(costs.iter().filter_map(|cost| cost.direct).sum(), idle, unknown)))
 }
 
 pub async fn switch(request: &PageRequest<'_>) -> Result<Acted> {
@@ -176,6 +205,7 @@ pub async fn switch(request: &PageRequest<'_>) -> Result<Acted> {
         "aggregate" => Ok(vec![("aggregate", flag)]),
         "read_only" => Ok(vec![("read_only", flag)]),
         "all" => Ok(vec![written.listing("include", "*", is_on)]),
+        "" if let Some(pattern) = request.raw("lift") => Ok(vec![written.without("deny", &[pattern])]),
         "" if let Some(name) = request.given("drop") => Ok(vec![written.listing("include", name, is_on)]),
         "" => {
             let entry = request.catalog.resolve(request.get("skill"))?;
@@ -193,11 +223,17 @@ pub async fn switch(request: &PageRequest<'_>) -> Result<Acted> {
 
 pub async fn describe(request: &PageRequest<'_>) -> Result<Acted> {
     let edit = |entry: &ConfigEntry| {
-        request.still(entry, &["description"]).map(|()| vec![("description", request.given("description").into())])
+        request.still(entry, &["description"])?;
+        let is_edited = !request.get("description").lines().eq(entry.text("description").trim().lines());
+        Ok(Vec::from_iter(is_edited.then(|| ("description", request.given("description").into()))))
     };
     request.change("workspaces", edit).await.map(|_| Acted::reload("Saved the description."))
 }
 
 pub async fn remove(request: &PageRequest<'_>) -> Result<Acted> {
-    Ok(Acted::go("/workspaces", format!("Deleted `{}`.", request.delete("workspaces").await?)))
+    let workspace = request.entry("workspaces")?;
+    let dependents = dependents::of_workspace(request.invocation, &request.config, &workspace.key);
+    request.ask(&format!("Delete the workspace `{}`? Its endpoint stops answering.", workspace.key), &dependents)?;
+    request.delete("workspaces", &workspace).await?;
+    Ok(Acted::go("/workspaces", format!("Deleted `{}`.", workspace.key)))
 }

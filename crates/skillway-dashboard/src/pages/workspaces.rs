@@ -1,7 +1,7 @@
 //! Workspaces: the list, and making one.
 
 use anyhow::Result;
-use maud::html;
+use maud::{Markup, html};
 use skillway::internal::shorten;
 use skillway_config::edit::Editor;
 
@@ -9,6 +9,17 @@ use crate::answer::{Acted, Shown, invalid};
 use crate::layout::Section;
 use crate::request::PageRequest;
 use crate::widgets::{self, Tone, badge, card, named};
+
+/// The page of one of this section's tabs.
+pub(super) fn frame(request: &PageRequest, body: &Markup) -> Shown {
+    let tabs = [("Workspaces", "/workspaces"), ("Access tokens", "/access")]
+        .map(|(name, path)| (name.to_owned(), path.to_owned(), request.path == path));
+    let lead = html! { "A choice of servers, skills and tools for one job, with an endpoint of its own." };
+    Section::Workspaces.page(
+        "Workspaces",
+        html! { (widgets::heading(None, "Workspaces", &lead, &html! {})) (widgets::tabs(tabs)) (body) },
+    )
+}
 
 pub fn page(request: &PageRequest<'_>) -> Shown {
     let all = request.written("workspaces");
@@ -43,7 +54,7 @@ pub fn page(request: &PageRequest<'_>) -> Shown {
         }
     };
     let body = html! {
-        (widgets::heading(None, "Workspaces", &html! { "A choice of servers, skills and tools for one job, with an endpoint of its own." }, &html! {}))
+
         div.split.even {
             @if all.is_empty() {
                 (widgets::empty("No workspaces yet", "Make one to give an agent only what a job needs, such as GitHub without merging.", &html! {}))
@@ -51,7 +62,7 @@ pub fn page(request: &PageRequest<'_>) -> Shown {
             (card("New workspace", &form))
         }
     };
-    Section::Workspaces.page("Workspaces", body)
+    frame(request, &body)
 }
 
 pub async fn add(request: &PageRequest<'_>) -> Result<Acted> {

@@ -48,6 +48,12 @@ pub struct CallEvent {
     pub arguments: Option<String>,
     /// The beginning of its result or its error, likewise.
     pub preview: Option<String>,
+    /// Why there was no result, as far as that can be told without a value from the arguments or text from the server.
+    pub reason: Option<String>,
+    /// For a call that code makes, and for that of a workflow, an id that all calls of that run share.
+    pub run: Option<String>,
+    /// Whether it passed every check, and so was handed to its skill.
+    pub is_admitted: bool,
 }
 
 impl CallEvent {
@@ -63,6 +69,9 @@ impl CallEvent {
             result_bytes: 0,
             arguments: None,
             preview: None,
+            reason: None,
+            run: None,
+            is_admitted: false,
         }
     }
 }
@@ -100,7 +109,8 @@ impl Hub {
     ///
     /// A call is sent at most once. Dropping the future cancels it.
     pub async fn call(&self, skill: &str, call: ToolCall) -> Result<CallToolResult, Error> {
-        let event = CallEvent::begun(skill, &call.tool, call.caller.as_ref().map(|caller| caller.name().to_owned()));
+        let caller = call.caller.as_ref().map(|caller| caller.name().to_owned());
+        let event = CallEvent { run: call.run.clone(), ..CallEvent::begun(skill, &call.tool, caller) };
         let mut report = EventOnDrop { hub: self, began: Instant::now(), event };
         // Boxed, since each wrapper around a future would hold and move another copy of it.
         let result = catching_panics(skill, Box::pin(self.run(skill, call, &mut report.event))).await;
@@ -109,6 +119,7 @@ impl Hub {
             Ok(_) => Outcome::Done,
             Err(error) => Outcome::Error(error.kind()),
         };
+        report.event.reason = result.as_ref().err().and_then(Error::without_content);
         result.map_err(|error| match error {
             Error::UnknownTool { skill, tool, hint, .. } if self.view.conceals() => {
                 Error::UnknownTool { skill, tool, hint, filtered: false }
@@ -193,6 +204,7 @@ impl Hub {
         // Masked before it is cut, or half a secret could be left.
         let excerpt = |text: String| shorten(&provider.backing().redact(text), EXCERPT_CHARS);
         event.tool.clone_from(&call.tool);
+        event.is_admitted = true;
         event.argument_bytes = json_size(&call.arguments);
         let has_content = self.state.event_content.load(Ordering::Relaxed);
         event.arguments = has_content.then(|| excerpt(json!(call.arguments).to_string()));
@@ -202,6 +214,7 @@ impl Hub {
         let mut result = match entry.workflow(&call.tool) {
             Some(workflow) => {
                 entry.name().clone_into(&mut event.skill);
+                event.run = Some(call.requester.join_run().to_owned());
                 self.run_workflow(workflow, call).await
             }
             None => Deadline::new(&entry, &mut call).run(full_name(&entry, &call), provider.call(call)).await,

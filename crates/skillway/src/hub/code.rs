@@ -95,6 +95,7 @@ impl Hub {
         let pause = Pause::default();
         let CodeScope { requests, is_nested, .. } = requester.code.get_or_insert_default().clone();
         requester.caller = requester.caller.map(|caller| pause.watch(caller));
+        requester.join_run();
         requester.plain = false;
         requester.apps = None;
         let session = Session { hub: self, requester, kept, pause, remarks: std::sync::Mutex::default() };

@@ -176,6 +176,8 @@ impl ToolLock {
                 |name: &String| (name == INSTRUCTIONS) == (said == Said::Greeting) && !listed.contains(name.as_str());
             let missing = record.known.keys().filter(|name| is_missing(name) && !record.gone.contains(*name));
             changed.extend(missing.map(|name| (name.clone(), None)));
+            // A new tool that went again before it was approved leaves nothing to decide.
+            record.changed.retain(|name, _| !is_missing(name) || record.known.contains_key(name));
         }
         record.changed.extend(changed);
         if record != before

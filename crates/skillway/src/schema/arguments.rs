@@ -112,7 +112,8 @@ impl Checker {
                 self.parameters.iter().map(|(name, _)| name.as_str()).filter(|name| !arguments.contains_key(*name));
             let meant = nearest(name, absent).map(str::to_owned);
             if meant.is_some() || self.extras == Extras::Forbidden {
-                faults.push(format!("there is no argument `{}`.{}", shorten(name, 100), did_you_mean(&meant)).into());
+                let message = format!("there is no argument `{}`.{}", shorten(name, 100), did_you_mean(&meant));
+                faults.push(ArgumentFault::of_a_name(message));
                 refused.push(name.clone());
             }
         }
@@ -133,7 +134,9 @@ impl Checker {
             None => {
                 let missing =
                     self.parameters.iter().filter(|(name, required)| *required && instance.get(name).is_none());
-                faults.extend(missing.map(|(name, _)| format!("{name:?} is a required property").into()));
+                faults.extend(
+                    missing.map(|(name, _)| ArgumentFault::of_a_name(format!("{name:?} is a required property"))),
+                );
             }
         }
         if let Value::Object(object) = instance {
@@ -256,10 +259,12 @@ fn describe(error: &ValidationError) -> ArgumentFault {
         _ => shorten(&error.masked_with(value).to_string(), 400),
     };
     match error.instance_path().as_str().trim_start_matches('/') {
+        "" if matches!(error.kind(), ValidationErrorKind::Required { .. }) => ArgumentFault::of_a_name(fault),
         "" => fault.into(),
         path => ArgumentFault {
             parameter: path.split('/').next().map(|name| shorten(name, 200)),
             message: format!("`{}`: {fault}", shorten(&path.replace('/', "."), 200)),
+            has_only_names: false,
         },
     }
 }

@@ -57,6 +57,9 @@ pub struct Requester {
     #[doc(hidden)]
     #[serde(skip)]
     pub permissions: Option<mpsc::Sender<PermissionRequest>>,
+    /// The id of the run of code that it belongs to, which its [event](crate::CallEvent::run) gets.
+    #[doc(hidden)]
+    pub run: Option<String>,
     /// Whether it is an agent that runs code by itself, and so is not told of `run_code`.
     #[serde(skip)]
     pub(crate) has_own_code_mode: bool,
@@ -145,5 +148,13 @@ impl DerefMut for ToolCall {
 impl std::fmt::Debug for ToolCall {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("ToolCall").field("tool", &self.tool).field("arguments", &self.arguments).finish_non_exhaustive()
+    }
+}
+
+impl Requester {
+    /// The id of its run of code. A new run begins if it has none.
+    #[doc(hidden)]
+    pub fn join_run(&mut self) -> &str {
+        self.run.get_or_insert_with(|| uuid::Uuid::new_v4().simple().to_string()[..12].to_owned())
     }
 }

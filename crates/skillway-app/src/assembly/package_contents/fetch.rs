@@ -34,7 +34,7 @@ impl Fetcher {
         let mut origin = origin.clone();
         match (&mut origin, at) {
             (Mirrored::Git(git), Some(at)) => git.rev = Some(at.to_owned()),
-            (_, Some(_)) => bail!(Usage("a site has no revisions; leave out --rev".to_owned())),
+            (_, Some(_)) => bail!(Usage("a site has no revisions; leave the revision out (option --rev)".to_owned())),
             (_, None) => {}
         }
         let cell = lock(&self.fetched).entry(Skills::Mirror(origin.clone()).key()).or_default().clone();

@@ -128,7 +128,9 @@ impl Resolved {
             .inputs
             .keys()
             .filter(|name| !needed.contains(*name) && !self.package.values.contains_key(*name));
-        lines.extend(optional.map(|name| format!("It can take --set {name}=VALUE{}", about(name))));
+        lines.extend(
+            optional.map(|name| format!("It can take a value for {name} (option --set {name}=VALUE){}", about(name))),
+        );
         lines.extend(self.remarks());
         lines
     }

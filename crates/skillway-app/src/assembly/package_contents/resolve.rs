@@ -68,7 +68,9 @@ pub(crate) async fn resolve(package: &Package, at: Option<&str>, fetcher: &Fetch
             );
             reading.server_json(&entry["server"]).await?
         }
-        _ if at.is_some() => bail!(Usage("a file or a folder has no revisions; leave out --rev".to_owned())),
+        _ if at.is_some() => {
+            bail!(Usage("a file or a folder has no revisions; leave the revision out (option --rev)".to_owned()))
+        }
         Place::Path(folder) if folder.is_dir() => {
             reading.is_live = true;
             reading.tree(Arc::new(fetch::read_folder(folder)?)).await?
@@ -205,7 +207,7 @@ impl Reading<'_> {
             .join(", ");
         self.contents.notes.extend(
             (!too_deep.is_empty())
-                .then(|| format!("these are not directly in `skills`, so only --skill takes them: {too_deep}")),
+                .then(|| format!("these are not directly in `skills`, so they are taken only if you name them (option --skill): {too_deep}")),
         );
         self.contents.notes.extend(snapshot.omissions.iter().cloned());
         let mut servers = std::mem::take(&mut self.contents.servers);

@@ -41,7 +41,7 @@ pub fn adopt(editor: &mut Editor, files: &[ClientFile], yes: bool, reporter: &dy
         let file = &section.location.path;
         if !has_consent(&section.location, section.servers.iter(), yes, reporter) {
             let message = format!(
-                "came with this project, so its {} left out; name the file, or give --yes",
+                "came with this project, so its {} left out; name the file, or agree to them (option --yes)",
                 if section.servers.len() == 1 { "server was" } else { "servers were" }
             );
             problems.push(Problem::warning("config-needs-consent", message).in_file(file));

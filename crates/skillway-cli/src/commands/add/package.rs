@@ -62,17 +62,8 @@ pub async fn add(invocation: &Invocation, args: &AddArgs) -> Result<Exit> {
 
     let mut addition = Addition::new(invocation, editor.clone())?;
     output::progress("Reading it…");
-    let all =
-        addition.spread(Wanted { name: own.own_name.clone(), fallback_name, fields, at: None }, &own.plugins).await?;
-    let is_alone = all.len() == 1;
-    let mut errors = Vec::new();
-    for wanted in all {
-        let label = wanted.fallback_name.clone();
-        match addition.propose(wanted).await.map_err(|error| error.context(format!("`{label}` cannot be added"))) {
-            Err(error) if is_alone => return Err(error),
-            outcome => errors.extend(outcome.err()),
-        }
-    }
+    let wanted = Wanted { name: own.own_name.clone(), fallback_name, fields, at: None };
+    let errors = addition.propose_all(wanted, &own.plugins).await?;
     let consent = Consent { yes: args.yes, starts_servers: !own.no_start };
     let (exit, report) = conclude(invocation, &editor, addition, &errors, &consent, &args.edit).await?;
     if args.edit.json {

@@ -15,6 +15,9 @@ pub(super) struct Launcher {
     pub args: Vec<OsString>,
     pub environment: Environment,
     pub read_rules: StartReader,
+    /// The name and the folder under which the running server is announced to other processes.
+    pub skill: String,
+    pub cache: Option<PathBuf>,
 }
 
 pub(super) struct Prepared {

@@ -27,6 +27,7 @@ use super::session::Session;
 use crate::limits::MAX_WRAPPED_MESSAGE_BYTES;
 use crate::sources::mcp::lifecycle::process::GRACE;
 use crate::sources::mcp::skill_name_of;
+use crate::sys::presence::Presence;
 use crate::sys::process_tree::ProcessTree;
 use crate::sys::sandbox;
 use signals::StopSignals;
@@ -91,6 +92,7 @@ struct Running {
     status: Option<ExitStatus>,
     /// When we stop waiting for the other of its exit and the end of its output.
     give_up_at: Option<Instant>,
+    _presence: Option<Presence>,
 }
 
 impl Running {
@@ -110,7 +112,8 @@ impl Running {
         };
         let mut tree = tree.map_err(|error| format!("its command cannot be run: {error}"))?;
         let (input, output, _) = tree.take_pipes();
-        Ok(Self { tree, input, output: output.map(Lines::new), status: None, give_up_at: None })
+        let presence = launcher.cache.as_ref().and_then(|cache| Presence::announce(cache, &launcher.skill));
+        Ok(Self { tree, input, output: output.map(Lines::new), status: None, give_up_at: None, _presence: presence })
     }
 
     /// Closes its input, which is how MCP asks a server to exit, and ends it if it stays.
@@ -153,13 +156,15 @@ pub(super) async fn run(wrap: Wrap) -> io::Result<ExitStatus> {
     let skill = skill_name_of(&wrap.name);
     let calls = Calls::new(skill.clone(), cache.named_secrets(), wrap.events);
     let review = Review::new(wrap.name.clone(), cache.named_secrets());
-    let mut session = Session::new(wrap.name, cache, Gate::new(skill, wrap.rules, review, wrap.record), calls);
+    let mut session = Session::new(wrap.name, cache, Gate::new(skill.clone(), wrap.rules, review, wrap.record), calls);
     let mut launcher = Launcher {
         program,
         name_as_given: wrap.program,
         args: wrap.args,
         environment: wrap.environment,
         read_rules: wrap.start_rules,
+        skill,
+        cache: wrap.cache,
     };
 
     let (input, mut output) = rmcp::transport::io::stdio_pipes();

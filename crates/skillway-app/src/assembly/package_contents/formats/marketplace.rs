@@ -48,7 +48,7 @@ impl Marketplace {
             format!("  {}: {}", shorten(entry["name"].as_str().unwrap_or_default(), 80), shorten(&about, 90))
         };
         Usage(format!(
-            "this is a marketplace with {}:\n{}\nName some with --plugin NAME, take all with --plugin '*', or pick skills with --skill NAME",
+            "this is a marketplace with {}:\n{}\nName the plugins that you want, or '*' for all (option --plugin NAME), or pick single skills (option --skill NAME)",
             count(self.entries.len(), "plugin"),
             self.entries.iter().map(line).join("\n")
         ))
@@ -56,7 +56,7 @@ impl Marketplace {
 
     pub fn entry(&self, name: &str) -> Result<&Value, Usage> {
         self.entries.iter().find(|entry| entry["name"] == name).ok_or_else(|| {
-            let hint = suggestion_or(name, self.names(), "`skillway add` without --plugin lists them");
+            let hint = suggestion_or(name, self.names(), "name no plugin to have them listed");
             Usage(format!("the marketplace has no plugin `{name}`; {hint}"))
         })
     }

@@ -18,6 +18,7 @@ use crate::sources::mcp::protocol::relay::LatestCaller;
 use crate::sources::mcp::server_skill::explained;
 use crate::sources::mcp::{Running, UpstreamConfig};
 use crate::sys::blocking::{blocking, lock};
+use crate::sys::presence::Presence;
 use crate::sys::secret_command;
 use crate::{Environment, Error, Requester};
 
@@ -235,7 +236,20 @@ impl Runner {
         if let Some(previous) = previous {
             previous.ended.cancelled().await;
         }
-        match self.start(&run, purpose).await {
+        let started = self.start(&run, purpose).await;
+        // A start that we gave up ourselves says nothing about the server.
+        let is_telling = started.is_ok() || !run.stop.is_cancelled();
+        let failure = started.as_ref().err().cloned();
+        let runner = self.clone();
+        let record = move || {
+            if is_telling {
+                runner.config.record_start(failure.as_ref());
+            }
+            let cache = runner.config.cache.as_ref().filter(|_| failure.is_none())?;
+            Presence::announce(cache, &runner.config.skill_name())
+        };
+        let _presence = blocking(record).await;
+        match started {
             Ok(connection) => {
                 self.tend(&run, &connection, purpose).await;
                 run.stop.cancel();
