@@ -1,6 +1,6 @@
-# Not yet run: it has only been checked with actionlint.
+# Not yet run: it has only been checked with actionlint. `.ci/install` runs its Linux steps.
 #
-# A tag makes a draft release with a wheel and a binary for each platform. It publishes to no registry.
+# A tag makes a draft release with the files that release/pack.py describes. It publishes to no registry.
 name: Release
 
 on:
@@ -20,37 +20,41 @@ jobs:
           micromamba-binary-path: ${{ runner.temp }}/bin/micromamba
           init-shell: none
       - run: rustup toolchain install 1.95 && rustup default 1.95
+      - run: sudo apt-get update && sudo apt-get install -y musl-tools
       - run: PATH="$RUNNER_TEMP/bin:$PATH" .ci/install
 
   build:
     strategy:
       matrix:
-        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, windows-2025]
+        include:
+          - { os: ubuntu-24.04, target: x86_64-unknown-linux-musl }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
+          - { os: macos-15, target: aarch64-apple-darwin }
+          - { os: macos-15-intel, target: x86_64-apple-darwin }
+          - { os: windows-2025, target: x86_64-pc-windows-msvc }
     runs-on: ${{ matrix.os }}
     defaults:
       run:
         shell: bash
     steps:
       - uses: actions/checkout@v5
-      - uses: PyO3/maturin-action@v1
+      - uses: actions/setup-python@v6
         with:
-          rust-toolchain: "1.95"
-          manylinux: "2_28"
-          args: --profile dist --out dist
-      - name: Run the wheel's binary, and pack it
-        run: |
-          mkdir assets unpacked
-          cp dist/*.whl assets/
-          python -m zipfile --extract dist/*.whl unpacked
-          cp unpacked/*.data/scripts/skillway* LICENSE-* unpacked/
-          cd unpacked
-          chmod +x skillway skillway.exe 2>/dev/null || true
-          ./skillway list ../examples/skills
-          tar czf "../assets/skillway-$GITHUB_REF_NAME-$RUNNER_OS-$RUNNER_ARCH.tar.gz" LICENSE-* "$(basename ./*.data/scripts/skillway*)"
+          python-version: "3.13"
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install -y musl-tools
+      - if: runner.os == 'Windows'
+        name: Link the C runtime statically, so that the binary needs no redistributable
+        run: echo "RUSTFLAGS=-C target-feature=+crt-static" >> "$GITHUB_ENV"
+      - run: rustup toolchain install 1.95 && rustup default 1.95
+      - run: pip install "maturin==1.12.*"
+      - run: release/build ${{ matrix.target }} wheels
+      - name: Install the wheel, and run its binary
+        run: pip install --no-index wheels/*.whl && skillway list examples/skills
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.os }}
-          path: assets
+          name: ${{ matrix.target }}
+          path: wheels
 
   draft:
     needs: [installs, build]
@@ -58,9 +62,12 @@ jobs:
     permissions:
       contents: write
     steps:
+      - uses: actions/checkout@v5
       - uses: actions/download-artifact@v5
         with:
+          path: files
           merge-multiple: true
-      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --generate-notes ./*
+      - run: python3 release/pack.py files "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
+      - run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes files/*
         env:
           GH_TOKEN: ${{ github.token }}

@@ -240,7 +240,7 @@ pub async fn index(
     let attempts: Vec<_> =
         unknown.map(async |entry| Some((entry.name().to_owned(), hub.refresh(entry.name()).await.err()?))).collect();
     if !attempts.is_empty() {
-        reporter.progress(&format!("Indexing {} first…", count(attempts.len(), "server")));
+        reporter.progress(&format!("Starting {} to list the tools…", count(attempts.len(), "server")));
     }
     futures::future::join_all(attempts).await.into_iter().flatten().collect()
 }

@@ -45,8 +45,8 @@ struct Process {
     closed: CancellationToken,
 }
 
-/// Runs the daemon until it is idle, is asked to stop, or gets `signal`. The process that started it reads one line
-/// from its standard output: `ready`, or why it is not.
+/// Runs the daemon until it is idle, is asked to stop, or gets `signal`. It writes one line to standard output for the
+/// process that started it: `ready`, or why it is not.
 pub async fn serve(state: PathBuf, signal: impl Future<Output = ()>) -> io::Result<()> {
     socket::detach_self();
     let files = Files::under(&state);

@@ -34,10 +34,10 @@ pub struct Style {
     /// Document every tool whole, however long that makes the skill
     #[arg(long)]
     pub full_docs: bool,
-    /// Have the script call the Skillway that serves at this URL, in place of the local config
+    /// Make the script call the Skillway at this URL instead of local servers
     #[arg(long, value_name = "URL")]
     pub endpoint: Option<String>,
-    /// Give the one skill another name
+    /// Use another name. This works only for a single skill
     #[arg(long = "as", value_name = "NAME")]
     pub rename: Option<String>,
 }
@@ -251,7 +251,7 @@ pub async fn generate_all(
 
 fn clash(skill: &str, owner: &str, folder: &Path) -> Refusal {
     Refusal(format!(
-        "`{skill}` and `{owner}` both come to the folder {}; take `{skill}` alone, under another name (option --as NAME)",
+        "`{skill}` and `{owner}` would both be written to the folder {}; take `{skill}` alone, under another name (option --as NAME)",
         folder.display()
     ))
 }
@@ -310,7 +310,7 @@ impl<'a> SkillFolders<'a> {
                 if skill.record.workspace.as_ref() != Some(&workspace) && !is_as_wanted =>
             {
                 bail!(Refusal(format!(
-                    "{place} keeps to the workspace `{workspace}`, and would not any more; remove it first, or give the skill another name (option --as NAME)"
+                    "{place} is limited to the workspace `{workspace}`, and this would lift that limit; remove it first, or give the skill another name (option --as NAME)"
                 )))
             }
             Some(record) if is_as_wanted => {
@@ -341,7 +341,10 @@ impl<'a> SkillFolders<'a> {
                 Receipt { folder: real(folder), config, here, export: is_export.then(|| skill.record.clone()) };
             // A sandbox may let us write the skill and not our state.
             if let Err(error) = stored::write(&stored::about(&self.receipts, folder), &receipt) {
-                reporter.warn(&format!("{error:#}; Skillway may not know {} as its own later", folder.display()));
+                reporter.warn(&format!(
+                    "{error:#}; Skillway may later fail to recognise that it wrote {}",
+                    folder.display()
+                ));
             }
         }
         Ok(change)

@@ -21,6 +21,7 @@ mod footprint;
 mod gateway_obstacles;
 pub mod journal;
 mod moving;
+mod program;
 mod recall;
 mod rewrite;
 mod skills;
@@ -49,7 +50,7 @@ use recall::Recalled;
 /// What the user asks for.
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum Via {
-    /// The gateway where it saves an agent tokens and changes nothing else; otherwise wrap
+    /// Use the gateway where it saves tokens and all the agent's rules still hold; otherwise wrap
     #[default]
     Auto,
     /// Each server keeps its entry, and starts only when it is called
@@ -273,6 +274,7 @@ impl Plan {
 
     /// Carries out such a plan, so that `setup --undo` can take it back.
     pub fn connect(&self, invocation: &Invocation, reporter: &dyn Reporter) -> Result<()> {
+        program::keep(invocation, reporter)?;
         journal::apply(self, invocation, reporter).map(drop)
     }
 
@@ -283,6 +285,9 @@ impl Plan {
     /// Returns the folder of the backups, unless there was nothing to change.
     pub fn carry_out(&self, invocation: &Invocation, reporter: &dyn Reporter) -> Result<Option<PathBuf>> {
         let seen = drift::seen(invocation)?;
+        if !self.parts.is_empty() {
+            program::keep(invocation, reporter)?;
+        }
         let backups = self.has_work()?.then(|| journal::apply(self, invocation, reporter)).transpose()?;
         if !self.parts.is_empty() {
             drift::remember(seen, self, invocation)?;

@@ -11,6 +11,7 @@ mod cost;
 mod doctor;
 mod edit;
 mod export;
+pub mod help;
 mod import;
 mod install;
 mod list;
@@ -44,15 +45,15 @@ use skillway_config::{Invocation, Usage};
 use crate::exit::Exit;
 use crate::signals;
 
-/// One MCP endpoint for all your Agent Skills and MCP servers.
+/// Starts your agents' MCP servers on demand, and shares skills and servers between agents.
 #[derive(Parser)]
 #[command(
     name = "skillway",
     version,
-    after_help = "`skillway setup` puts your agents' servers behind Skillway, and shows its plan first."
+    after_help = "Start with `skillway setup`, which shows its plan before it changes anything.\n`skillway COMMAND --help` has each command's options and examples."
 )]
 pub struct Cli {
-    /// Use this config file alone, ours or an MCP client's, in place of the user's
+    /// Use only this config file, which may be Skillway's or an agent's
     #[arg(long, global = true, value_name = "FILE", display_order = 100)]
     pub config: Option<PathBuf>,
 
@@ -69,7 +70,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Put Skillway before your agents' servers, or take that back
+    /// Make your agents' MCP servers start on demand, or undo that
     #[command(
         after_help = "Examples:\n  skillway setup --dry-run\n  skillway setup --agent codex --keep browser\n  skillway setup --undo"
     )]
@@ -77,13 +78,13 @@ pub enum Command {
     /// Serve skills and servers over MCP
     #[command(after_help = "Examples:\n  skillway serve\n  skillway serve --http ~/work/skills")]
     Serve(serve::Args),
-    /// Stand in for one stdio server, and start it only when it is needed
+    /// Run a local MCP server, but start it only when it is needed
     #[command(after_help = "Example:\n  skillway wrap memory -- npx -y @modelcontextprotocol/server-memory")]
     Wrap(wrap::Args),
-    /// See and manage it all in a browser
+    /// Open the dashboard in a browser
     #[command(after_help = "Examples:\n  skillway ui\n  skillway ui --listen 7434 --no-browser")]
     Ui(ui::Args),
-    /// List the skills, and whatever was skipped or repaired
+    /// List your skills and servers, and any problems with them
     #[command(after_help = "Example:\n  skillway list --json ~/work/skills")]
     List(list::Args),
     /// Find skills and tools by what you want to do
@@ -104,51 +105,51 @@ pub enum Command {
         after_help = "Examples:\n  skillway run report.js\n  echo 'return (await tools.memory.read_graph()).entities.length' | skillway run -"
     )]
     Run(run::Args),
-    /// Talk to a model that loads skills and their tools as it needs them
+    /// Chat with a model that can use your skills and tools
     #[command(
         after_help = "Examples:\n  OPENROUTER_API_KEY=… OPENROUTER_MODEL=… skillway chat\n  skillway chat --base-url http://127.0.0.1:8080/v1 -p \"What is the tenth Fibonacci number?\""
     )]
     Chat(chat::Args),
-    /// Check skills against the format's rules, and give advice
+    /// Check skills for mistakes
     #[command(after_help = "Examples:\n  skillway check .\n  skillway check --fix --dry-run skills/")]
     Check(check::Args),
-    /// Start a skill in ./NAME
+    /// Create a skill in the folder ./NAME
     #[command(
         after_help = "Examples:\n  skillway new tide-tables --description \"Lists tides. Use when planning a boat trip.\"\n  skillway new triage --workflow label-issue"
     )]
     New(new::Args),
-    /// Copy servers from MCP clients' configs, and packages from other installers' records
+    /// Copy servers from your agents' configs, and packages from other installers
     #[command(after_help = "Examples:\n  skillway import\n  skillway import --project .vscode/mcp.json")]
     Import(import::Args),
-    /// Add a package, a server or a source of skills
+    /// Add a package, an MCP server or a folder of skills
     #[command(
         after_help = "Examples:\n  skillway add owner/repo --skill pdf\n  skillway add --project owner/marketplace --plugin review\n  skillway add team ~/work/skills\n  skillway add ours https://example.com/ours.git --subdir skills\n  skillway add docs https://example.com/mcp\n  skillway add memory -- npx -y @modelcontextprotocol/server-memory"
     )]
     Add(add::AddArgs),
-    /// Remove packages, servers or sources of skills
+    /// Remove a package, an MCP server or a folder of skills
     #[command(after_help = "Examples:\n  skillway remove github\n  skillway remove --project --dry-run docs")]
     Remove(add::RemoveArgs),
-    /// Get what the lock says, and set this project up with it
+    /// Fetch and install what the lock file lists
     #[command(after_help = "Examples:\n  skillway sync\n  skillway sync --frozen --yes")]
     Sync(sync::Args),
-    /// Show what is newer than the lock, and which tools have changed
+    /// Show which packages have updates, and which tools have changed
     #[command(after_help = "Examples:\n  skillway outdated\n  skillway outdated --json")]
     Outdated(update::OutdatedArgs),
-    /// Show what has changed in packages and sources, and move the lock
+    /// Update packages, after showing what would change
     #[command(after_help = "Examples:\n  skillway update\n  skillway update review --rev v1.2.0")]
     Update(update::UpdateArgs),
-    /// List and edit workspaces: chosen skills, with tools filtered out
+    /// Manage workspaces, each a named selection of skills and tools
     #[command(after_help = "Example:\n  skillway workspace add review --include github git --deny 'github.merge_*'")]
     Workspace(workspace::Args),
-    /// Let a project's skillway.toml run, as it is now
+    /// Allow the servers in a project's skillway.toml to run
     #[command(after_help = "Examples:\n  skillway trust --dry-run\n  skillway trust\n  skillway trust --revoke")]
     Trust(trust::Args),
-    /// Write skills as folders; a server's gets a script that calls its tools
+    /// Write skills and servers to a folder, or as a plugin
     #[command(
         after_help = "Examples:\n  skillway export github --preview\n  skillway export --workspace review --to skills\n  skillway export --workspace review --plugin --to plugins"
     )]
     Export(export::Args),
-    /// Write skills into agents' own folders
+    /// Install skills and servers into your agents' skill folders
     #[command(
         after_help = "Examples:\n  skillway install github --agent claude-code codex\n  skillway install --update"
     )]
@@ -159,32 +160,32 @@ pub enum Command {
     /// Delete installed skills, unless they were edited
     #[command(after_help = "Examples:\n  skillway uninstall github\n  skillway uninstall github --agent codex")]
     Uninstall(install::UninstallArgs),
-    /// Accept a server's changed tools, or skills that it publishes, as they are now
+    /// Approve a server's changed tools, or a skill that it publishes
     #[command(
         after_help = "Examples:\n  skillway approve github\n  skillway approve docs:refunds\n  skillway approve --read docs:skill://billing/refunds/SKILL.md"
     )]
     Approve(approve::ApproveArgs),
-    /// Take approvals back
+    /// Withdraw the approval of a published skill
     #[command(after_help = "Example:\n  skillway revoke docs:refunds")]
     Revoke(approve::RevokeArgs),
-    /// Judge how a server publishes skills, or whether an agent loads them
+    /// Test how a server publishes skills, or whether an agent loads them
     #[command(
         after_help = "Examples:\n  skillway audit server --profile openai -- skillway serve skills\n  skillway audit agent new codex"
     )]
     Audit(audit::Args),
-    /// Count the tokens that each agent sends for its servers, and each skill's
+    /// Show how many tokens your servers and skills cost each agent
     #[command(after_help = "Examples:\n  skillway cost\n  skillway cost --workspace review --json")]
     Cost(cost::Args),
-    /// Fetch or delete the model with which search compares meaning
+    /// Download or remove the model that improves search
     #[command(after_help = "Examples:\n  skillway model download\n  skillway model remove")]
     Model(model::Args),
-    /// Cache servers' lists anew, and bring git and HTTP sources up to date
+    /// Start each server once, to update its cached list of tools
     #[command(after_help = "Examples:\n  skillway refresh\n  skillway refresh github")]
     Refresh(refresh::Args),
     /// Show which servers the daemon keeps running
     #[command(after_help = "Example:\n  skillway status --json")]
     Status(status::Args),
-    /// End the daemon and all its servers, or some of them
+    /// Stop running servers, or the whole daemon
     #[command(after_help = "Examples:\n  skillway stop\n  skillway stop browser\n  skillway stop --gateway")]
     Stop(status::StopArgs),
     /// Show the history of calls, or a server's standard error
@@ -198,15 +199,15 @@ pub enum Command {
     /// Delete a server's stored login
     #[command(after_help = "Example:\n  skillway logout docs")]
     Logout(login::Args),
-    /// Make, list and revoke the bearer tokens of the HTTP server
+    /// Manage the access tokens for `serve --http`
     #[command(
         after_help = "Examples:\n  skillway token create ada --workspace review --workspace ops --expires 90d\n  skillway token revoke ada"
     )]
     Token(token::Args),
-    /// Check the config and start each server, and say how to mend each fault
+    /// Find problems with your config and servers, and say how to fix them
     #[command(after_help = "Example:\n  skillway doctor")]
     Doctor(doctor::Args),
-    /// Print a script that completes commands and options in your shell
+    /// Print a completion script for your shell
     #[command(
         after_help = "Examples:\n  skillway completions bash > ~/.local/share/bash-completion/completions/skillway\n  skillway completions zsh > ~/.zfunc/_skillway\n  skillway completions fish > ~/.config/fish/completions/skillway.fish"
     )]

@@ -21,7 +21,9 @@ use exit::Exit;
 
 fn main() -> ExitCode {
     skillway::Sandbox::enter_if_asked();
-    let cli = Cli::parse();
+    // The grouped help is built only when the arguments are not a command to run, so that a call does not pay for it.
+    let cli = Cli::try_parse()
+        .unwrap_or_else(|error| commands::help::grouped().try_get_matches().err().unwrap_or(error).exit());
     output::init_log();
     let exit = run(cli).unwrap_or_else(|error| {
         // `skillway list | head` is no failure.

@@ -236,7 +236,7 @@ impl Config {
             .collect();
         match top.table("history")? {
             Some(_) if history.is_some() => {
-                config.problems.push(top.fault("history", "is the user's to set; remove it here"))
+                config.problems.push(top.fault("history", "can be set only in the user's own config; remove it here"))
             }
             Some(table) => {
                 config.problems.extend(table.unknown_keys(&["enabled", "content"]));
@@ -251,7 +251,7 @@ impl Config {
         }
         match top.table("http")? {
             Some(_) if history.is_some() => {
-                config.problems.push(top.fault("http", "is the user's to set; remove it here"))
+                config.problems.push(top.fault("http", "can be set only in the user's own config; remove it here"))
             }
             Some(table) => config.http = http::read(&table, base, environment)?,
             None => {}
@@ -293,8 +293,9 @@ impl Config {
         }
         for entry in top.entries("packages") {
             config.has_entries = true;
-            let taken =
-                |table: &Table| table.fault("git", "is under a name that a [skills.NAME] has too; rename one of them");
+            let taken = |table: &Table| {
+                table.fault("git", "belongs to a package that has the same name as a [skills.NAME]; rename one of them")
+            };
             let package = config.entry(entry, &package::KEYS, |table, _| {
                 match top.keys_in("skills").any(|name| name == table.name()) {
                     true => Err(taken(table)),

@@ -139,7 +139,7 @@ impl Token {
         lifetime: Option<Duration>,
     ) -> Result<(Self, String)> {
         if !(1..=64).contains(&name.len()) || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@".contains(c)) {
-            bail!(Usage(format!("`{name}` is no name for a token; use up to 64 letters, digits and - _ . @")));
+            bail!(Usage(format!("`{name}` is not a valid name for a token; use up to 64 letters, digits and - _ . @")));
         } else if let Some(workspace) = workspaces.iter().find(|workspace| says_nothing(workspace)) {
             bail!(Usage(format!("{}. No token was made", ask_for_include(workspace))));
         } else if lifetime.is_some_and(|time| time.as_secs() == 0) {

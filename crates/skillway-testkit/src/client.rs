@@ -225,7 +225,8 @@ impl Client {
         let mut stream = std::net::TcpStream::connect(address).expect("the server listens");
         let head = format!(
             "POST /mcp HTTP/1.1\r\nHost: {address}\r\nContent-Type: application/json\r\nAccept: application/json, text/event-stream\r\n\
-             MCP-Protocol-Version: {MODERN}\r\nMcp-Method: {method}\r\nMcp-Name: {name}\r\nContent-Length: {}\r\n\r\n",
+             MCP-Protocol-Version: {MODERN}\r\nMcp-Method: {method}\r\nMcp-Name: {name}\r\n{}Content-Length: {}\r\n\r\n",
+            crate::web::own_authorization(address),
             body.len()
         );
         stream.write_all((head + &body).as_bytes()).expect("the server reads");

@@ -143,7 +143,9 @@ impl Home {
 
     /// That environment.
     pub fn variables(&self) -> Vec<(&'static str, OsString)> {
-        let inherited = ["PATH", "SYSTEMROOT"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let inherited = ["PATH", "PATHEXT", "SYSTEMROOT", "TEMP"]
+            .into_iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?)));
         inherited.chain(["HOME", "USERPROFILE", "SKILLWAY_HOME"].map(|name| (name, self.root.clone().into()))).collect()
     }
 
@@ -164,8 +166,21 @@ impl Home {
         }
     }
 
-    /// `text` with `~` in place of the home's path.
+    /// `text` with `~` in place of the home's path. The paths below it have `/` on every platform.
     pub fn anonymise(&self, text: &str) -> String {
-        text.replace(&*self.root.to_string_lossy(), "~")
+        let root = self.root.to_string_lossy();
+        if cfg!(unix) {
+            return text.replace(&*root, "~");
+        }
+        // First as JSON writes a path, then as it is.
+        [r"\\", r"\"].into_iter().fold(text.to_owned(), |text, separator| {
+            let root = root.replace('\\', separator);
+            let mut parts = text.split(&root);
+            let first = parts.next().unwrap_or_default().to_owned();
+            parts.fold(first, |done, part| {
+                let (path, rest) = part.split_at(part.find([' ', '"', '`', '\n']).unwrap_or(part.len()));
+                format!("{done}~{}{rest}", path.replace(separator, "/"))
+            })
+        })
     }
 }

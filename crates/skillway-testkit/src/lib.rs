@@ -22,7 +22,7 @@ pub use mock::{Mock, Received};
 pub use pages::{Page, Pages};
 pub use script::{Probe, Script, Shelf};
 pub use site::{Authentication, Site, SiteState};
-pub use web::{Answer, fetch};
+pub use web::{Answer, fetch, own_authorization};
 
 /// Only a broken test ever waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(30);

@@ -15,6 +15,7 @@ pub struct Listening {
 type Log = Arc<Mutex<Vec<String>>>;
 
 pub(crate) fn start(mut command: Command) -> (Child, String, Log) {
+    let asks_for_a_token = command.get_args().any(|word| word == "--print-token");
     let mut child =
         command.args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).spawn().expect("the server starts");
     let lines = BufReader::new(child.stderr.take().expect("a pipe")).lines().map_while(Result::ok);
@@ -24,7 +25,16 @@ pub(crate) fn start(mut command: Command) -> (Child, String, Log) {
     let root = lines
         .find_map(|line| Some(format!("http://{}", line.split_once("listening at http://")?.1.split('/').next()?)));
     let root = root.unwrap_or_else(|| panic!("the server does not say where it listens: {log:?}"));
-    std::thread::spawn(move || lines.count());
+    let (sender, printed) = std::sync::mpsc::channel();
+    let token_in =
+        |line: String| Some(line.split_once("the header `Authorization: Bearer ")?.1.split('`').next()?.to_owned());
+    std::thread::spawn(move || lines.filter_map(token_in).for_each(|token| _ = sender.send(token)));
+    if !cfg!(target_os = "linux") && !asks_for_a_token {
+        // The token is in the message that has just begun, unless the server has stored ones and so prints none.
+        let token = printed.recv_timeout(std::time::Duration::from_millis(500));
+        let address = root.trim_start_matches("http://").to_owned();
+        crate::web::RUN_TOKENS.lock().expect("no panic").extend(token.map(|token| (address, token)));
+    }
     (child, root, log)
 }
 

@@ -1,5 +1,12 @@
 //! One HTTP request, as it is given.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use ureq::http::{Request, Response};
+use ureq::middleware::MiddlewareNext;
+use ureq::{Body, SendBody};
+
 /// What a server answered.
 #[derive(Debug)]
 pub struct Answer {
@@ -28,8 +35,29 @@ impl Answer {
     }
 }
 
+/// The token that each server has printed for its run, by the server's address. Outside Linux, every server without
+/// stored tokens makes one.
+pub(crate) static RUN_TOKENS: Mutex<BTreeMap<String, String>> = Mutex::new(BTreeMap::new());
+
+/// The header line with that token for a request that a test writes by hand; empty if the server has printed none.
+pub fn own_authorization(address: &str) -> String {
+    let tokens = RUN_TOKENS.lock().expect("no panic");
+    tokens.get(address).map(|token| format!("Authorization: Bearer {token}\r\n")).unwrap_or_default()
+}
+
+/// Adds that token, so that a test which gives none is the server's own user on every platform.
+fn as_own_user(mut request: Request<SendBody>, next: MiddlewareNext) -> Result<Response<Body>, ureq::Error> {
+    let address = request.uri().authority().map(ToString::to_string).unwrap_or_default();
+    let token = RUN_TOKENS.lock().expect("no panic").get(&address).cloned();
+    if let Some(token) = token {
+        request.headers_mut().entry("authorization").or_insert(format!("Bearer {token}").parse().expect("a header"));
+    }
+    next.handle(request)
+}
+
 pub(crate) fn agent() -> ureq::Agent {
-    ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None).build().into()
+    let config = ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).proxy(None);
+    config.middleware(as_own_user).build().into()
 }
 
 /// Sends a request, and follows no redirect. An endless stream of events is left unread.

@@ -102,7 +102,7 @@ impl Server {
         self
     }
 
-    /// Replaces the instructions of the handshake.
+    /// The instructions that clients get when they connect.
     pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
         self.instructions = Some(instructions.into());
         self

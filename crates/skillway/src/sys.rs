@@ -20,6 +20,6 @@ pub(crate) mod variables;
 /// The running program. On Linux the path leads to it even after an upgrade has replaced its file.
 pub fn own_program() -> std::io::Result<std::path::PathBuf> {
     Some("/proc/self/exe".into())
-        .filter(|link: &std::path::PathBuf| link.exists())
+        .filter(|link: &std::path::PathBuf| cfg!(target_os = "linux") && link.exists())
         .map_or_else(std::env::current_exe, Ok)
 }

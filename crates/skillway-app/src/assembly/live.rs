@@ -180,7 +180,7 @@ impl Live {
             }
             if config.http.reach != old.http.reach {
                 tracing::warn!(
-                    "the URL, the hosts, the origins and the limits on sessions change only at the next start."
+                    "restart Skillway to apply the changes to the URL, the allowed hosts and origins, and the session limits."
                 );
             }
         }

@@ -50,7 +50,7 @@ pub struct Model {
 /// The prompt does not fit the model's context. It holds what the server said.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "even this turn alone does not fit the model's context ({0}); ask for less, /deactivate a skill, or lower --tool-budget"
+    "this turn is too long for the model's context, even without earlier turns ({0}); ask for less, /deactivate a skill, or lower --tool-budget"
 )]
 pub struct ContextFull(String);
 
@@ -134,11 +134,12 @@ impl Model {
             _ if is_full => return ContextFull(said).into(),
             (401 | 403, Some((name, _))) => format!("check the key in {name}"),
             (401 | 403, None) if self.endpoint.is_from_file => {
-                "no key goes to an address from a .env file; name it with --base-url".to_owned()
+                "Skillway sends no key to an address that comes from a .env file; give the address with --base-url"
+                    .to_owned()
             }
             (401 | 403, None) => "it needs a key; set SKILLWAY_API_KEY".to_owned(),
             (300..400 | 404 | 405, _) => {
-                format!("check the model `{}`, and the address, which mostly ends in /v1", self.name)
+                format!("check the model's name `{}`, and the address, which usually ends in /v1", self.name)
             }
             (400 | 422, _) => "check that the model exists, and can use tools".to_owned(),
             (402, _) => "check the account's credit".to_owned(),

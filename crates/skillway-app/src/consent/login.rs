@@ -49,9 +49,9 @@ impl Pending {
         };
         let host = if redirect.host_str() == Some("[::1]") { "::1" } else { "127.0.0.1" };
         let port = redirect.port().unwrap_or(80);
-        let listener = TcpListener::bind((host, port))
-            .await
-            .with_context(|| format!("the port {port} is not free for the browser to come back to"))?;
+        let listener = TcpListener::bind((host, port)).await.with_context(|| {
+            format!("the login's callback port {port} is in use; free it, or set another `oauth.callback_port`")
+        })?;
         _ = redirect.set_port(Some(listener.local_addr()?.port()));
         // An issuer compares the text, so a registered address goes to it as it was written.
         let login = upstream.login(if port == 0 { redirect.as_str() } else { &written }).await;
@@ -77,7 +77,7 @@ impl Pending {
             let said = if outcome.is_ok() {
                 "Logged in. You can close this page."
             } else {
-                "The login failed. Skillway says why, where you began it."
+                "The login failed. The terminal or the page where you started it has the reason."
             };
             respond(&mut browser, "200 OK", said).await;
         }

@@ -76,7 +76,7 @@ impl ProjectReview {
     }
 
     pub fn lines(&self) -> Vec<String> {
-        [format!("{} and its lock have:", self.file.display())].into_iter().chain(self.details()).collect()
+        [format!("{} and its lock contain:", self.file.display())].into_iter().chain(self.details()).collect()
     }
 
     pub fn grant(&self, invocation: &Invocation) -> Result<()> {

@@ -1,8 +1,8 @@
 //! Reaching the daemon, and starting it if there is none.
 
-use std::io::{self, BufRead};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,8 +18,9 @@ use super::wire::{DaemonRequest, Order, Reply, Status, receive, send};
 use super::{Files, Job, Pool, RETRY};
 use crate::report::{Log, Reporter};
 
-/// What the daemon itself inherits: how to reach the network, and no token of any caller's.
-const INHERITED: [&str; 9] = [
+/// What the daemon itself inherits: how to reach the network, what Windows needs to find programs such as `npx.cmd`, and
+/// no token of any caller's.
+const INHERITED: [&str; 11] = [
     "HTTP_PROXY",
     "HTTPS_PROXY",
     "ALL_PROXY",
@@ -28,6 +29,8 @@ const INHERITED: [&str; 9] = [
     "SSL_CERT_DIR",
     "SYSTEMROOT",
     "TEMP",
+    "TMP",
+    "PATHEXT",
     "SKILLWAY_DAEMON_IDLE",
 ];
 
@@ -60,6 +63,9 @@ async fn connect(files: &Files) -> io::Result<Option<BufReader<Stream>>> {
 }
 
 async fn connect_once(files: &Files) -> io::Result<Option<BufReader<Stream>>> {
+    if socket::ADDRESS_CAN_BE_TAKEN_OVER && !files.has_daemon() {
+        return Ok(None);
+    }
     let attempt = async { socket::connect(&std::fs::read_to_string(&files.address)?).await };
     match attempt.await {
         Ok(stream) => Ok(Some(BufReader::new(stream))),
@@ -93,18 +99,8 @@ async fn connect_or_start(state: &Path) -> io::Result<BufReader<Stream>> {
     let inherited =
         std::env::vars_os().filter(|(name, _)| INHERITED.iter().any(|known| name.eq_ignore_ascii_case(known)));
     command.arg("daemon").arg(state).env_clear().envs(inherited).current_dir(state.ancestors().last().unwrap_or(state));
-    socket::detach_child(&mut command);
-    let mut daemon = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let (said, first_line) = tokio::sync::oneshot::channel();
-    // The thread goes on to reap the daemon, in case we outlive it.
-    std::thread::spawn(move || {
-        _ = said.send(daemon.stdout.take().and_then(|output| io::BufReader::new(output).lines().next()?.ok()));
-        daemon.wait()
-    });
-    match first_line.await.ok().flatten().as_deref() {
-        Some("ready") => connect(&files).await?.ok_or_else(|| io::Error::other("the daemon left at once")),
-        complaint => Err(io::Error::other(complaint.unwrap_or("the daemon did not start").to_owned())),
-    }
+    socket::start_daemon(command, &files.address).await?;
+    connect(&files).await?.ok_or_else(|| io::Error::other("the daemon exited right after its start"))
 }
 
 /// The way to the daemon's servers.
@@ -198,7 +194,7 @@ async fn run(
             return Ok(converse(&mut stream, caller).await.map_err(lost).flatten());
         }
     }
-    Err(NoDaemon(io::Error::other("the daemon keeps leaving; is another build of Skillway in use?")))
+    Err(NoDaemon(io::Error::other("the daemon keeps exiting; is another build of Skillway in use?")))
 }
 
 async fn converse(

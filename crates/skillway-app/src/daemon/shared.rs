@@ -250,6 +250,6 @@ impl ItemProvider for SharedSkill {
 
     /// Not supported: a subscription never ends, and so would keep an old daemon from being replaced by a newer build.
     async fn subscribe(&self, _: &str) -> Result<Updates, Error> {
-        Err(Error::failed(self.name(), "the resources of a `shared` server cannot be followed"))
+        Err(Error::failed(self.name(), "the resources of a `shared` server cannot be subscribed to"))
     }
 }

@@ -227,7 +227,7 @@ pub(super) async fn authenticate(State(gateway): State<Arc<Gateway>>, mut reques
                 &request,
                 StatusCode::SERVICE_UNAVAILABLE,
                 "no_keys",
-                "The issuer's keys cannot be had; try later.",
+                "The issuer's keys cannot be fetched; try again later.",
             );
         }
     };

@@ -99,7 +99,7 @@ impl Issuer {
                 Err(_) => {}
             }
         }
-        bail!("its metadata is of no use ({failure}); check `issuer`, or give `jwks_url`")
+        bail!("its metadata cannot be used ({failure}); check `issuer`, or give `jwks_url`")
     }
 
     async fn fetch(&self) -> Result<Arc<[Jwk]>> {
@@ -125,10 +125,9 @@ impl Issuer {
             if issuer.keys().were_asked_for_within(FETCH_PAUSE) {
                 return;
             }
-            let fetched = issuer
-                .fetch()
-                .await
-                .inspect_err(|error| tracing::warn!("the keys of {} cannot be had: {error:#}", issuer.config.issuer));
+            let fetched = issuer.fetch().await.inspect_err(|error| {
+                tracing::warn!("the keys of {} cannot be fetched: {error:#}", issuer.config.issuer)
+            });
             let mut keys = issuer.keys.write().unwrap_or_else(PoisonError::into_inner);
             let now = Instant::now();
             *keys = Keys { all: fetched.ok().map(|all| (all, now)).or(keys.all.take()), asked: Some(now) };
@@ -160,7 +159,7 @@ impl Issuer {
             return Err(Fault::Invalid("it is not signed with a public key"));
         }
         if !self.keys_for(token.header["kid"].as_str()).await?.iter().any(|key| token.is_signed_by(key)) {
-            return Err(Fault::Invalid("its signature is not that of a key of the issuer"));
+            return Err(Fault::Invalid("its signature matches none of the issuer's keys"));
         }
         let claims = &token.claims;
         let audiences = self.config.audience.as_deref().unwrap_or(audiences);

@@ -90,15 +90,17 @@ impl Batch {
             let withheld = withheld_in(folder).iter().map(|path| path.display()).join(", ");
             if !withheld.is_empty() {
                 reporter.note(&format!(
-                    "`{}` goes without its version control, dependencies and likely credentials: {}",
+                    "`{}` is written without these files, which are version control, dependencies or likely credentials: {}",
                     entry.name(),
                     shorten(&withheld, 500)
                 ));
             }
         }
         if let Some(file) = invocation.named_config.as_ref().filter(|_| runs_locally(&skills)) {
-            reporter
-                .note(&format!("a script holds no local path; set SKILLWAY_CONFIG={} where it runs.", file.display()));
+            reporter.note(&format!(
+                "the scripts do not record which config you used; set SKILLWAY_CONFIG={} wherever they run.",
+                file.display()
+            ));
         }
         Ok(Self { skills, errors })
     }
@@ -137,7 +139,7 @@ impl Batch {
                 let old = skill_folders.record(&folder).ok().flatten();
                 if old.is_some_and(|old| old.workspace.is_none() && old.files != skill.record.files) {
                     found.push(format!(
-                    "{} was installed by itself, and is replaced by a copy that keeps to the workspace `{workspace}`.",
+                    "{} was installed by itself, and is replaced by a copy that is limited to the workspace `{workspace}`.",
                     folder.display()
                 ));
                 }
@@ -213,7 +215,7 @@ impl Batch {
             .filter(|own| own.read_only || own.allow.is_some() || !own.deny.is_empty())
         {
             reporter.note(&format!(
-                "the workspace's filter binds only these scripts. If the agent has Skillway as an MCP server too, have that entry run `skillway serve --workspace {}`.",
+                "the workspace's filter applies only to these scripts. If the agent has Skillway as an MCP server too, have that entry run `skillway serve --workspace {}`.",
                 workspace.name
             ));
         }

@@ -86,7 +86,7 @@ pub(super) async fn complete(
             .any(|file| crate::report::as_text(&file.bytes).is_some_and(|text| text.contains("PLUGIN_ROOT}")));
         if locked.is_some() && names_its_root {
             reporter.note(&format!(
-                "`{}` refers to its plugin's folder, which a copy does not have; through `skillway serve` it does.",
+                "`{}` refers to files in its plugin's folder, which an installed copy cannot find. They work through `skillway serve`.",
                 skill.record.skill
             ));
         }

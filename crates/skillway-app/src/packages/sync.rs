@@ -66,7 +66,10 @@ pub async fn run(invocation: &Invocation, options: &Options, reporter: &dyn Repo
     }
     if let Some(review) = &untrusted {
         let mut details = review.lines();
-        details.push("An agent of yours that does not have Skillway yet gets an entry for it, which `skillway setup --undo` takes back.".to_owned());
+        details.push(
+            "Skillway will be added to each of your agents that lacks it. To undo that, run `skillway setup --undo`."
+                .to_owned(),
+        );
         agrees(&details, "Trust this project, and set it up?").then_some(()).ok_or_else(refusal)?;
         review.grant(invocation)?;
         config = Config::load(invocation)?;

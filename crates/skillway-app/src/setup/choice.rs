@@ -67,7 +67,7 @@ fn obstacle_of_section(
     }
     let project = part.section.location.project.as_deref()?;
     if real(project) != real(&invocation.here) {
-        return Some(format!("it is another project's; run setup in {}", project.display()));
+        return Some(format!("it belongs to another project; run setup in {}", project.display()));
     }
     (!has_consent(&part.section.location, part.servers.iter().map(|server| &server.found), options.yes, reporter))
         .then(|| "it came with this project and needs a yes; include the project's servers (option --yes)".to_owned())
@@ -129,10 +129,10 @@ fn config_obstacle(part: &Part, editor: &Editor, invocation: &Invocation, option
     let project = part.section.location.project.as_deref().filter(|_| !part.servers.is_empty())?;
     let file = editor.path().display();
     if invocation.roots().is_ok_and(|roots| real(&roots.home) == real(project)) {
-        Some("it is the home folder's as a project, and a config there would hold in every project below".to_owned())
+        Some("it belongs to the home folder as a project, and a skillway.toml there would apply to every project below it".to_owned())
     } else if real(editor.folder()) != real(project) {
         Some(format!(
-            "it is this folder's, and {file} holds for others too; `skillway import --project` copies it there"
+            "it belongs to this folder alone, while {file} applies to other folders too; `skillway import --project` copies it there"
         ))
     } else if !editor.is_trusted() {
         Some(format!("it would go into {file}, which is not trusted; read that and run `skillway trust`"))
@@ -210,5 +210,5 @@ pub(super) fn why_gateway_does_not_pay(parts: &[Part], editors: &[Editor; 2], cl
     let each = behind_gateway(parts, client)
         .filter_map(|(_, part, server)| figures::tokens_of(server, &part.section, PromptStyle::Schemas));
     let tokens: usize = each.sum();
-    (tokens < BREAK_EVEN).then(|| format!("the gateway is not used: it would take {} tokens out of each request, and pays for its extra turn only from {}", grouped(tokens), grouped(BREAK_EVEN)))
+    (tokens < BREAK_EVEN).then(|| format!("the gateway is not used: it would take {} tokens out of each request, and is worth its extra model turn only from {}", grouped(tokens), grouped(BREAK_EVEN)))
 }

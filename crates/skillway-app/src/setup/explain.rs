@@ -130,19 +130,16 @@ pub fn token_cells(figures: &AgentFigures) -> [String; 2] {
 pub fn gain(figures: &AgentFigures) -> String {
     let mut parts = Vec::new();
     if figures.servers_on_demand > 0 {
-        let held = figures.spared.map(|spared| {
-            let processes = if spared.processes == 1 { "process" } else { "processes" };
-            format!(" ({} {processes}, {} MB)", spared.processes, grouped((spared.memory_bytes / 1_000_000) as usize))
-        });
-        let instead = Some(figures.own_processes)
-            .filter(|own| *own > 0)
-            .map(|own| format!(", with {own} of Skillway's in their place"));
-        parts.push(format!(
-            "{} on demand{}{}",
-            count(figures.servers_on_demand, "server"),
-            held.unwrap_or_default(),
-            instead.unwrap_or_default()
-        ));
+        let processes = |number: usize| format!("{number} {}", if number == 1 { "process" } else { "processes" });
+        let mut sentence = format!("{} on demand", count(figures.servers_on_demand, "server"));
+        if let Some(spared) = figures.spared {
+            let megabytes = grouped((spared.memory_bytes / 1_000_000) as usize);
+            sentence += &format!(", which frees {megabytes} MB in {}", processes(spared.processes));
+        }
+        if figures.own_processes > 0 {
+            sentence += &format!("; Skillway adds {}", processes(figures.own_processes));
+        }
+        parts.push(sentence);
     }
     match figures.tokens {
         None => parts

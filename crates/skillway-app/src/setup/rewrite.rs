@@ -13,7 +13,7 @@ use skillway_config::edit::Editor;
 use skillway_config::lock::Lock;
 use skillway_config::merge::is_same_server;
 use skillway_config::placeholders::references;
-use skillway_config::places::{folder_in, real};
+use skillway_config::places::folder_in;
 use skillway_config::{Config, ConfigText, Invocation, is_same_name};
 
 use super::gateway_obstacles::rule_against_entry;
@@ -185,11 +185,7 @@ fn program_for(part: &Part, invocation: &Invocation) -> Result<String> {
     if is_shared(part) {
         return Ok("skillway".to_owned());
     }
-    // A package manager's link outlives the version that it leads to.
-    let program = std::env::current_exe()?;
-    let linked = which::which_in("skillway", invocation.environment.get("PATH"), &invocation.here).ok();
-    let linked = linked.filter(|link| link.is_absolute() && real(link) == real(&program));
-    Ok(linked.unwrap_or(program).to_string_lossy().into_owned())
+    Ok(super::program::lasting_path(invocation)?.to_string_lossy().into_owned())
 }
 
 /// The variables that say where our own files are, if the user has set any.

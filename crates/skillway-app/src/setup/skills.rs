@@ -61,7 +61,7 @@ async fn place(
             figures::connected(server, &part.section).map(|connected| connected.overview.tools).unwrap_or_default();
         let is_hidden = |name: &str| entry.tools().iter().all(|tool| tool.name != name);
         if let Some(tool) = had.iter().find(|tool| entry.is_indexed() && is_hidden(&tool.name)) {
-            bail!("a script obeys every agent's rules, and one of those takes `{}` away", tool.name);
+            bail!("a skill's script obeys the rules of all agents, and one of those rules denies `{}`", tool.name);
         }
     }
     let agents = invocation.agents(&Config::default())?;

@@ -32,7 +32,7 @@ pub(super) fn why_not_writable(
 ) -> Option<String> {
     if is_tracked && options.files.is_empty() {
         let shown = path.strip_prefix(&invocation.here).unwrap_or(path);
-        Some(format!("git tracks this file; to change it all the same, name it: skillway setup {}", shown.display()))
+        Some(format!("git tracks this file; to change it anyway, name it: skillway setup {}", shown.display()))
     } else {
         path.metadata().is_ok_and(|file| file.permissions().readonly()).then(|| "this file is read-only".to_owned())
     }

@@ -22,10 +22,10 @@ use crate::output::{self, Stderr};
 
 #[derive(clap::Args)]
 pub struct AddArgs {
-    /// A package: OWNER/REPO, a git URL, a folder, an .mcpb, a server.json or a name in an MCP Registry. Or, with a PATH, a URL or a command after it, what to call that
+    /// A package, given as OWNER/REPO, a git URL, a folder, an .mcpb, a server.json or a name in an MCP Registry. If a PATH, a URL or a command follows, this is the name for it
     #[arg(value_name = "SOURCE|NAME")]
     name: String,
-    /// A folder of skills, a server's URL, or that of a repository that ends in .git
+    /// A folder of skills, a server's URL, or a repository's URL that ends in .git
     #[arg(value_name = "PATH|URL", conflicts_with = "command")]
     target: Option<String>,
     /// The command that starts a server
@@ -40,7 +40,7 @@ pub struct AddArgs {
     /// Replaces the description that is built from a server's tools
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
-    /// It is a git repository of skills
+    /// Treat the source as a git repository of skills
     #[arg(long, conflicts_with_all = ["command", "site", "env", "header", "description"])]
     git: bool,
     /// The branch, tag or commit of that repository
@@ -49,7 +49,7 @@ pub struct AddArgs {
     /// The folder in it that holds the skills
     #[arg(long, value_name = "DIR", conflicts_with_all = ["command", "site"])]
     subdir: Option<String>,
-    /// It is an HTTP site of skills, not an MCP server
+    /// Treat the URL as a website that publishes skills, not as an MCP server
     #[arg(long, requires = "target", conflicts_with_all = ["env", "description"])]
     site: bool,
     /// Add a package without being asked
@@ -104,7 +104,7 @@ pub async fn add(invocation: &Invocation, args: &AddArgs) -> Result<Exit> {
     if !args.edit.dry_run && is_new {
         advise(invocation, &editor, had_entries, &Stderr);
         if !args.edit.json && editor.is_trusted() && !is_folder {
-            output::progress(format_args!("`skillway refresh {name}` tries it."));
+            output::progress(format_args!("To test it, run `skillway refresh {name}`."));
         }
     }
     Ok(Exit::Done)

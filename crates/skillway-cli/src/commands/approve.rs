@@ -19,7 +19,7 @@ use crate::prompt;
 
 #[derive(clap::Args)]
 pub struct ApproveArgs {
-    /// Each as SERVER:NAME, or as SERVER:URI if the server does not list it; SERVER is its changed tools and all skills that it lists
+    /// A skill as SERVER:NAME, or as SERVER:URI if the server does not list it. SERVER alone approves that server's changed tools and all its listed skills
     #[arg(value_name = "SKILL", required = true)]
     skills: Vec<String>,
     /// Fetch and print the files first, and how they differ from those approved
@@ -35,7 +35,7 @@ pub struct ApproveArgs {
 
 #[derive(clap::Args)]
 pub struct RevokeArgs {
-    /// Each as SERVER:NAME or SERVER:URI; SERVER is all of its skills, listed or not
+    /// A skill as SERVER:NAME or SERVER:URI. SERVER alone means all of that server's skills
     #[arg(value_name = "SKILL", required = true)]
     skills: Vec<String>,
     /// Print JSON
@@ -62,7 +62,7 @@ pub async fn approve(invocation: &Invocation, args: ApproveArgs) -> Result<Exit>
         output::json(&json!({"skills": reports, "servers": servers}))?;
     } else if !are_all_approved && !prompt::is_attended() {
         output::say(
-            "Nothing was approved, for there is nobody to ask. The user can run this in a terminal, or with --yes.",
+            "Nothing was approved, since there is no terminal to ask on. The user can run this in a terminal, or with --yes.",
         );
     }
     Ok(if are_all_approved { Exit::Done } else { Exit::Refused })

@@ -30,12 +30,12 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Subject {
-    /// Check a server's skills; 1 if any check fails
+    /// Check a server's skills. The exit code is 1 if any check fails
     #[command(
         after_help = "Examples:\n  skillway audit server docs\n  skillway audit server --profile openai -- skillway serve skills"
     )]
     Server(ServerArgs),
-    /// See on the wire whether an agent loads skills from a server
+    /// Record an agent's requests, to see whether it loads skills from a server
     #[command(subcommand)]
     #[command(after_help = "Examples:\n  skillway audit agent new codex\n  skillway audit agent report codex")]
     Agent(Step),

@@ -21,25 +21,25 @@ use crate::terminal::Terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Use a private copy of the server under this name, with a state of its own
+    /// Use a separate, named copy of the server, which keeps its own state
     #[arg(long, value_name = "NAME")]
     instance: Option<String>,
-    /// The skill, in place of the first word; `*` is whichever has the tool
+    /// Name the skill here instead of in the first argument. `*` picks the skill that has the tool
     #[arg(long, value_name = "NAME")]
     skill: Option<String>,
-    /// Call the Skillway that serves at this URL, with SKILLWAY_TOKEN as a bearer token if that is set
+    /// Send the call to the Skillway at this URL. SKILLWAY_TOKEN, if it is set, is the bearer token
     #[arg(long, value_name = "URL", conflicts_with = "instance")]
     endpoint: Option<String>,
-    /// Print all of a long text, also on a terminal
+    /// Print a long result in full, even on a terminal
     #[arg(long)]
     full: bool,
-    /// Print the beginning of a long text and the path of the whole, also into a pipe or a file
+    /// Shorten a long result and save the full text to a file, even when the output is a pipe
     #[arg(long, conflicts_with_all = ["full", "json"])]
     preview: bool,
     /// Print the raw result
     #[arg(long, conflicts_with = "full")]
     json: bool,
-    /// The skill, the tool, and its arguments: --NAME VALUE…, one JSON object, or - for JSON on standard input
+    /// The skill, the tool, and the tool's arguments. Give those as --NAME VALUE pairs, as one JSON object, or as - to read JSON from standard input
     #[arg(value_name = "SKILL TOOL [ARGUMENTS]", required = true, trailing_var_arg = true)]
     words: Vec<String>,
 }
@@ -69,7 +69,7 @@ async fn call_or_help(invocation: &Invocation, args: Args) -> Result<Exit> {
         [skill, word] if is_help(word) => return help(invocation, endpoint, skill, None, false).await,
         [skill, tool, rest @ ..] if !tool.starts_with('-') => (skill, tool, rest),
         [skill, ..] => bail!(Usage(format!(
-            "name a tool after the skill, and our options before it; `skillway show {skill}` lists its tools"
+            "give a tool's name after the skill, and put Skillway's own options before the skill; `skillway show {skill}` lists its tools"
         ))),
         [] => bail!(Usage("name a skill and a tool".to_owned())),
     };

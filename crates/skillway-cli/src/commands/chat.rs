@@ -39,7 +39,7 @@ const COMMANDS: [(&str, &str); 8] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Skills, or trees of them, in place of what is configured
+    /// Folders of skills to use instead of the config
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// An OpenAI-compatible endpoint [default: that of OPENROUTER_API_KEY or OPENAI_API_KEY]
@@ -60,7 +60,7 @@ pub struct Args {
     /// The most requests to the model in one turn
     #[arg(long, value_name = "N", default_value = "20")]
     max_rounds: std::num::NonZeroUsize,
-    /// The most tokens that mounted tools may take
+    /// The most tokens that the active skills' tool definitions may use
     #[arg(long, value_name = "TOKENS", default_value_t = DEFAULT_MOUNTED_TOKENS)]
     tool_budget: usize,
     /// How long a skill's script may run

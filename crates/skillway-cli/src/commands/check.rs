@@ -16,10 +16,10 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Skills, or trees of them
+    /// Skill folders, or folders that contain skills
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
-    /// Write the corrected SKILL.md that would be served over the original
+    /// Fix the mistakes that Skillway can correct, in the SKILL.md files themselves
     #[arg(long)]
     fix: bool,
     /// With --fix: show the changes, and make none

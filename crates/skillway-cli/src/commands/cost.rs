@@ -31,7 +31,7 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
     let ((idle, skills), errors, pins) = HubOptions::default().run(invocation, &Stderr, measure).await?;
     let errors: Vec<skillway::Error> = errors.into_iter().map(|(_, error)| error).collect();
     let pins = pins.unwrap_or_else(|error| {
-        output::warn(format_args!("no pins are suggested, for {} cannot be read: {error:#}", history.display()));
+        output::warn(format_args!("no pins are suggested, because {} cannot be read: {error:#}", history.display()));
         Vec::new()
     });
     let direct: usize = skills.iter().filter_map(|skill| skill.direct).sum();

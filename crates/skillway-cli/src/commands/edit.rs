@@ -11,7 +11,7 @@ use crate::output::{self, Stderr};
 // The options of every command that edits.
 #[derive(clap::Args)]
 pub struct Options {
-    /// Edit the project's skillway.toml in place of the user's config
+    /// Edit the project's skillway.toml instead of your own config
     #[arg(long)]
     pub project: bool,
     /// Say what would change, and write nothing

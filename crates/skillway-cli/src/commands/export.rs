@@ -18,16 +18,16 @@ use crate::output::{self, Stderr};
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("destination").required(true))]
 pub struct Args {
-    /// The skills; all in scope by default
+    /// The skills; by default all of them, or all in the --workspace
     #[arg(value_name = "SKILL")]
     skills: Vec<String>,
-    /// Write each skill as a folder in this one
+    /// Write the skills into this folder
     #[arg(long, value_name = "DIR", group = "destination")]
     to: Option<PathBuf>,
     /// Show every file, and write none
     #[arg(long, group = "destination")]
     preview: bool,
-    /// Write them, or the workspace, as one plugin with its servers; --as names it
+    /// Write one plugin that holds the skills and their servers. --as sets its name
     #[arg(long)]
     plugin: bool,
     #[command(flatten)]

@@ -16,7 +16,7 @@ pub struct Selection {
     /// The agents, by id; `detected` is all on this machine
     #[arg(long = "agent", value_name = "ID", num_args = 1.., value_delimiter = ',')]
     agents: Vec<String>,
-    /// In this project's folders, in place of the user's
+    /// Use this project's skill folders instead of your own
     #[arg(long)]
     project: bool,
     /// Print JSON
@@ -32,7 +32,7 @@ impl Selection {
 
 #[derive(clap::Args)]
 pub struct InstallArgs {
-    /// The skills or packages; all in scope by default
+    /// The skills or packages; by default all of them, or all in the --workspace
     #[arg(value_name = "SKILL")]
     skills: Vec<String>,
     #[command(flatten)]

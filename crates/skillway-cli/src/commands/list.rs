@@ -17,7 +17,7 @@ const LINE_WIDTH: usize = 110;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Skills, or trees of them, in place of what is configured
+    /// Folders of skills to use instead of the config
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Print JSON, with whole descriptions and every problem

@@ -22,10 +22,10 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Say whether the model is there and sound; the default
+    /// Say whether the model is downloaded and intact. This is the default
     #[command(after_help = "Example:\n  skillway model status")]
     Status,
-    /// Fetch the model, check its digests, and let it read your skills and tools
+    /// Download the model, verify it, and index your skills and tools with it
     #[command(
         after_help = "Examples:\n  skillway model download\n  skillway model download --from ~/models/all-MiniLM-L6-v2"
     )]

@@ -47,7 +47,7 @@ pub struct Args {
         default_value = "Say what this skill does and when to use it. An agent chooses by this text alone."
     )]
     description: String,
-    /// Also start workflows/NAME.js, a tool of the skill; the skill may exist already
+    /// Also create the workflow workflows/NAME.js. This works on an existing skill too
     #[arg(long, value_name = "NAME")]
     workflow: Option<String>,
     /// Print JSON

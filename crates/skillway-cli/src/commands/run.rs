@@ -23,7 +23,7 @@ use crate::terminal::Terminal;
 pub struct Args {
     /// A file of JavaScript, or - for standard input
     file: PathBuf,
-    /// Print all of a long text, also on a terminal
+    /// Print a long result in full, even on a terminal
     #[arg(long)]
     full: bool,
     /// Print the raw result

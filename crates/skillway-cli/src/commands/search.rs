@@ -16,8 +16,7 @@ use crate::output::{self, Stderr};
 
 /// How long a search waits for the model to read what is new to it.
 const PATIENCE: Duration = Duration::from_secs(20);
-const UNFINISHED: &str =
-    "the model has not read all skills yet, so this is by keywords alone; `skillway model download` waits for it";
+const UNFINISHED: &str = "the search model has not indexed all skills yet, so these results are by keyword only; `skillway model download` waits until it has";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -36,7 +35,7 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
     let search = async |hub: &Hub| {
         let unindexed = hub.catalog().await.entries().iter().filter(|entry| !entry.is_indexed()).count();
         if unindexed > 0 {
-            output::progress(format_args!("Indexing {} first…", count(unindexed, "server")));
+            output::progress(format_args!("Starting {} to list the tools…", count(unindexed, "server")));
         }
         let mut problems: Vec<Problem> = missing_sources(&*hub.catalog().await).cloned().collect();
         let query = args.query.join(" ");

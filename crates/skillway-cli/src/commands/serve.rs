@@ -26,13 +26,13 @@ use crate::{output, signals};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Skills, or trees of them, in place of what is configured
+    /// Folders of skills to use instead of the config
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Serve Streamable HTTP in place of standard input and output
+    /// Serve over HTTP instead of standard input and output
     #[arg(long)]
     http: bool,
-    /// Serve HTTP on this address or port; beyond loopback it needs tokens or OAuth [default: 127.0.0.1:7433]
+    /// Serve HTTP on this address or port. An address that other machines can reach needs tokens or OAuth [default: 127.0.0.1:7433]
     #[arg(long, value_name = "ADDR")]
     listen: Option<String>,
     /// Let anyone who can reach the address run every tool, with no token
@@ -41,18 +41,18 @@ pub struct Args {
     /// Make a token for this run and print it, for a client that runs as another user or behind a port forwarder
     #[arg(long, conflicts_with = "allow_anyone_without_authentication")]
     print_token: bool,
-    /// With json, one object a line, also for each call and each refusal
+    /// The log's format. With json, each line is one object, and calls and refusals are logged too
     #[arg(long, value_enum, value_name = "FORMAT", default_value_t = LogFormat::Text)]
     log_format: LogFormat,
-    /// How clients connect; either kind of HTTP serves both
+    /// How clients connect. `streamable-http` and `sse` each serve both of those transports
     #[arg(long, value_enum, conflicts_with = "http")]
     transport: Option<Transport>,
     #[command(flatten)]
     serving: Serving,
-    /// Serve this agent: apply its own rules, and leave out other agents' servers and what it has by itself
+    /// Apply this agent's own rules. Leave out other agents' servers, and the skills and servers that it has already
     #[arg(long, value_name = "ID")]
     agent: Option<String>,
-    /// Load everything, report problems and exit; 1 if anything was skipped
+    /// Load everything, report problems, and exit. The exit code is 1 if anything was skipped
     #[arg(long)]
     check: bool,
     /// With --check: print JSON
@@ -129,7 +129,7 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
         let stopping = CancellationToken::new();
         let insisting = async {
             stop_requested.await;
-            output::say("Stopping once the requests in hand are answered. Another signal stops at once.");
+            output::say("Stopping once the current requests are answered. Another signal stops at once.");
             let again = signals::stop_requested();
             stopping.cancel();
             again?.await;
@@ -155,7 +155,7 @@ fn address(invocation: &Invocation, options: &HubOptions, args: &Args) -> Result
     let has_authentication =
         gateway::check_exposure(invocation, &config, address, args.allow_anyone_without_authentication)?;
     if has_authentication && args.allow_anyone_without_authentication {
-        output::warn("this config has tokens or OAuth, so callers need a token all the same.");
+        output::warn("this config has tokens or OAuth, so callers still need a token.");
     }
     Ok((address, has_authentication))
 }

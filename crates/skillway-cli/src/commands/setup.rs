@@ -22,10 +22,10 @@ pub struct Args {
     /// Change only these agents' config files, even if git tracks them
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// Only these agents
+    /// Set up only these agents
     #[arg(long = "agent", value_name = "ID", value_delimiter = ',', value_parser = client)]
     clients: Vec<Client>,
-    /// Leave this server where it is
+    /// Leave this server's entry unchanged
     #[arg(long, value_name = "SERVER", value_delimiter = ',')]
     keep: Vec<String>,
     /// How an agent reaches its servers
@@ -34,10 +34,10 @@ pub struct Args {
     /// Show the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask; this also lets the servers in this project's files start
+    /// Do not ask for confirmation. This also allows starting the servers in this project's files
     #[arg(long, short)]
     yes: bool,
-    /// Take back all that setup changed, and keep what you have edited since
+    /// Undo every change that setup made, keeping your later edits
     #[arg(long, conflicts_with_all = ["files", "clients", "keep", "via"])]
     undo: bool,
     /// Print JSON
@@ -68,7 +68,7 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
     match backups {
         _ if json => output::json(&report::json(&plan, &changed, backups.as_deref()))?,
         Some(folder) => output::line(format_args!(
-            "\nDone. Restart your agents. `skillway setup --undo` takes it back, from the backups in {}.",
+            "\nDone. Restart your agents. To undo this, run `skillway setup --undo`.\nThe backups are in {}.",
             folder.display()
         ))?,
         None if plan.parts.is_empty() && !plan.problems.is_empty() => {}
@@ -77,9 +77,9 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
         }
         None if !has_work => output::line("There is nothing to change.")?,
         None if dry_run || prompt::is_attended() => output::line("\nNothing was changed.")?,
-        None => {
-            output::say("Nothing was changed, for there is nobody to ask. `skillway setup --yes` carries this out.")
-        }
+        None => output::say(
+            "Nothing was changed, since there is no terminal to ask on. `skillway setup --yes` carries this out.",
+        ),
     }
     // Only the gateway searches.
     let has_gateway = |part: &Part| {
@@ -128,7 +128,7 @@ fn undo(invocation: &Invocation, args: &Args) -> Result<Exit> {
         }
         if report.iter().any(|undone| undone.outcome == "merged") {
             output::line(
-                "A merged file keeps your edits since setup. What you added to Skillway or changed there stays there, and reaches no agent.",
+                "A merged file keeps your edits since setup. Changes that you made in Skillway's own config stay there, and are not copied to the agents.",
             )?;
         }
         match outcome {

@@ -33,7 +33,7 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
 async fn show(invocation: &Invocation, hub: &Hub, args: &Args) -> Result<()> {
     let part = args.part.as_deref().unwrap_or(SKILL_MD);
     if hub.catalog().await.get(&args.skill).is_some_and(|entry| !entry.is_indexed()) {
-        output::progress(format_args!("Indexing {} first…", args.skill));
+        output::progress(format_args!("Starting {} to list its tools…", args.skill));
     }
     let content = hub.read(&args.skill, part).await?;
     let entry = hub.find(&args.skill).await?;

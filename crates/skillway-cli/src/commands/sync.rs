@@ -47,10 +47,7 @@ pub async fn run(invocation: &Invocation, args: &Args) -> Result<Exit> {
                 synced.installs.skills.iter().filter(|placed| placed.outcome != "removed").count(),
                 "installed skill",
             );
-            output::line(format_args!(
-                "{} and {installed} are as the lock says.",
-                count(synced.packages.len(), "package")
-            ))?;
+            output::line(format_args!("{} and {installed} match the lock.", count(synced.packages.len(), "package")))?;
         }
     }
     Ok(errors.iter().map(Exit::of).max().unwrap_or(Exit::Done))

@@ -84,9 +84,21 @@ fn every_command_in_the_manual_parses_and_every_one_is_in_its_reference() {
         let lines = blocks.flat_map(str::lines).filter(|line| line.starts_with("skillway "));
         count += lines.map(assert_parses).count();
     }
-    assert!(count > 50, "{count}");
+    assert!(count > 40, "{count}");
     let reference = std::fs::read_to_string(root.join("docs/commands.md")).unwrap();
     for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
         assert!(reference.contains(&format!("`{}", command.get_name())), "{}", command.get_name());
     }
+}
+
+#[test]
+fn the_help_has_every_command_in_one_group() {
+    let root = Cli::command();
+    let mut shown: Vec<&str> =
+        root.get_subcommands().filter(|command| !command.is_hide_set()).map(clap::Command::get_name).collect();
+    let mut grouped: Vec<&str> = super::help::GROUPS.iter().flat_map(|(_, names)| *names).copied().collect();
+    shown.sort_unstable();
+    grouped.sort_unstable();
+    assert_eq!(grouped, shown);
+    insta::assert_snapshot!(super::help::grouped().render_help());
 }

@@ -19,10 +19,10 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Make a token and print it, once. It has everything, or each --workspace
+    /// Make a token, and print it this one time. It can use everything, unless --workspace limits it
     #[command(after_help = "Example:\n  skillway token create ada --workspace review --expires 90d")]
     Create {
-        /// Whose it is, as the history and the log will say
+        /// The name of its holder, as the history and the log will show it
         name: String,
         /// Only tools that their server marks read-only
         #[arg(long)]
@@ -30,14 +30,14 @@ enum Action {
         /// How long it lasts, such as 12h or 90d
         #[arg(long, value_name = "TIME")]
         expires: Option<humantime::Duration>,
-        /// It reads /metrics, and has no workspace unless one is named
+        /// Allow reading /metrics. The token then has no workspace unless you name one
         #[arg(long)]
         metrics: bool,
     },
     /// List the tokens, without their secrets
     #[command(after_help = "Example:\n  skillway token list")]
     List,
-    /// End tokens at once, on every server that reads the file
+    /// Revoke tokens. This takes effect at once on every server that shares the token file
     #[command(after_help = "Example:\n  skillway token revoke ada")]
     Revoke {
         #[arg(value_name = "NAME", required = true)]
@@ -83,7 +83,7 @@ pub fn run(invocation: &Invocation, workspaces: &[String], args: Args) -> Result
                 output::json(&report)?;
             } else {
                 output::say(format_args!(
-                    "{}\nIt is shown only now; {} has its hash.",
+                    "{}\nThe token is shown only this once. Only its hash is stored, in {}.",
                     summary(&token),
                     file.display()
                 ));

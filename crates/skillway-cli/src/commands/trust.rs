@@ -14,7 +14,7 @@ use crate::output;
 pub struct Args {
     /// The project, or its skillway.toml; this one by default
     path: Option<PathBuf>,
-    /// Take the trust back
+    /// Stop trusting the project
     #[arg(long)]
     revoke: bool,
     /// Show what the file would run, and trust nothing
@@ -44,7 +44,7 @@ pub fn run(invocation: &Invocation, args: &Args) -> Result<Exit> {
             "would be trusted as it is now"
         } else {
             review.grant(invocation)?;
-            "is trusted as it is now; any change withdraws that"
+            "is now trusted; if it changes, you will have to trust it again"
         }
     };
     if args.json {

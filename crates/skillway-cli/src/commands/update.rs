@@ -33,7 +33,7 @@ pub struct UpdateArgs {
     /// Show the changes, and write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Do not ask, neither about the packages nor about their servers' tools
+    /// Accept the updates, and their servers' changed tools, without asking
     #[arg(long, short)]
     yes: bool,
     /// Print JSON
@@ -81,7 +81,7 @@ pub async fn outdated(invocation: &Invocation, args: &OutdatedArgs) -> Result<Ex
         if !newer.is_empty() {
             output::line("`skillway update` shows the changes in full, and asks.")?;
         } else if errors.is_empty() && changed.is_empty() {
-            output::line(format_args!("Nothing is newer, in {}.", count(packages.len(), "locked source")))?;
+            output::line(format_args!("Checked {}. Nothing is newer.", count(packages.len(), "locked source")))?;
         }
     }
     Ok(errors.iter().map(Exit::of).max().unwrap_or(Exit::Done))

@@ -28,7 +28,7 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
-    /// Show a workspace's skills and the tools that it leaves
+    /// Show a workspace's skills and tools
     #[command(after_help = "Example:\n  skillway workspace show review")]
     Show {
         name: String,

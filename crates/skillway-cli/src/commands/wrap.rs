@@ -15,9 +15,9 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The server's name in the history, and of its rules under [servers.NAME]
+    /// The server's name. The history uses it, and rules under [servers.NAME] apply to it
     name: String,
-    /// A variable for Skillway alone, such as SKILLWAY_HOME, where the agent does not pass it on
+    /// Set a variable, such as SKILLWAY_HOME, for Skillway and not for the server
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     own_env: Vec<(String, String)>,
     /// The server's program and its arguments

@@ -208,7 +208,7 @@ fn a_signed_skill_loads_and_a_tampered_one_is_refused() {
         )
     };
     let refusals = [
-        (json!({"origin": "other"}), "its signature is not"),
+        (json!({"origin": "other"}), "its signature does not match"),
         (json!({"revision": "sha256:0"}), "not the pinned one"),
         (json!({"version": "1.0.0"}), "not the pinned one"),
         (json!({"key_id": "other"}), "not among `trusted_keys`"),

@@ -17,6 +17,7 @@ fn judged(output: &Output, verdict: &str) -> String {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "its client sends no token, which only Linux allows")]
 fn our_own_server_passes_every_profile_on_both_transports() {
     let home = with_two_servers();
     home.skill("mine/recipes/inner", "Nested.", "").write("mine/recipes/a b/c.bin", [0, 255]);

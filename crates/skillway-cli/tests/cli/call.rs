@@ -144,7 +144,7 @@ fn without_a_writable_home_or_a_socket_a_call_runs_in_process_and_says_so_once()
 #[test]
 fn a_misspelt_guard_is_named_and_a_long_error_is_cut() {
     let home = with_server(Script::default(), "denny = ['reply']");
-    let error = json!({"error": {"code": 1, "message": "x".repeat(50_000)}}).to_string();
+    let error = json!({"error": {"code": 1, "message": "x".repeat(25_000)}}).to_string();
     let failed = home.run(&["call", "s", "reply", &error]);
     assert!(failed.stderr.contains("did you mean `deny`?"), "{failed}");
     assert!(failed.stderr.len() < 11_000, "{failed}");

@@ -204,7 +204,7 @@ fn a_turn_survives_or_explains_what_endpoints_do() {
         (vec![broken("")], 3, "broke off", 1),
         (vec![page(200, "<html>")], 3, "not one of Chat Completions", 1),
         (vec![activates("s"), long, full.clone(), says("Fits.")], 0, "its longest result is cut", 4),
-        (vec![full], 1, "does not fit the model's context", 1),
+        (vec![full], 1, "too long for the model's context", 1),
         (vec![activates("s")], 1, "limit of 3 rounds", 3),
     ];
     for (script, code, said, count) in cases {

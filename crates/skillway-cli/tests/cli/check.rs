@@ -8,6 +8,7 @@ use crate::each;
 const FAULTY: &str = "---\n# Kept.\nname: Tide Table\ndescription: Use when: sailing\nmetadata:\n  since: 2026-01-02\n---\n\nSee [the chart](chart.md).\n";
 
 #[test]
+#[cfg_attr(windows, ignore = "its snapshot has the paths or the system messages of Unix")]
 fn faults_are_shown_as_a_compiler_shows_them() {
     let home = Home::default();
     home.write("tides/SKILL.md", FAULTY).write("empty/SKILL.md", "");

@@ -125,7 +125,7 @@ fn refresh_reports_each_server_and_leaves_none_running() {
 fn each_commands_help_opens_with_its_own_summary() {
     let home = Home::default();
     let help = home.run(&["--help"]).stdout;
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let listed = help.lines().take_while(|line| *line != "Options:").filter(|line| line.starts_with("  "));
     let commands: Vec<_> = listed.filter_map(|line| line.trim().split_once(' ')).collect();
     assert!(commands.len() > 20);
     for (name, summary) in commands.into_iter().filter(|(name, _)| *name != "help") {
@@ -144,9 +144,9 @@ fn completions_know_the_options_of_inner_commands() {
 
 #[test]
 #[cfg(unix)]
-fn the_commands_of_the_page_on_authoring_work_as_they_are_shown() {
+fn the_commands_of_the_section_on_publishing_work_as_they_are_shown() {
     let home = Home::default();
-    let page = include_str!("../../../../docs/authoring.md");
+    let (_, page) = include_str!("../../../../docs/published.md").split_once("## Publishing your own").unwrap();
     let path = format!("{}:/usr/bin:/bin", skillway_testkit::program("skillway").parent().unwrap().display());
     let blocks = page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
     for block in blocks {

@@ -90,7 +90,8 @@ fn a_server_gets_the_basic_variables_its_own_and_those_passed_on() {
     let seen: Value =
         serde_json::from_str(&text(&Client::stdio(command, Era::Modern).call("s", "env", json!({})))).unwrap();
 
-    let values = ["GIVEN", "PORT", "FROM_FILE", "AWS_REGION", "https_proxy", "OURS", "OTHER_TOKEN"]
+    let proxy = if cfg!(windows) { "HTTPS_PROXY" } else { "https_proxy" };
+    let values = ["GIVEN", "PORT", "FROM_FILE", "AWS_REGION", proxy, "OURS", "OTHER_TOKEN"]
         .map(|name| seen["env"][name].as_str());
     assert_eq!(values, [Some("a-b-${c}"), Some("8080"), Some("a b"), Some("north"), Some("proxy"), None, None]);
     assert_eq!((&seen["args"], &seen["cwd"]), (&json!(["$HOME; a", "7.10"]), &json!(home.path("work"))));

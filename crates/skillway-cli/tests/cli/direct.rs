@@ -113,6 +113,7 @@ fn a_plain_gateway_has_a_published_skills_files_as_resources() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "its client sends no token, which only Linux allows")]
 fn every_endpoint_has_a_legacy_twin() {
     let home = crate::with_two_servers();
     home.configure("[workspaces.few]\ninclude = ['recipes']");

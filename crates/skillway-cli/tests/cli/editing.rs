@@ -7,6 +7,7 @@ use skillway_testkit::{Client, Era, Home, Script, program};
 use crate::{each, ok, ok_in, parsed, run_in};
 
 #[test]
+#[cfg_attr(windows, ignore = "its snapshot has the paths or the system messages of Unix")]
 fn edits_keep_comments_and_can_be_previewed() {
     let home = Home::default();
     let original = "# Mine.\n[servers.old] # the first\ncommand = 'old' # beside\n";
@@ -116,7 +117,7 @@ fn a_projects_entry_replaces_or_switches_off_the_users() {
 fn slips_that_would_cost_a_server_are_named() {
     let home = crate::with_server(Default::default(), "agents = ['claude', 'Codex', 'my-bot']");
     let warnings = ok(&home, "list").stderr;
-    assert_eq!(warnings.matches("no agent that").count(), 1, "{warnings}");
+    assert_eq!(warnings.matches("not an agent that").count(), 1, "{warnings}");
     assert!(warnings.contains("names `claude`"), "{warnings}");
     assert!(warnings.contains("did you mean `claude-"), "{warnings}");
     let misspelt = home.configure("[servers.t]\ncomand = 'x'").run(&["call", "t", "echo"]);

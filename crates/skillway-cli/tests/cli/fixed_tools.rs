@@ -59,6 +59,7 @@ fn an_activation_gives_instructions_files_and_folder() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "its snapshot has the paths or the system messages of Unix")]
 fn a_search_gives_signatures_and_says_what_it_could_not_search() {
     let home = Home::default();
     home.skill("skills/voice", "Echoes a message aloud.", "").configure("[skills.s]\npath = 'skills'").server(

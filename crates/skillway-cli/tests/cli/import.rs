@@ -231,7 +231,8 @@ fn a_goose_server_is_told_from_its_own_parts_however_its_type_is_spelled() {
         "far: {type: streamable-http, uri: 'http://127.0.0.1:9/mcp'}",
         "developer: {type: builtin}",
     ];
-    home.write(".config/goose/config.yaml", format!("extensions:\n  {}\n", extensions.join("\n  ")));
+    let folder = if cfg!(windows) { "AppData/Roaming/Block/goose/config" } else { ".config/goose" };
+    home.write(format!("{folder}/config.yaml"), format!("extensions:\n  {}\n", extensions.join("\n  ")));
     let done = home.run(&["import"]);
     assert!(done.code == 0, "{done}");
     assert!(done.stderr.is_empty(), "{done}");

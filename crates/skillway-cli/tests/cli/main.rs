@@ -60,6 +60,8 @@ mod setup_gateway;
 mod stale_lists;
 mod tasks;
 mod transports;
+#[cfg(windows)]
+mod windows;
 mod workflows;
 mod workspaces;
 mod wrap;
@@ -217,4 +219,12 @@ fn verify(client: &mut Client, skill: &Value) {
 /// Says something that the test runner does not hide.
 fn announce(text: &str) {
     _ = writeln!(std::io::stderr(), "{text}");
+}
+
+/// Puts `program` at `path` too, so that it can be run and deleted there. A link is quicker than a copy, but Windows may
+/// refuse to delete one while another test runs the program.
+fn second_name(program: &std::path::Path, path: &std::path::Path) {
+    if cfg!(windows) || std::fs::hard_link(program, path).is_err() {
+        std::fs::copy(program, path).unwrap();
+    }
 }

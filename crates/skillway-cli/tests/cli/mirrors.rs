@@ -184,7 +184,7 @@ fn a_hostile_archive_is_refused_and_costs_only_itself() {
         (vec![("/tmp/escape", "")], "must be relative"),
         (vec![("link", "-> ../../config.toml")], "leads outside"),
         (vec![("link", "-> /etc"), ("link/escape", "")], "leads outside"),
-        (vec![("a", ""), ("A/b", "")], "cannot both be"),
+        (vec![("a", ""), ("A/b", "")], "would clash"),
         (many.iter().map(|name| (&**name, "")).collect(), "limit of 1000 files"),
         (vec![("bomb", &*bomb)], "limit of 52428800 bytes"),
     ];
@@ -272,7 +272,7 @@ fn credentials_stay_with_their_origin_and_failures_are_tried_again_within_limits
     );
     let listed = ok(&home, "list --json");
     assert_eq!(each(&listed.json()["skills"], "name"), ["pdf"]);
-    let causes = ["no name for a skill", "answers with HTTP 503", "limit of 200 bytes", "holds `..`"];
+    let causes = ["not a valid name for a skill", "answers with HTTP 503", "limit of 200 bytes", "holds `..`"];
     assert!(causes.iter().all(|cause| listed.stdout.contains(cause)), "{listed}");
     assert!(!listed.stdout.contains("canary"), "{listed}");
     let requests = site.requests();

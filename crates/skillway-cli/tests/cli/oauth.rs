@@ -165,7 +165,7 @@ fn keys_are_followed_through_a_rotation_and_kept_while_the_issuer_is_down() {
     eventually("the next key is taken", || status(&new) == 200);
     issuer.go_down();
     eventually("a fetch fails", || {
-        status(&old) == 401 && server.log().iter().filter(|line| line.contains("cannot be had")).count() > 1
+        status(&old) == 401 && server.log().iter().filter(|line| line.contains("cannot be fetched")).count() > 1
     });
     assert_eq!(status(&new), 200);
 }

@@ -109,6 +109,7 @@ fn skills_load_over_every_transport_and_era_and_through_the_daemon() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "its client sends no token, which only Linux allows")]
 fn another_skillway_is_loaded_and_an_approved_skill_is_passed_on() {
     let far = Home::default();
     let home = Home::default();
@@ -389,7 +390,7 @@ fn an_install_is_a_marked_snapshot_that_grants_nothing_and_knows_of_a_change() {
     publish(&mut shelf, PDF, "", &[("a.md", ""), ("A.md", "")]);
     stock(&home, "docs", &shelf);
     ok(&home, "approve --yes docs:pdf");
-    assert!(run_in(&home, "", "install --update").stderr.contains("cannot both be on every disk"));
+    assert!(run_in(&home, "", "install --update").stderr.contains("would clash on some file systems"));
     shelf.listed.clear();
     stock(&home, "docs", &shelf);
     assert_eq!(installed()["state"], "source gone");

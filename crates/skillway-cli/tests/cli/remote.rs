@@ -35,6 +35,7 @@ fn the_transport_is_found_by_trying_and_remembered() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "its client sends no token, which only Linux allows")]
 fn a_modern_server_is_reached_over_http() {
     let far = Home::default();
     let near = Home::default();

@@ -76,6 +76,7 @@ fn a_restart_lists_the_same_with_a_sound_a_damaged_or_an_outdated_cache() {
 }
 
 #[test]
+#[cfg_attr(not(unix), ignore = "only Unix tells of a write whose time was set back")]
 fn a_running_server_comes_to_list_what_a_new_one_would() {
     let home = settled();
     let mut client = serve(&home, &["skills"]);

@@ -346,7 +346,7 @@ fn no_descendant_outlives_our_being_killed() {
 fn a_filtered_tool_is_like_one_that_does_not_exist() {
     let home = with_server(Script::default(), "allow = ['c*', 'echo']\ndeny = ['count', 'cont']\npin = ['*']");
     let problems = home.run(&["refresh"]).stderr;
-    assert_eq!(problems, "warning: `deny` names `cont`, which is no tool of `s`. Did you mean `count`?\n");
+    assert_eq!(problems, "warning: `deny` names `cont`, which is not a tool of `s`. Did you mean `count`?\n");
     let mut client = serve(&home, &[]);
     let listings = [
         client.result("tools/list", json!({})),

@@ -46,7 +46,9 @@ pub fn as_agent(home: &Home, folder: &str, entry: &Value, variables: &[(&str, &s
     let word = |value: &Value| value.as_str().unwrap().to_owned();
     let mut command = Command::new(word(&entry["command"]));
     command.args(entry["args"].as_array().unwrap().iter().map(word)).current_dir(home.path(folder)).env_clear();
-    command.env("HOME", home.path("")).envs(variables.iter().copied());
+    let is_always_passed = |name: &str| name == "HOME" || (cfg!(windows) && name != "SKILLWAY_HOME");
+    command.envs(home.variables().into_iter().filter(|(name, _)| is_always_passed(name)));
+    command.envs(variables.iter().copied());
     command.envs(entry["env"].as_object().into_iter().flatten().map(|(name, value)| (name, word(value))));
     Client::stdio(command, Era::Legacy("2025-11-25").answering())
 }
@@ -340,4 +342,34 @@ fn the_bulk_of_claude_codes_file_is_kept_byte_for_byte() {
     assert!(written.ends_with(&original[end..]));
     ok(&home, "setup --undo");
     assert!(home.read(".claude.json") == original);
+}
+
+#[test]
+fn a_skillway_in_a_runners_cache_gives_the_agents_a_copy_that_outlasts_the_cache() {
+    let name = format!("skillway{}", std::env::consts::EXE_SUFFIX);
+    for cache in [".npm/_npx/1f/node_modules/skillway-linux-x64", "elsewhere/archive-v0/1f/bin", ".cache/pipx/1f/bin"] {
+        let home = Home::default();
+        home.rewrite_script("s", Script::default());
+        let server = json!({"command": skillway_testkit::program("scripted-server"), "args": [home.path("s.json")]});
+        home.write(".cursor/mcp.json", json!({"mcpServers": {"s": server}}).to_string());
+        let cached = home.path(cache).join(&name);
+        std::fs::create_dir_all(home.path(cache)).unwrap();
+        let original = skillway_testkit::program("skillway");
+        crate::second_name(&original, &cached);
+        let run = |program: &std::path::Path, args: &[&str]| {
+            home.finish(
+                std::process::Command::new(program)
+                    .args(args)
+                    .current_dir(home.path(""))
+                    .env_clear()
+                    .envs(home.variables()),
+            )
+        };
+        assert!(run(&cached, &["setup", "--yes"]).stderr.contains("temporary cache"), "{cache}");
+        std::fs::remove_file(cached).unwrap();
+        let written =
+            std::path::PathBuf::from(parsed(&home, ".cursor/mcp.json")["mcpServers"]["s"]["command"].as_str().unwrap());
+        assert_eq!(written, home.path("state/bin").join(&name));
+        assert_eq!(run(&written, &["--version"]).code, 0);
+    }
 }

@@ -79,6 +79,10 @@ fn one_agents_filter_never_binds_another() {
     let tried = |file| ["count", "env"].map(|tool| runs(&mut gateway_of(&home, file, ""), "notes", tool));
     assert_eq!(tried(".claude.json"), [false, true]);
     assert_eq!(tried(GEMINI), [true, false]);
+
+    let mut homeless = home.command("skillway", &["call", "notes", "count"]);
+    let refused = home.finish(homeless.env_remove("HOME").env_remove("USERPROFILE"));
+    assert!(refused.stderr.contains("the agents' rules cannot be read: there is no home folder"), "{refused}");
 }
 
 #[test]

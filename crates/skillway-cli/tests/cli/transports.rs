@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 
 use serde_json::json;
-use skillway_testkit::{Client, Era, Home, Script, eventually, text};
+use skillway_testkit::{Client, Era, Home, Script, eventually, own_authorization, text};
 
 use crate::{every_client, serve};
 
@@ -46,7 +46,8 @@ fn a_foreign_host_or_origin_is_refused_on_every_route() {
         let body = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}"#;
         let mut stream = TcpStream::connect(address).unwrap();
         let fixed = format!(
-            "Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\nContent-Length: {}",
+            "Content-Type: application/json\r\nAccept: application/json, text/event-stream\r\n{}Content-Length: {}",
+            own_authorization(address),
             body.len()
         );
         stream.write_all(format!("POST {path} HTTP/1.1\r\n{headers}\r\n{fixed}\r\n\r\n{body}").as_bytes()).unwrap();
@@ -77,6 +78,7 @@ fn an_answer_can_be_resumed_until_later_ones_displace_it_or_for_longer_if_it_was
     let lines = |method: &str, header: &str, body: &str| {
         let mut stream = TcpStream::connect(&address).unwrap();
         let kinds = "Content-Type: application/json\r\nAccept: application/json, text/event-stream";
+        let header = own_authorization(&address) + header;
         let head = format!("Host: {address}\r\nMcp-Session-Id: {session}\r\nConnection: close\r\n{kinds}\r\n{header}");
         write!(stream, "{method} /mcp HTTP/1.1\r\n{head}Content-Length: {}\r\n\r\n{body}", body.len()).unwrap();
         BufReader::new(stream).lines().map_while(Result::ok)

@@ -58,6 +58,7 @@ fn a_filtered_tool_has_no_name_over_mcp() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "its client sends no token, which only Linux allows")]
 fn each_workspace_has_its_own_route() {
     let home = reviewing(FILTERS[0]);
     for era in Era::BOTH {

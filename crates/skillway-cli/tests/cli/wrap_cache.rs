@@ -91,9 +91,7 @@ fn a_start_that_differs_never_gets_anothers_list() {
 fn a_new_program_file_gets_a_new_list() {
     let home = home_for(LEGACY, Script::default());
     let copy = home.path(format!("server{}", std::env::consts::EXE_SUFFIX));
-    std::fs::hard_link(program("scripted-server"), &copy)
-        .or_else(|_| std::fs::copy(program("scripted-server"), &copy).map(drop))
-        .unwrap();
+    crate::second_name(&program("scripted-server"), &copy);
     let command = || home.command("skillway", &["wrap", "s", "--", copy.to_str().unwrap(), "s.json"]);
     assert!(starts_server(&home, command()));
     assert!(!starts_server(&home, command()));

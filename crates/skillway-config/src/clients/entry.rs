@@ -178,12 +178,12 @@ pub(super) fn translate(name: &str, written: &Value, surroundings: &Surroundings
         None if surroundings.client == Client::Pi
             && ["env", "headers"].iter().any(|key| runs_a_command(&written[key])) =>
         {
-            Some("gets a value by running a `!command`, which Skillway has nothing for".to_owned())
+            Some("gets a value by running a `!command`, which Skillway cannot import".to_owned())
         }
         None => ["headersHelper", "authProviderType"]
             .iter()
             .find(|key| !given.get(&[key]).is_null())
-            .map(|key| format!("relies on `{key}`, which Skillway has nothing for")),
+            .map(|key| format!("relies on `{key}`, which Skillway does not support")),
     };
     if given.switch("disabled") == Some(true) || given.switch("enabled") == Some(false) {
         fields.insert("enabled".to_owned(), false.into());

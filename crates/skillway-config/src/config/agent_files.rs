@@ -68,7 +68,18 @@ impl Config {
 
     /// Adds the wrapped servers, and applies each agent's rules to the servers that it has behind us.
     pub fn join_agents(&mut self, invocation: &Invocation, wrapped: Wrapped) -> anyhow::Result<()> {
-        let Some(roots) = invocation.roots().ok().filter(|_| invocation.named_config.is_none()) else { return Ok(()) };
+        if invocation.named_config.is_some() {
+            return Ok(());
+        }
+        let is_an_agents = |server: &Server| Client::ALL.iter().any(|client| server.name_for(*client).is_some());
+        let roots = match invocation.roots() {
+            Ok(roots) => roots,
+            // An agent's rules may forbid some of its server's tools, so that server must not run without them.
+            Err(error) if self.servers.iter().any(is_an_agents) => {
+                return Err(error.context("the agents' rules cannot be read"));
+            }
+            Err(_) => return Ok(()),
+        };
         let project = invocation.project_folder();
         let options = ReadOptions { here: &project, projects: Projects::ThisOne, ..invocation.read_options(None) };
         let wants_wrapped =

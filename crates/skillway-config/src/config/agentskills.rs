@@ -195,7 +195,7 @@ fn parse(top: &Part, here: &Path) -> Result<Config, Problem> {
         config.problems.extend(part.unknown_keys(&["id", "provider", "options", "trust"]));
         let read = part.required("id").and_then(|id| {
             let fault = match entry["trust"].is_null() {
-                _ if agentskills.rules.contains_key(&id) => Some(part.fault("id", "is that of an earlier entry; remove one")),
+                _ if agentskills.rules.contains_key(&id) => Some(part.fault("id", "is the same as that of an earlier entry; remove one")),
                 true if is_signed => Some(part.fault("trust", "is missing, and other skills have it; give it, with `require_signature: false` if the skill is unsigned")),
                 _ => None,
             };

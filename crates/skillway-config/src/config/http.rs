@@ -210,7 +210,7 @@ pub(super) fn read(table: &Table, base: &Path, environment: &Environment) -> Res
     for (key, time) in [("read_timeout", &mut http.read_timeout), ("drain_timeout", &mut http.drain_timeout)] {
         *time = table.duration(key)?.unwrap_or(*time);
         if time.is_zero() || time.as_secs() > 86_400 {
-            return Err(table.fault(key, "must be more than nothing, and at most a day"));
+            return Err(table.fault(key, "must be more than zero, and at most a day"));
         }
     }
     Ok(http)

@@ -120,7 +120,7 @@ impl Lock {
         for (name, locked) in &lock.packages {
             if locked.digest.as_ref().is_some_and(|digest| skillway::format::Digest::parse(digest).is_none()) {
                 return Err(invalid(format!(
-                    "`packages.{name}.digest` is no SHA-256 digest; restore the lock from version control"
+                    "`packages.{name}.digest` is not a SHA-256 digest; restore the lock from version control"
                 )));
             }
             let copies = locked.skills.values().flat_map(|skill| skill.copies.values());

@@ -182,7 +182,7 @@ fn with_settings(table: &Table, endpoint: Endpoint) -> Result<UpstreamConfig, Pr
 pub(super) fn agents(table: &Table, problems: &mut Vec<Problem>) -> Result<Option<Vec<String>>, Problem> {
     let ids = table.patterns("agents")?;
     for (id, meant) in ids.iter().flatten().filter_map(|id| Some((id, crate::agents::meant_by(id)?))) {
-        let complaint = format_args!("names `{id}`, which is no agent that setup knows; did you mean `{meant}`?");
+        let complaint = format_args!("names `{id}`, which is not an agent that setup knows; did you mean `{meant}`?");
         problems.push(table.about(Problem::warning, "config-agent-unknown", "agents", complaint));
     }
     Ok(ids)

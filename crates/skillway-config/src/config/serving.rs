@@ -40,19 +40,19 @@ pub struct Serving {
     /// The server's name, as clients see it
     #[arg(long)]
     pub name: Option<String>,
-    /// Replaces the instructions of the handshake
+    /// The instructions that clients get when they connect
     #[arg(long, value_name = "TEXT")]
     instructions: Option<String>,
-    /// The largest binary file in a tool's reply [default: 65536]
+    /// The size in bytes of the largest binary file that a reply may contain [default: 65536]
     #[arg(long, value_name = "N")]
     max_inline_binary_bytes: Option<usize>,
-    /// Give a skill's images as images, for a model that can see
+    /// Return a skill's image files as images, for a model that accepts them
     #[arg(long)]
     vision: bool,
-    /// The largest such image [default: 5242880]
+    /// The size in bytes of the largest image that --vision returns [default: 5242880]
     #[arg(long, value_name = "N")]
     max_inline_image_bytes: Option<usize>,
-    /// Where there is one skill and it is short, give its instructions unasked
+    /// If there is only one short skill, put its instructions in a tool's description
     #[arg(long)]
     fast_path: bool,
     /// Do not offer the tool `run_code`

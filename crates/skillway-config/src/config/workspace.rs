@@ -18,9 +18,10 @@ pub(super) fn read(table: &Table, earlier: &[Workspace]) -> Result<Workspace, Pr
     };
     let mut workspace = Workspace::new(table.name());
     if earlier.iter().any(|other| other.name == workspace.name) {
-        return Err(
-            table.fault("include", format!("is in a second workspace that comes to `{}`; rename one", workspace.name))
-        );
+        return Err(table.fault(
+            "include",
+            format!("is in a workspace whose name becomes `{}`, as another's does; rename one", workspace.name),
+        ));
     }
     workspace.include = table.patterns("include")?;
     workspace.allow = tools("allow")?;
@@ -61,7 +62,7 @@ impl Config {
         for (pattern, tool) in self.stray_denials(workspace) {
             let key = format!("workspaces.{}.deny", workspace.name);
             let message = format!(
-                "`{key}` has `{pattern}`, which names no server by its key, so it denies `{tool}` of every server; write SERVER.TOOL"
+                "`{key}` has `{pattern}`, which names no server by its key, so it denies `{tool}` of every server; write it as SERVER.TOOL"
             );
             problems.push(Problem::warning("config-workspace-unknown", message).about(&key));
             narrowed.deny.retain(|own| own != pattern);

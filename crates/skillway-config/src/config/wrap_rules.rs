@@ -88,7 +88,7 @@ impl WrapRulesReader {
             Err(_) => true,
         };
         match [self.file.clone()].into_iter().chain(self.invocation.project_file()).any(|file| may_confine(&file)) {
-            true => Err(format!("its rules cannot be read, and may have a sandbox for it: {fault}")),
+            true => Err(format!("its rules cannot be read, and they may require a sandbox: {fault}")),
             false => Ok(StartRules::default()),
         }
     }

@@ -39,7 +39,7 @@ impl Editor {
         if skillway::format::slug(name).is_none() {
             bail!(BadValue::new(
                 "name",
-                format!("`{name}` makes no name for a skill; use letters, digits and hyphens")
+                format!("`{name}` cannot be made into a skill's name; use letters, digits and hyphens")
             ));
         }
         self.refuse_secrets(&fields)?;
@@ -61,7 +61,7 @@ impl Editor {
         } else if skillway::format::slug(name).is_none() {
             bail!(BadValue::new(
                 "name",
-                format!("`{name}` makes no name for a workspace; use letters, digits and hyphens")
+                format!("`{name}` cannot be made into a workspace's name; use letters, digits and hyphens")
             ));
         }
         self.set("workspaces", name, [("include", include.into())])

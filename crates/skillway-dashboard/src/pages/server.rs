@@ -167,7 +167,9 @@ pub async fn enable(request: &PageRequest<'_>) -> Result<Acted> {
     let server = request.entry("servers")?;
     let mut dependents = if is_on { Vec::new() } else { request.dependents(&server) };
     if server.is_wrapped && !is_on {
-        dependents.push("An agent wraps it, and can then call none of its tools.".to_owned());
+        dependents.push(
+            "An agent wraps it, and keeps it: this only hides it from Skillway's own commands and pages.".to_owned(),
+        );
     }
     if !dependents.is_empty() {
         request.ask(&format!("Disable `{}`? These depend on it:", server.key), &dependents)?;

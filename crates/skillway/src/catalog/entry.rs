@@ -220,7 +220,7 @@ impl Entry {
                 problems.push(
                     Problem::warning(
                         "tool-unknown",
-                        format!("`{key}` names `{pattern}`, which is no tool of `{name}`.{hint}"),
+                        format!("`{key}` names `{pattern}`, which is not a tool of `{name}`.{hint}"),
                     )
                     .about(&subject),
                 );

@@ -53,7 +53,8 @@ impl Catalog {
         let is_plain = |pattern: &&String| !pattern.contains(['*', '?']);
         let slip = |key: &str, pattern: &str, kind: &str, meant: Option<&str>| {
             let hint = did_you_mean(&meant.map(str::to_owned));
-            let message = format!("`workspaces.{}.{key}` names `{pattern}`, which is no {kind}.{hint}", workspace.name);
+            let message =
+                format!("`workspaces.{}.{key}` names `{pattern}`, but there is no such {kind}.{hint}", workspace.name);
             Problem::warning("config-workspace-unknown", message).about(&format!("workspaces.{}.{key}", workspace.name))
         };
         let mut problems = Vec::new();

@@ -73,6 +73,8 @@ impl Worker {
         };
         let mut command = Command::new(program);
         command.arg(argument).env_clear().kill_on_drop(true);
+        // Windows finds some of its own libraries by this variable.
+        command.envs(std::env::var_os("SYSTEMROOT").map(|folder| ("SYSTEMROOT", folder)));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
         Ok(Self::Process { input, output: BufReader::new(output).lines(), _child: Box::new(child) })

@@ -2,7 +2,7 @@
 
 #[cfg_attr(unix, path = "atomic/unix.rs")]
 #[cfg_attr(not(unix), path = "atomic/other.rs")]
-mod ownership;
+mod platform;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -23,8 +23,7 @@ const MAX_LINKS: usize = 40;
 /// and missing folders are made.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let target = behind_links(path)?;
-    draft(&target, bytes)?.persist(&target)?;
-    Ok(())
+    platform::put_in_place(draft(&target, bytes)?, &target)
 }
 
 /// Like [`write_atomically`], but writes nothing if the file no longer holds `expected`, which is `None` for a file
@@ -41,8 +40,7 @@ pub fn write_if_unchanged(path: &Path, expected: Option<&[u8]>, bytes: &[u8]) ->
     if current.as_deref() != expected {
         return Ok(false);
     }
-    draft.persist(&target)?;
-    Ok(true)
+    platform::put_in_place(draft, &target).map(|()| true)
 }
 
 /// The file that `path` leads to, which need not exist yet.
@@ -70,7 +68,7 @@ fn draft(target: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
     let mut draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).tempfile_in(folder)?;
     // A file system without locks can still be written to. Its abandoned drafts stay.
     _ = draft.as_file().lock();
-    ownership::take_over(draft.as_file(), fs::metadata(target).ok(), folder)?;
+    platform::take_over(draft.as_file(), fs::metadata(target).ok(), folder)?;
     draft.write_all(bytes)?;
     draft.as_file().sync_all()?;
     Ok(draft)

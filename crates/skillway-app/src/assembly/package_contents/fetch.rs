@@ -70,7 +70,9 @@ pub(crate) fn read_folder(root: &Path) -> Result<Snapshot> {
             entry.path().strip_prefix(root)?.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/");
         let Ok(path) = SkillPath::new(&relative) else { continue };
         if entry.file_type().is_symlink() {
-            snapshot.omissions.push(format!("`{path}` is a link, and no skill or server is looked for behind it"));
+            snapshot
+                .omissions
+                .push(format!("`{path}` is a link, which Skillway does not follow to find skills or servers"));
         } else if entry.file_type().is_file() {
             let Some(left) =
                 bytes_left.checked_sub(entry.metadata()?.len()).filter(|_| snapshot.files.len() < MAX_FILES)

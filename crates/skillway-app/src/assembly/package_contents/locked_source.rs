@@ -130,7 +130,7 @@ impl Opener {
         {
             snapshot
                 .omissions
-                .push("it is a plugin, and its servers are not used; `skillway add SOURCE` takes those too".to_owned());
+                .push("this source is a plugin, and only its skills are used; to get its servers too, add it with `skillway add SOURCE`".to_owned());
         }
         let refused = of_origin.iter().filter(|problem| problem.severity == Severity::Error);
         let subject = format!("the source `{name}`: ");

@@ -131,14 +131,14 @@ impl Reading<'_> {
                 plugin::read(&whole, None, &mut self.contents)?;
             } else if whole.files.contains_key(".mcp.json") {
                 self.contents.notes.push(
-                    "its `.mcp.json` is not used, since it is no plugin; `skillway import` reads such a file"
+                    "its `.mcp.json` is ignored, since the source is not a plugin; `skillway import` reads such a file"
                         .to_owned(),
                 );
             }
             return Ok(whole);
         };
         let marketplace = Marketplace::find(&whole)?
-            .ok_or_else(|| Usage("this is no marketplace, so it has no plugins to choose from".to_owned()))?;
+            .ok_or_else(|| Usage("this is not a marketplace, so it has no plugins to choose from".to_owned()))?;
         let entry = marketplace.entry(name)?;
         let snapshot = match marketplace.location(entry, self.is_local())? {
             Location::Folder(folder) if folder == "." => whole,

@@ -120,7 +120,7 @@ pub(crate) async fn restore(package: &Package, places: &Places, fetcher: &Fetche
     if Some(Digest::of(snapshot.listing()).to_string()) != locked.digest {
         let left_out = snapshot.omissions.first().map(|omission| format!(" ({omission})")).unwrap_or_default();
         bail!(Refusal(format!(
-            "what its origin has now is not what the lock says{left_out}, so it is refused; `skillway update {}` shows it, and can accept it",
+            "its origin no longer has the content that the lock records{left_out}, so it is refused; run `skillway update {}` to review and accept the new content",
             package.name
         )));
     }
@@ -166,7 +166,7 @@ pub(crate) async fn restore_if_missing(package: &Package, invocation: &Invocatio
         package.locked.as_ref().and_then(|locked| Some(places.package(locked.digest.as_ref()?).join(LISTING)));
     if listing.is_some_and(|listing| !listing.exists()) {
         let restored = restore(package, &places, &Fetcher::new(&invocation.environment)).await;
-        restored.with_context(|| format!("the package `{}` cannot be had", package.name))?;
+        restored.with_context(|| format!("the package `{}` cannot be fetched", package.name))?;
     }
     Ok(prepare(package, &places)?)
 }

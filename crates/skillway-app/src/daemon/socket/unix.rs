@@ -1,12 +1,16 @@
 //! The daemon's socket and its process on Unix.
 
-use std::io;
+use std::io::{self, BufRead};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use tokio::net::UnixListener;
 
 pub use tokio::net::UnixStream as Stream;
+
+/// Both ends check who the other is, so an address that a dead daemon has left does no harm.
+pub const ADDRESS_CAN_BE_TAKEN_OVER: bool = false;
 
 /// The shortest limit on a socket's path, that of macOS.
 const MAX_PATH: usize = 100;
@@ -65,10 +69,21 @@ fn ours(stream: Stream) -> io::Result<Stream> {
     }
 }
 
-/// Called by the process that starts the daemon. It keeps the daemon from inheriting a pipe or a lock, which it would
-/// hold for as long as it runs.
-pub fn detach_child(_: &mut std::process::Command) {
+/// Starts the daemon, and waits for the one line in which it says that it is ready, or why it is not.
+pub async fn start_daemon(mut command: Command, _address: &Path) -> io::Result<()> {
+    // It must not inherit a pipe or a lock, which it would hold for as long as it runs.
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
+    let mut daemon = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let (said, first_line) = tokio::sync::oneshot::channel();
+    // The thread goes on to reap the daemon, in case we outlive it.
+    std::thread::spawn(move || {
+        _ = said.send(daemon.stdout.take().and_then(|output| io::BufReader::new(output).lines().next()?.ok()));
+        daemon.wait()
+    });
+    match first_line.await.ok().flatten().as_deref() {
+        Some("ready") => Ok(()),
+        complaint => Err(io::Error::other(complaint.unwrap_or("the daemon did not start").to_owned())),
+    }
 }
 
 /// Called by the daemon, to leave the terminal of the process that started it.

@@ -3,18 +3,24 @@
 //! By default only a pipe's owner and administrators can write to it. Its name is random and
 //! is kept in the owner's profile, so nobody else can make a pipe of that name first.
 
+#[path = "windows/detached.rs"]
+mod detached;
+
 use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::os::windows::process::CommandExt;
 use std::path::Path;
+use std::process::Command;
 
 use tokio::net::windows::named_pipe::{ClientOptions, NamedPipeServer, ServerOptions};
 
+use detached::Detached;
 pub use tokio::net::windows::named_pipe::NamedPipeClient as Stream;
 
 const ERROR_PIPE_BUSY: i32 = 231;
-const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
-const CREATE_NO_WINDOW: u32 = 0x0800_0000;
+
+/// Any user can list the names of pipes, and make one of a name that has become free. So the address that a killed
+/// daemon has left must not be used.
+pub const ADDRESS_CAN_BE_TAKEN_OVER: bool = true;
 
 pub struct Listener {
     name: String,
@@ -57,9 +63,17 @@ pub async fn connect(address: &str) -> io::Result<Stream> {
     }
 }
 
-/// What the starter does to set the daemon free of its console.
-pub fn detach_child(command: &mut std::process::Command) {
-    command.creation_flags(CREATE_NEW_PROCESS_GROUP | CREATE_NO_WINDOW);
+/// Starts the daemon, and waits until it has written its `address`.
+pub async fn start_daemon(command: Command, address: &Path) -> io::Result<()> {
+    let old_address = std::fs::read(address).ok();
+    let daemon = Detached::spawn(&command)?;
+    while !std::fs::read(address).is_ok_and(|new| Some(new) != old_address) {
+        if daemon.has_exited() {
+            return Err(io::Error::other("the daemon did not start"));
+        }
+        tokio::time::sleep(super::RETRY).await;
+    }
+    Ok(())
 }
 
 /// Called by the daemon, to leave the terminal of the process that started it.

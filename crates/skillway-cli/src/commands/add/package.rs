@@ -27,7 +27,7 @@ pub struct Options {
     /// Take these plugins of a marketplace; '*' is all
     #[arg(long = "plugin", value_name = "NAME", num_args = 1.., value_delimiter = ',')]
     plugins: Vec<String>,
-    /// Call it this, in place of its own name
+    /// Add it under this name instead of its own
     #[arg(long = "name", value_name = "NAME")]
     own_name: Option<String>,
     /// A value that its server asks for; a secret is given as 'NAME=${VARIABLE}'
@@ -36,7 +36,7 @@ pub struct Options {
     /// Run its servers in the preset sandbox
     #[arg(long)]
     sandbox: bool,
-    /// Do not start its servers now; their tools are then locked as they are at the first use
+    /// Do not start its servers now. Their tools are then locked when they first run
     #[arg(long)]
     no_start: bool,
     /// The MCP Registry to ask, in place of SKILLWAY_REGISTRY or the official one
@@ -61,7 +61,7 @@ pub async fn add(invocation: &Invocation, args: &AddArgs) -> Result<Exit> {
     fields.extend(own.sandbox.then(|| ("sandbox".to_owned(), true.into())));
 
     let mut addition = Addition::new(invocation, editor.clone())?;
-    output::progress("Reading it…");
+    output::progress("Reading the package…");
     let wanted = Wanted { name: own.own_name.clone(), fallback_name, fields, at: None };
     let errors = addition.propose_all(wanted, &own.plugins).await?;
     let consent = Consent { yes: args.yes, starts_servers: !own.no_start };

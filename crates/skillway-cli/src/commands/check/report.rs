@@ -54,6 +54,8 @@ fn split(line: &str, column: usize) -> Option<(String, String)> {
 pub fn github(problem: &Problem) -> io::Result<()> {
     let data = |text: &str| text.replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A");
     let path = problem.path.as_deref().map(|path| path.strip_prefix(".").unwrap_or(path).to_string_lossy());
+    // GitHub names a repository's files with `/` on every platform.
+    let path = path.map(|path| path.replace(std::path::MAIN_SEPARATOR, "/"));
     let properties = [
         ("file", path.map(|path| data(&path).replace(':', "%3A").replace(',', "%2C"))),
         ("line", problem.line.map(|line| line.to_string())),

@@ -69,6 +69,7 @@ fn a_wrapped_server_counts_as_running_only_while_it_does() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "its client sends no token, which only Linux allows")]
 fn the_gateway_takes_a_new_server_beside_a_faulty_entry_and_the_page_names_that_entry() {
     let home = with_server(Script::default(), "");
     let ui = Ui::start(&home, &[]);

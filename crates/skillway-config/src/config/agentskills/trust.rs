@@ -101,7 +101,7 @@ impl Trust {
         if let Some((key, signature)) = &self.proof
             && UnparsedPublicKey::new(&ED25519, key).verify(canonical(&signed).as_bytes(), signature).is_err()
         {
-            return Err("its signature is not that of these files; get them anew from their publisher".to_owned());
+            return Err("its signature does not match these files; get them again from their publisher".to_owned());
         }
         let corrected =
             files.get(SKILL_MD).and_then(|bytes| Some(Digest::of(Document::load(bytes, id).ok()?.corrected()?)));

@@ -90,8 +90,9 @@ impl Launch {
                 && (!is_basic || (inherited && !["TERM", "SHELL", "WSL_INTEROP"].contains(&name)))
         };
         let variables: Vec<_> = command.get_envs().filter(|(name, _)| counts(&name.to_string_lossy())).collect();
-        // A working folder that was deleted and created again counts as a different folder.
-        let born = command.get_current_dir().and_then(|folder| folder.metadata().ok()?.created().ok());
+        // A working folder that was deleted and created again counts as a different folder. Windows cannot delete one.
+        let folder = command.get_current_dir().filter(|_| cfg!(unix));
+        let born = folder.and_then(|folder| folder.metadata().ok()?.created().ok());
         Ok(Digest::of(format!(
             "{:?} {:?} {:?} {born:?} {variables:?}",
             command.get_program(),

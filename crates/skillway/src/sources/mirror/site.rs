@@ -123,7 +123,7 @@ impl SiteSource {
                 }
                 name => update.faults.push(Problem::error(
                     "source-entry",
-                    format!("{:?} is no name for a skill, or is listed twice", shorten(name, 100)),
+                    format!("{:?} is not a valid name for a skill, or is listed twice", shorten(name, 100)),
                 )),
             }
         }
@@ -136,7 +136,9 @@ impl SiteSource {
                     true if visit.getter.is_down() => {
                         Problem::warning("source-cached", format!("`{name}` is served from the cache: {reason}"))
                     }
-                    true => Problem::error("source-cached", format!("`{name}` is served from the cache, for {reason}")),
+                    true => {
+                        Problem::error("source-cached", format!("`{name}` is served from the cache, because {reason}"))
+                    }
                     false => Problem::error("source-refused", format!("`{name}`: {reason}")).skipping(name),
                 });
                 Fetched::Kept
@@ -221,7 +223,7 @@ impl Visit<'_> {
         match &fetched {
             Fetched::New(_, files) if !files.contains_key(SKILL_MD) => Err("it has no SKILL.md at its top".to_owned()),
             Fetched::New(_, files) if let Some([a, b]) = clash(files.keys()) => Err(format!(
-                "its files `{}` and `{}` cannot both be on every disk",
+                "its files `{}` and `{}` would clash on some file systems",
                 shorten(a.as_str(), 200),
                 shorten(b.as_str(), 200)
             )),

@@ -38,7 +38,7 @@ impl Snapshot {
             return Err(format!("`{}` is a link that leads outside", shorten(link.as_str(), 200)));
         } else if let Some([a, b]) = clash(files.keys()) {
             return Err(format!(
-                "its files `{}` and `{}` cannot both be on every disk",
+                "its files `{}` and `{}` would clash on some file systems",
                 shorten(a.as_str(), 200),
                 shorten(b.as_str(), 200)
             ));

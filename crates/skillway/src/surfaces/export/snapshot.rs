@@ -33,7 +33,7 @@ impl Hub {
             .map(|path| if is_nested(path) { SkillPath::new(&format!("{path}.txt")) } else { Ok((*path).clone()) });
         let written = written.collect::<Result<Vec<_>, _>>()?;
         if let Some([a, b]) = clash(&written) {
-            return Err(refusal(skill, format!("its files `{a}` and `{b}` cannot both be on every disk")));
+            return Err(refusal(skill, format!("its files `{a}` and `{b}` would clash on some file systems")));
         }
         notes.extend((!hidden.is_empty()).then(|| "[Its dotfiles are left out of this copy.]".to_owned()));
         notes.extend(

@@ -1,9 +1,11 @@
-//! Who owns a file that is written, on Unix.
+//! Replacing a file on Unix, with its owner and its mode kept.
 
 use std::fs::{File, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
+
+use tempfile::NamedTempFile;
 
 const GROUP_BITS: u32 = 0o070;
 
@@ -21,8 +23,10 @@ pub fn take_over(draft: &File, existing: Option<Metadata>, folder: &Path) -> io:
     };
     if ours.uid() != existing.uid() {
         fchown(draft, Some(existing.uid()), None).map_err(|error| {
-            let message =
-                format!("it belongs to the user {}, and would not any more; run this as them", existing.uid());
+            let message = format!(
+                "it belongs to the user {}, and writing it would change its owner; run this as that user",
+                existing.uid()
+            );
             io::Error::new(error.kind(), message)
         })?;
     }
@@ -30,4 +34,8 @@ pub fn take_over(draft: &File, existing: Option<Metadata>, folder: &Path) -> io:
     let keeps_group = ours.gid() == existing.gid() || fchown(draft, None, Some(existing.gid())).is_ok();
     let mode = if keeps_group { existing.mode() } else { existing.mode() & !GROUP_BITS };
     draft.set_permissions(Permissions::from_mode(mode))
+}
+
+pub fn put_in_place(draft: NamedTempFile, target: &Path) -> io::Result<()> {
+    Ok(draft.persist(target).map(drop)?)
 }

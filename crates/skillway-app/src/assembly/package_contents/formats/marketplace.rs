@@ -83,7 +83,7 @@ impl Marketplace {
         }
         let url = github_url(&url).unwrap_or(url);
         if !is_local && !["https://", "ssh://", "git@"].iter().any(|start| url.starts_with(start)) {
-            bail!("its source `{}` is no HTTPS or SSH address", shorten(&url, 200));
+            bail!("its source `{}` is not an HTTPS or SSH address", shorten(&url, 200));
         }
         let mut git = GitSource::new(literal(&url));
         git.rev = text_at(source, "sha").or_else(|| text_at(source, "ref"));

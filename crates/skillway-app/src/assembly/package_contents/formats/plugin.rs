@@ -98,7 +98,7 @@ pub fn read(snapshot: &Snapshot, listed: Option<&Value>, contents: &mut Contents
                 }
                 Some((path, _)) => contents
                     .notes
-                    .push(format!("its servers in `{path}` are left out: that is no JSON file of the plugin")),
+                    .push(format!("its servers in `{path}` are left out: the plugin has no such JSON file")),
                 None => add_all(&reader, part, contents),
             }
         }
@@ -112,7 +112,7 @@ fn check_agent_plugin(manifest: &Value, contents: &mut Contents) -> Result<()> {
         .and_then(|schema| schema.strip_prefix(SCHEMAS))
         .is_some_and(|rest| rest.starts_with("1."))
     {
-        bail!("its `plugin.json` is of another version of Agent Plugins than 1; upgrade Skillway");
+        bail!("its `plugin.json` needs a later version of the Agent Plugins format than 1; upgrade Skillway");
     } else if text_at(manifest, "name").is_none() {
         bail!("its `plugin.json` has no `name`");
     }

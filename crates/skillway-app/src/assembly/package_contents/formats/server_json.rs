@@ -17,7 +17,7 @@ pub struct BundleLink {
 
 /// Takes the first of its packages that we can run, or else its first remote. If that is a bundle, it has still to be read.
 pub fn read(file: &Value, contents: &mut Contents) -> Result<Option<BundleLink>> {
-    let full_name = text_at(file, "name").context("this is no `server.json` of the MCP Registry: it has no `name`")?;
+    let full_name = text_at(file, "name").context("this is not a valid `server.json`, since it has no `name`")?;
     // Many are called `com.example/mcp`.
     let telling = full_name.rsplit(['/', '.']).find(|part| !["mcp", "server", "mcp-server"].contains(part));
     let name = slug(telling.unwrap_or(&full_name)).context("its `name` has no letters or digits")?;
@@ -78,7 +78,9 @@ impl Reader<'_> {
         for variable in items_of(&package["environmentVariables"]) {
             let name =
                 text_at(variable, "name").filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
-            let name = name.context("one of its `environmentVariables` has no name of letters, digits and `_`")?;
+            let name = name.context(
+                "one of its `environmentVariables` has a name with other characters than letters, digits and `_`",
+            )?;
             match self.value(&name, Some(&name), variable) {
                 Some(values) => _ = env.insert(name, values.join(",").into()),
                 None => passed.push(name),

@@ -92,7 +92,8 @@ impl LoginStore {
         let path = self.path.with_extension(extension);
         blocking(move || {
             path.parent().map(fs::create_dir_all).transpose()?;
-            let file = File::options().create(true).append(true).open(path)?;
+            // Windows cannot lock a file that is open for appending alone.
+            let file = File::options().create(true).read(true).append(true).open(path)?;
             file.lock().map(|()| file)
         })
         .await

@@ -99,7 +99,7 @@ pub(super) async fn read(git: &Git<'_>, commit: &str, subdir: &str) -> Result<(F
     omissions.extend(unfollowed.iter().filter_map(|(path, fault)| {
         let cause = match fault {
             LinkFault::LeadsOutside => "it is a link that leads outside",
-            LinkFault::LeadsNowhere => "it is a link to nothing that can be copied",
+            LinkFault::LeadsNowhere => "it is a link whose target cannot be copied",
         };
         Some(left_out(below(subdir, path.as_str())?, cause))
     }));
