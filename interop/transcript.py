@@ -15,7 +15,7 @@ from harness import PATIENCE
 
 PROMPT = "<prompt>"
 QUESTION = "[y/N] "
-# A reader takes a moment between commands. The history needs 50 ms of that to write a call down.
+# A reader takes a moment between commands. A server needs 50 ms of that to write a call to the history.
 TYPING_SECONDS = 0.3
 # What the pages show in place of the home folder.
 SHOWN_HOME = "/home/you"

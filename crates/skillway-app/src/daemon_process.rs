@@ -180,6 +180,8 @@ impl Process {
                 self.stopping.run_until_cancelled(self.carry_out(order, &mut stream)).await.transpose()?;
             }
             request @ (DaemonRequest::Status | DaemonRequest::Stop) => {
+                // `skillway log` asks for the status first, so that it shows a call that has only just ended.
+                _ = tokio::time::timeout(TICK, self.pool.flush_history()).await;
                 let status = Status {
                     pid: std::process::id(),
                     uptime_seconds: self.began.elapsed().as_secs(),

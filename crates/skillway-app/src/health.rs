@@ -46,7 +46,7 @@ pub async fn diagnose(invocation: &Invocation, reporter: &dyn Reporter) -> Resul
                 let files = config.files.iter().filter(|(file, _)| file.exists());
                 files.map(|(file, _)| file.display().to_string()).join(", ")
             } else {
-                format!("there is none at {}, so the agents' own skill folders are used", file.display())
+                format!("none yet, which is fine; its place is {}", file.display())
             };
             reporter.progress("Starting each server…");
             let all =
@@ -187,9 +187,12 @@ pub fn of_catalog(catalog: &Catalog) -> Vec<Finding> {
         severity: Some(problem.severity),
         message: problem.to_string(),
     });
-    std::iter::once(finding("skills", Ok(format!("{} loaded{repaired}", catalog.entries().len()))))
-        .chain(faults)
-        .collect()
+    std::iter::once(finding(
+        "skills",
+        Ok(format!("{} loaded, counting each server as one{repaired}", catalog.entries().len())),
+    ))
+    .chain(faults)
+    .collect()
 }
 
 fn writable(folder: &Path) -> Result<String, String> {

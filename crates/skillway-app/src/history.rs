@@ -12,6 +12,7 @@ use skillway::{CallEvent, ErrorKind, Hub, Outcome};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::watch;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -121,6 +122,7 @@ pub struct Recording {
 /// Writes a hub's calls to the history, in the background: no call waits for it or fails by it.
 pub struct Recorder {
     pub recording: watch::Sender<Recording>,
+    flushes: mpsc::UnboundedSender<oneshot::Sender<()>>,
     closed: CancellationToken,
     task: TaskTracker,
 }
@@ -131,16 +133,25 @@ impl Recorder {
     }
 
     pub fn of_events(events: Receiver<CallEvent>, recording: Recording) -> Self {
+        let (flushes, asked) = mpsc::unbounded_channel();
         let recorder = Self {
             recording: watch::Sender::new(recording),
+            flushes,
             closed: CancellationToken::new(),
             task: TaskTracker::new(),
         };
-        recorder.task.spawn(record(events, recorder.recording.subscribe(), recorder.closed.clone()));
+        recorder.task.spawn(record(events, recorder.recording.subscribe(), asked, recorder.closed.clone()));
         recorder
     }
 
     /// Waits until every call so far is written.
+    pub async fn flush(&self) {
+        let (done, written) = oneshot::channel();
+        _ = self.flushes.send(done);
+        _ = written.await;
+    }
+
+    /// Writes every call so far, and records no more.
     pub async fn close(&self) {
         self.closed.cancel();
         self.task.close();
@@ -148,19 +159,30 @@ impl Recorder {
     }
 }
 
-async fn record(mut events: Receiver<CallEvent>, recording: watch::Receiver<Recording>, closed: CancellationToken) {
+async fn record(
+    mut events: Receiver<CallEvent>,
+    recording: watch::Receiver<Recording>,
+    mut flushes: mpsc::UnboundedReceiver<oneshot::Sender<()>>,
+    closed: CancellationToken,
+) {
     let mut database = None;
     let mut warned = false;
     let mut open_ended = true;
     while open_ended {
         let mut batch = Vec::new();
         let mut deadline = None;
+        // Dropping this, after the write, ends the wait of whoever asked for a flush.
+        let mut _flush = None;
         loop {
             let received = tokio::select! {
                 biased;
                 () = async { tokio::time::sleep_until(deadline.unwrap_or_else(tokio::time::Instant::now)).await }, if deadline.is_some() => break,
                 received = events.recv() => received,
                 () = closed.cancelled() => Err(RecvError::Closed),
+                Some(done) = flushes.recv() => {
+                    _flush = Some(done);
+                    break;
+                }
             };
             match received {
                 Ok(event) if event.is_admitted && recording.borrow().elsewhere.contains(&event.skill) => {}

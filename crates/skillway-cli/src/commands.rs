@@ -265,7 +265,7 @@ impl Command {
             Self::Update(args) => update::update(invocation, &args).await,
             Self::Remove(args) => add::remove(invocation, &args).await,
             Self::Trust(args) => trust::run(invocation, &args),
-            Self::Log(args) => log::run(invocation, &args),
+            Self::Log(args) => log::run(invocation, &args).await,
             Self::Check(args) => check::run(&args),
             Self::Completions(args) => completions::run(&args),
             Self::New(args) => new::run(&args),

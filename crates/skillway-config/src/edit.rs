@@ -102,10 +102,13 @@ impl Editor {
     /// The error for a `name` that none of `sections` has.
     pub fn missing(&self, sections: &[&str], name: &str) -> Usage {
         let names = sections.iter().flat_map(|section| self.entries(section)).map(|(key, _)| key.as_str());
-        let other =
-            if self.is_project { "leave out --project for the user's config" } else { "--project edits the project's" };
+        let other = if self.is_project {
+            "leave out --project to edit your own config"
+        } else {
+            "add --project to edit the project's config"
+        };
         let hint = suggestion_or(name, names, other);
-        Usage(format!("{} has no `{name}` under {}; {hint}", self.path().display(), sections.join(" or ")))
+        Usage(format!("{} has no entry `{name}` under [{}]; {hint}", self.path().display(), sections.join("] or [")))
     }
 
     /// The file as it would be written.

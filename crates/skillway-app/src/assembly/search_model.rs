@@ -81,6 +81,8 @@ pub fn describe(model: &Model, is_present: bool) -> String {
     if is_present {
         format!("by meaning and keywords, with {NAME} in {}", model.folder.display())
     } else {
-        format!("by keywords alone; `skillway model download` fetches a model of {MEGABYTES} MB that finds more")
+        format!(
+            "by keywords alone; `skillway model download` fetches a model of {MEGABYTES} MB that also searches by meaning"
+        )
     }
 }

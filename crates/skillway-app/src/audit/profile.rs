@@ -8,7 +8,7 @@ pub enum Profile {
     Spec,
     /// What OpenAI documents for importing skills into a plugin
     Openai,
-    /// What Claude Code's gated loader needs
+    /// What Claude Code needs to load skills from an MCP server
     ClaudeCode,
 }
 

@@ -181,6 +181,12 @@ impl Pool {
         !lock(&self.slots).is_empty()
     }
 
+    /// Waits until the history has every call that has ended.
+    pub async fn flush_history(&self) {
+        let slots: Vec<Arc<Slot>> = lock(&self.slots).values().cloned().collect();
+        join_all(slots.iter().map(|slot| slot.recorder.flush())).await;
+    }
+
     pub fn describe(&self) -> Vec<RunningServer> {
         let describe = |(key, slot): (&Key, &Arc<Slot>)| {
             let running = slot.upstream.running()?;

@@ -45,7 +45,7 @@ pub async fn run(invocation: &Invocation, options: &Options, reporter: &dyn Repo
     };
     let refusal = || {
         Refusal(
-            "nothing was changed, since that needs a yes; the user can run this in a terminal, or with --yes"
+            "nothing was changed, since nobody confirmed it; the user can run this in a terminal, or with --yes"
                 .to_owned(),
         )
     };
@@ -67,7 +67,7 @@ pub async fn run(invocation: &Invocation, options: &Options, reporter: &dyn Repo
     if let Some(review) = &untrusted {
         let mut details = review.lines();
         details.push(
-            "Skillway will be added to each of your agents that lacks it. To undo that, run `skillway setup --undo`."
+            "Each of your agents gets an MCP server named `skillway` in its own config, if it has none. To undo that, run `skillway setup --undo`."
                 .to_owned(),
         );
         agrees(&details, "Trust this project, and set it up?").then_some(()).ok_or_else(refusal)?;

@@ -125,7 +125,7 @@ fn of_own_servers(section: &Section, seen: &Seen) -> Vec<String> {
                 Some(format!("`{name}` is wrapped, and {rule} depends on its own command; `skillway setup` unwraps it"))
             }
             (None, None) if found.is_local() && !seen.left.contains(&(path.clone(), name.clone())) => Some(format!(
-                "{} has the server `{name}`, which is not behind Skillway; `skillway setup` puts it there",
+                "{} has the server `{name}`, which starts whenever that agent does; `skillway setup` makes it start on demand",
                 path.display()
             )),
             _ => None,

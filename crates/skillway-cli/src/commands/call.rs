@@ -39,7 +39,7 @@ pub struct Args {
     /// Print the raw result
     #[arg(long, conflicts_with = "full")]
     json: bool,
-    /// The skill, the tool, and the tool's arguments. Give those as --NAME VALUE pairs, as one JSON object, or as - to read JSON from standard input
+    /// The skill or server, the tool, and the tool's arguments. Give those as --NAME VALUE pairs, as one JSON object, or as - to read JSON from standard input
     #[arg(value_name = "SKILL TOOL [ARGUMENTS]", required = true, trailing_var_arg = true)]
     words: Vec<String>,
 }

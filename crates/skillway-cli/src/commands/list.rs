@@ -55,7 +55,9 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
     if entries.is_empty() {
         output::say(no_skills(invocation, &args.paths)?);
     } else if !entries.iter().all(|entry| entry.is_indexed()) {
-        output::progress("A server is indexed when it is first needed, or now by `skillway refresh`.");
+        output::progress(
+            "A server that is not indexed has not listed its tools yet. It does so when it is first needed, or now with `skillway refresh`.",
+        );
     }
     Ok(Exit::Done)
 }
@@ -67,7 +69,7 @@ pub fn no_skills(invocation: &Invocation, paths: &[PathBuf]) -> Result<String> {
             "The workspace has no skills. `skillway workspace list` shows what it includes.".to_owned()
         }
         [] => format!(
-            "There are no skills. `skillway import` takes your agents' servers, and `skillway add` adds a folder or a server, to {}.",
+            "There are no skills. Run `skillway setup` to use your agents' servers, or `skillway add` to add a folder or a server to {}.",
             invocation.config_file()?.display()
         ),
         _ => "There are no skills. A skill is a folder with a SKILL.md; `skillway new NAME` starts one.".to_owned(),

@@ -15,7 +15,7 @@ use crate::output;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only the calls of this skill, or of SKILL.TOOL. In every filter, `*` is a wildcard and letter case is ignored
+    /// Only the calls of this skill or server, or of SKILL.TOOL. In every filter, `*` is a wildcard and letter case is ignored
     skill: Option<String>,
     /// Only this tool's calls
     #[arg(long, value_name = "NAME")]
@@ -46,11 +46,14 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(invocation: &Invocation, args: &Args) -> Result<Exit> {
+pub async fn run(invocation: &Invocation, args: &Args) -> Result<Exit> {
     if let Some(name) = args.skill.as_ref().filter(|_| args.stderr) {
         return stderr(invocation, name, args.json);
     }
-    let file = invocation.places()?.history();
+    let places = invocation.places()?;
+    // The daemon writes down its latest calls before it answers. The history can be read without that answer too.
+    _ = tokio::time::timeout(Duration::from_secs(1), skillway_app::daemon::status(&places.state)).await;
+    let file = places.history();
     calls(invocation, args, &file).map_err(|error| history::advise_if_its_own(&file, error))
 }
 

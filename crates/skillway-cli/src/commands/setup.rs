@@ -19,7 +19,7 @@ use crate::prompt;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Change only these agents' config files, even if git tracks them
+    /// Change only these config files. A file that git tracks is changed only if it is named here
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Set up only these agents
@@ -72,9 +72,9 @@ pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
             folder.display()
         ))?,
         None if plan.parts.is_empty() && !plan.problems.is_empty() => {}
-        None if plan.parts.is_empty() => {
-            output::line("No agent's config was found. Name one, or add a server with `skillway add`.")?
-        }
+        None if plan.parts.is_empty() => output::line(
+            "No agent's config was found. Give its path, as `skillway setup FILE`, or add a server with `skillway add`.",
+        )?,
         None if !has_work => output::line("There is nothing to change.")?,
         None if dry_run || prompt::is_attended() => output::line("\nNothing was changed.")?,
         None => output::say(

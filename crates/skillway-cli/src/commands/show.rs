@@ -15,7 +15,7 @@ use crate::output::{self, Stderr};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The skill's name
+    /// The skill or the server
     skill: String,
     /// One of its tools, files or folders, or the address of a server's resource or prompt; SKILL.md by default
     #[arg(value_name = "TOOL|FILE")]
@@ -25,8 +25,20 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(invocation: &Invocation, args: Args) -> Result<Exit> {
-    HubOptions::default().run(invocation, &Stderr, async |hub| show(invocation, hub, &args).await).await?;
+pub async fn run(invocation: &Invocation, mut args: Args) -> Result<Exit> {
+    let split_and_show = async |hub: &Hub| {
+        // A search prints a tool as `SKILL.TOOL`. A server's own key may have a dot too.
+        if let Some((skill, tool)) = args.skill.clone().split_once('.')
+            && args.part.is_none()
+            && hub.catalog().await.get(&args.skill).is_none()
+            && hub.catalog().await.get(skill).is_some()
+        {
+            args.skill = skill.to_owned();
+            args.part = Some(tool.to_owned());
+        }
+        show(invocation, hub, &args).await
+    };
+    HubOptions::default().run(invocation, &Stderr, split_and_show).await?;
     Ok(Exit::Done)
 }
 

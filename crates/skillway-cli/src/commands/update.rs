@@ -133,7 +133,7 @@ pub async fn update(invocation: &Invocation, args: &UpdateArgs) -> Result<Exit> 
             0 if errors.is_empty() => output::line("Nothing is newer.")?,
             updated if goes_ahead => output::line(format_args!("Updated {}.", count(updated, "package")))?,
             _ if has_work => output::say(
-                "Nothing was changed, since that needs a yes. The user can run this in a terminal, or with --yes.",
+                "Nothing was changed, since nobody confirmed it. The user can run this in a terminal, or with --yes.",
             ),
             _ => output::say("Nothing was changed."),
         }

@@ -31,6 +31,7 @@ enum Action {
     /// Show a workspace's skills and tools
     #[command(after_help = "Example:\n  skillway workspace show review")]
     Show {
+        /// The workspace's name
         name: String,
         /// Print JSON
         #[arg(long)]
@@ -52,6 +53,7 @@ enum Action {
     /// Delete a workspace
     #[command(after_help = "Example:\n  skillway workspace remove review")]
     Remove {
+        /// The workspace's name
         name: String,
         #[command(flatten)]
         edit: edit::Options,
@@ -60,14 +62,15 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Settings {
+    /// The workspace's name
     name: String,
     /// Its skills, by name or glob; all by default
     #[arg(long, value_name = "SKILL", num_args = 1.., value_delimiter = ',')]
     include: Option<Vec<String>>,
-    /// Only these tools exist
+    /// Offer only these tools
     #[arg(long, value_name = "SKILL.TOOL", num_args = 1.., value_delimiter = ',')]
     allow: Option<Vec<String>>,
-    /// These tools do not exist
+    /// Hide these tools
     #[arg(long, value_name = "SKILL.TOOL", num_args = 1.., value_delimiter = ',')]
     deny: Option<Vec<String>>,
     /// Only tools that are marked read-only exist

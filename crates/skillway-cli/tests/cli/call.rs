@@ -182,3 +182,12 @@ fn a_call_whose_server_cannot_start_is_recorded() {
     assert!(failed.stderr.contains("UNSET_KEY"), "{failed}");
     eventually("the call is recorded", || ok(&home, "log --failed").stderr.contains("skillway doctor"));
 }
+
+#[test]
+fn the_history_has_a_call_as_soon_as_it_has_ended() {
+    let home = with_server(Script::default(), "");
+    for calls in 1..=5 {
+        crate::ok(&home, "call s count");
+        assert_eq!(crate::ok(&home, "log").stdout.lines().count(), calls);
+    }
+}

@@ -160,3 +160,9 @@ fn the_commands_of_the_section_on_publishing_work_as_they_are_shown() {
     }
     assert!(home.read(".claude/skills/tides/SKILL.md").contains("The second edition."));
 }
+
+#[test]
+fn show_takes_a_tool_as_a_search_prints_it() {
+    let home = crate::with_server(Default::default(), "");
+    assert_eq!(crate::ok(&home, "show s.echo").stdout, crate::ok(&home, "show s echo").stdout);
+}

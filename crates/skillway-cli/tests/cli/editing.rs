@@ -137,3 +137,14 @@ fn removing_a_workspace_names_the_tokens_that_had_it() {
     assert!(warnings.contains("`ada` no longer reaches `review`"), "{warnings}");
     assert!(!warnings.contains("bob"), "{warnings}");
 }
+
+#[test]
+fn a_server_that_is_added_keeps_the_rules_that_were_waiting_for_it() {
+    let home = Home::default();
+    home.configure("[servers.notes]\ndeny = ['delete_*']");
+    assert!(ok(&home, "list").stderr.contains("so its rules apply to nothing"));
+    assert!(ok(&home, "add notes -- x").stdout.starts_with("Added"));
+    assert!(ok(&home, "add notes -- x").stdout.starts_with("Kept"));
+    assert_eq!(home.run(&["add", "notes", "--", "x", "more"]).code, 2);
+    assert_eq!(crate::parsed(&home, "config.toml")["servers"]["notes"], json!({"deny": ["delete_*"], "command": "x"}));
+}

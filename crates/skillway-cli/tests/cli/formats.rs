@@ -1,6 +1,7 @@
 //! What a release has stored opens in every later one, and what a later one has stored is left alone.
 //!
 //! Each folder of `tests/cases/formats` is a home as one version of the formats wrote it. A sample is never changed.
+//! `1-released` is from the binary of commit 308863f, which released version 1, and `1` is from an earlier one.
 //! `1-agents` has four agents as the `setup` of version 1 left them.
 
 use std::fs;
@@ -128,7 +129,11 @@ fn a_sample_is_written() {
 
 #[test]
 fn all_that_version_1_stored_opens_whole() {
-    let world = World::of(1);
+    ["1", "1-released"].into_iter().for_each(opens_whole);
+}
+
+fn opens_whole(sample: &str) {
+    let world = World::of(sample);
     let home = &world.home;
     let listed = world.run_in("work", "list --json").json();
     assert_eq!(each(&listed["skills"], "name"), ["deploy", "docs", "docs:pdf", "notes", "recipes", "s"]);

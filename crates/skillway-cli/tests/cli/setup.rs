@@ -152,11 +152,11 @@ fn doctor_spots_a_later_server_and_undo_keeps_later_edits() {
     let home = Home::default();
     write_servers(&home, ".cursor/mcp.json", json!({"notes": entry(&home, "notes")}));
     ok(&home, "setup --yes");
-    assert!(!ok(&home, "doctor").stdout.contains("not behind Skillway"));
+    assert!(!ok(&home, "doctor").stdout.contains("starts whenever"));
     let mut servers = parsed(&home, ".cursor/mcp.json")["mcpServers"].take();
     servers["later"] = entry(&home, "later");
     write_servers(&home, ".cursor/mcp.json", servers);
-    assert!(ok(&home, "doctor").stdout.contains("`later`, which is not behind Skillway"));
+    assert!(ok(&home, "doctor").stdout.contains("`later`, which starts whenever"));
 
     ok(&home, "setup --yes");
     ok(&home, "add mine -- x");

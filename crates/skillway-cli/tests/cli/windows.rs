@@ -29,7 +29,7 @@ fn a_batch_file_is_added_and_called_through_the_daemon_into_a_pipe_and_stopped()
         let called = run(&["call", "s", "count"]);
         assert_eq!([&*called.stdout, &*called.stderr], [count, ""]);
     }
-    eventually("the calls are recorded", || ok(&home, "log").stdout.lines().count() == 2);
+    assert_eq!(ok(&home, "log").stdout.lines().count(), 2);
     assert_eq!(ok(&home, "stop").stdout, "Stopped the daemon and 1 server.\n");
     eventually("the server behind the batch file has ended", || !home.is_running("a & b"));
 }

@@ -77,8 +77,7 @@ impl RulesOnly {
     }
 
     pub(super) fn read(table: &Table, file: &Path, environment: &Environment) -> Result<Self, Problem> {
-        let complaint =
-            "is missing, and no agent wraps a server of that name; give the program that starts it, or a `url`";
+        let complaint = "is missing, and no agent wraps a server of that name, so its rules apply to nothing; correct the name, give a `command` or a `url`, or delete the entry";
         Ok(Self {
             name: table.name().to_owned(),
             is_off: table.boolean("enabled")? == Some(false),
@@ -101,8 +100,12 @@ impl RulesOnly {
 
 fn launch(table: &Table, base: &Path) -> Result<Launch, Problem> {
     let command = table.text("command")?.filter(|command| !command.trim().is_empty());
-    let command = command
-        .ok_or_else(|| table.fault("command", "is missing; give the program that starts the server, or a `url`"))?;
+    let complaint = if ENDPOINT_KEYS.iter().any(|key| table.has(key)) || table.unknown_keys(&KEYS).is_empty() {
+        "is missing; give the program that starts the server, or a `url`"
+    } else {
+        "is missing, or a rule is misspelt; correct the unknown key, since a wrapped server of this name refuses every call until then"
+    };
+    let command = command.ok_or_else(|| table.fault("command", complaint))?;
     let mut launch = Launch::new(command, table.list("args")?.unwrap_or_default());
     launch.env = table.map("env")?;
     launch.env_file = table.text("env_file")?;

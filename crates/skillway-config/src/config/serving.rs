@@ -21,11 +21,11 @@ pub const KEYS: [&str; 8] = [
 #[derive(Clone, Copy, PartialEq, ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Surface {
-    /// Six fixed tools and the pinned ones, beside the Skills extension
+    /// Six fixed tools and the pinned ones, and skills for the clients that load them over MCP
     Lazy,
     /// A plain gateway: the servers' own tools, prompts and resources
     Direct,
-    /// The eight tools of agentskills-mcp-server 0.6, beside the Skills extension
+    /// The eight tools of agentskills-mcp-server 0.6, and skills for the clients that load them over MCP
     Agentskills,
     /// The Skills extension alone
     None,

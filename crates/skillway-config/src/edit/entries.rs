@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::Editor;
-use crate::document::{Object, as_object, spelling};
+use crate::config::ENDPOINT_KEYS;
+use crate::document::{Object, as_object, field, spelling};
 use crate::error::{BadValue, Refusal, Usage};
 use crate::secrets::literal_secret;
 
@@ -43,14 +44,25 @@ impl Editor {
             ));
         }
         self.refuse_secrets(&fields)?;
-        match self.find(name) {
-            Some((section, key)) if self.section(section)[&key].as_object() != Some(&fields) => {
-                let reason = format!("{} has another `{key}` already; choose a new name", self.path().display());
-                bail!(BadValue::new("name", reason).in_a_terminal("`skillway remove` it first"))
-            }
-            Some(_) => Ok(false),
-            None => Ok(self.section(section).insert(name.to_owned(), fields.into()).is_none()),
+        let Some((found_in, key)) = self.find(name) else {
+            return Ok(self.section(section).insert(name.to_owned(), fields.into()).is_none());
+        };
+        let entry = &mut self.section(found_in)[&key];
+        let has = |key: &&str| !field(entry, key).is_null();
+        let is_server = [section, found_in] == ["servers"; 2];
+        // An entry with only rules is waiting for the server of its name, and keeps those rules.
+        if is_server && !ENDPOINT_KEYS.iter().any(has) {
+            fields.into_iter().for_each(|(key, value)| _ = as_object(entry).entry(key).or_insert(value));
+            return Ok(true);
         }
+        let is_same_server = is_server
+            && fields.iter().all(|(key, value)| field(entry, key) == value)
+            && ENDPOINT_KEYS.into_iter().filter(has).all(|key| fields.contains_key(key));
+        if is_same_server || entry.as_object() == Some(&fields) {
+            return Ok(false);
+        }
+        let reason = format!("{} has another `{key}` already; choose a new name", self.path().display());
+        bail!(BadValue::new("name", reason).in_a_terminal("`skillway remove` it first"))
     }
 
     /// Adds a workspace of the skills that `include` matches.

@@ -73,7 +73,7 @@ impl Calls {
         };
         let has_run = self.0.iter().any(|call| call.ending != Ending::NotRun);
         text.push_str(if has_run {
-            "\n\nIt had made these calls, which are not undone:"
+            "\n\nBefore that, it had made these calls, which are not undone:"
         } else {
             "\n\nNo tool had run."
         });

@@ -33,7 +33,7 @@ pub fn revision(locked: &Locked) -> String {
     let parts = locked.version.iter().chain(&locked.tag).cloned().chain(commit).chain(content);
     Some(one_line(&parts.unique().join(", ")))
         .filter(|said| !said.is_empty())
-        .unwrap_or_else(|| "as its folder is".to_owned())
+        .unwrap_or_else(|| "a local folder".to_owned())
 }
 
 /// All that decides what a server of `package` runs or reaches.

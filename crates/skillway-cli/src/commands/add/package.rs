@@ -122,7 +122,7 @@ pub async fn conclude(
         _ if options.json || packages.is_empty() => {}
         Some((_, verb)) => output::line(format_args!("{verb} {subject}\n  in {file}"))?,
         None => output::say(
-            "Nothing was added, since that needs a yes. The user can run this in a terminal, or with --yes.",
+            "Nothing was added, since nobody confirmed it. The user can run this in a terminal, or with --yes.",
         ),
     }
     let declined = (is_needed && !goes_ahead && !options.dry_run).then_some(Exit::Refused);

@@ -52,13 +52,18 @@ pub fn print_figures(figures: &[AgentFigures], [first, second]: [&str; 2]) -> io
     if figures.is_empty() {
         return Ok(());
     }
-    output::line(format_args!("Tokens that each agent sends for its servers in every request ({COUNTER}):"))?;
+    output::line(format_args!(
+        "Tokens that each agent sends for its servers in every request (by the tokenizer {COUNTER}):"
+    ))?;
     output::line(format_args!("  {:14}  {first:>8}  {second:>8}", ""))?;
     figures.iter().try_for_each(|figures| {
         let [before, after] = explain::token_cells(figures);
-        let line = format!("  {:14}  {before:>8}  {after:>8}  {}", figures.client.id(), explain::gain(figures));
-        output::line(line.trim_end())
-    })
+        output::line(format_args!("  {:14}  {before:>8}  {after:>8}", figures.client.id()))
+    })?;
+    let gains = figures.iter().map(|figures| (figures.client.id(), explain::gain(figures)));
+    gains
+        .filter(|(_, gain)| !gain.is_empty())
+        .try_for_each(|(agent, gain)| output::line(format_args!("{agent}: {gain}.")))
 }
 
 pub fn figures_json(figures: &[AgentFigures]) -> Value {
