@@ -181,7 +181,7 @@ pub mod internal {
     pub use crate::render::{signature, summary};
     pub use crate::results::Preview;
     pub use crate::schema::parameters::{Parameter, parameters};
-    pub use crate::server::wrap::{StartRules, Wrap, WrapRules};
+    pub use crate::server::wrap::{StartRules, Wrap, WrapRules, wrapped_start_failure};
     pub use crate::skill::backing::ServerBacking;
     pub use crate::skill::call::PermissionRequest;
     pub use crate::skill::files::{ExportedFile, INSTALL_RECORD};

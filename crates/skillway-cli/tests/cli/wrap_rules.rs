@@ -18,6 +18,8 @@ fn a_denied_tool_is_neither_listed_nor_run_and_starts_nothing() {
         assert_eq!(client.tool("crash", json!({}))["isError"], true);
         assert_eq!(home.times("s", "start"), 1);
         assert_eq!(text(&client.tool("count", json!({}))), "1");
+        client.close();
+        assert!(crate::ok(&home, "log").stdout.contains("reason: The skill `s` has no tool `env`"));
     }
 }
 

@@ -135,9 +135,12 @@ pub async fn attention(request: &PageRequest<'_>) -> Result<Shown> {
         items.extend(all.into_iter().take(EACH_KIND).chain(more));
     };
     let failed = request.config.servers.iter().map(|server| &server.upstream).filter_map(|server| {
-        let (tone, what) = match server.last_failure()? {
-            skillway::Error::LoginNeeded { .. } => (Tone::Warn, "needs a login"),
-            _ => (Tone::Bad, "did not start"),
+        let (tone, what) = match server.last_failure() {
+            Some(skillway::Error::LoginNeeded { .. }) => (Tone::Warn, "needs a login"),
+            Some(_) => (Tone::Bad, "did not start"),
+            None => {
+                servers::failure_in_agent(request, &server.name).map(|_| (Tone::Bad, "did not start for an agent"))?
+            }
         };
         Some((tone, format!("`{}` {what}", server.name), named("/server", &server.name)))
     });

@@ -57,6 +57,9 @@ pub async fn page(request: &PageRequest<'_>) -> Result<Shown> {
                 Some(failure) => (widgets::callout(Tone::Bad, &format!("Its last start failed. {failure}"))),
                 None => {},
             }
+            @if let Some(reason) = servers::failure_in_agent(request, key) {
+                (widgets::callout(Tone::Bad, &format!("An agent's last start of it failed: {reason}. Restart the agent to try again.")))
+            }
             (widgets::problems(servers::problems(request, key).filter(|problem| problem.code != "tool-withheld")))
             @if let Some(own) = request.config.server(key) { (changed_tools::card(own, "Changed tools")) }
         }

@@ -10,9 +10,10 @@ use itertools::Itertools;
 use maud::{Markup, html};
 use skillway::Entry;
 use skillway::format::Problem;
-use skillway::internal::{running_servers, shorten};
+use skillway::internal::{running_servers, shorten, wrapped_start_failure};
 use skillway_app::daemon::Status;
 use skillway_app::report::{Level, Reporter, count};
+use skillway_config::is_same_name;
 use skillway_config::secrets::describe;
 
 use super::importing;
@@ -29,9 +30,15 @@ pub(super) fn entry_of<'a>(request: &'a PageRequest, key: &str) -> Option<&'a Ar
     entry.filter(is_its).or_else(|| request.catalog.entries().iter().find(is_its))
 }
 
-/// Why the last start of the server `key` failed, whichever Skillway process tried it.
+/// Why Skillway's own last start of the server `key` failed, whichever of its processes tried it.
 pub(super) fn failure(request: &PageRequest, key: &str) -> Option<skillway::Error> {
     request.config.server(key)?.upstream.last_failure()
+}
+
+/// Why the last start of the wrapped server `key` by an agent failed.
+pub(super) fn failure_in_agent(request: &PageRequest, key: &str) -> Option<String> {
+    let name = request.config.wrapped_names.iter().find(|name| is_same_name(name, key))?;
+    wrapped_start_failure(&request.invocation.places().ok()?.wrapped_servers(), name)
 }
 
 /// The servers that run outside the daemon, each with the number of its copies: those that agents have started through
@@ -65,6 +72,7 @@ pub(super) fn standing(request: &PageRequest, server: &ConfigEntry, running: &[S
         _ if server.is_off() => badge(Tone::Plain, "Off"),
         (None, _) => badge(Tone::Bad, "Config fault"),
         (_, Some(_)) if is_running => badge(Tone::Warn, "Running, but a new start failed"),
+        (_, None) if failure_in_agent(request, &server.key).is_some() => badge(Tone::Bad, "Did not start for an agent"),
         _ if is_running => badge(Tone::Good, "Running"),
         (_, Some(skillway::Error::LoginNeeded { .. })) => badge(Tone::Warn, "Needs a login"),
         (_, Some(_)) => badge(Tone::Bad, "Did not start"),

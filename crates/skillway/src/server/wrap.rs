@@ -10,6 +10,7 @@
 //! | `gate` | Applies the user's `deny`, `allow` and `confirm` |
 //! | `review` | Notices changes to the server's tools, and withholds those that are not approved |
 //! | `launcher` | Makes the server's command, with its secrets and its sandbox |
+//! | `last_start` | Records a start that failed, for the dashboard |
 //! | `calls` | Times the tool calls in flight, and reports each to the history |
 //! | `session` | Decides what happens to each message. It does no I/O on the pipes |
 //! | `pump` | Moves the bytes, and starts and stops the process |
@@ -18,6 +19,7 @@ mod cache;
 mod calls;
 mod gate;
 mod identity;
+mod last_start;
 mod launcher;
 mod message;
 mod pump;
@@ -38,6 +40,7 @@ use crate::policy::tool_lock::ToolLock;
 use crate::sys::sandbox::Sandbox;
 use crate::sys::secret_command::SecretCommand;
 use crate::{CallEvent, Environment, ToolPolicy};
+pub use last_start::wrapped_start_failure;
 
 /// A stand-in for the stdio MCP server that a command starts.
 ///

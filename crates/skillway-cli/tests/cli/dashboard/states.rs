@@ -5,7 +5,7 @@ use skillway::format::Digest;
 use skillway_testkit::{Client, Era, Home, Script, Shelf, eventually, program, text};
 
 use super::{Ui, address};
-use crate::{ok, parsed, publish, request, run_in, stock, token, with_server, with_two_servers};
+use crate::{ok, parsed, publish, request, run_in, stock, token, with_server, with_two_servers, wrap};
 
 fn breakable() -> Home {
     let home = Home::default();
@@ -49,6 +49,43 @@ fn a_test_starts_a_new_copy_and_leaves_the_running_one_alone() {
     assert_eq!(ui.act("/server/test?name=s", &[])["notes"][0][0], "bad");
     assert!(ui.get("/servers").contains("Running, but a new start failed"));
     assert_eq!(ok(&home, "call s count").stdout, "2\n");
+}
+
+#[test]
+fn a_wrapped_server_that_an_agent_could_not_start_shows_that_until_an_agent_starts_it() {
+    let home = Home::default();
+    home.rewrite_script("s", Script { broken_by: Some(home.path("fault")), ..Script::default() });
+    let args = json!(["wrap", "s", "--", program("scripted-server"), home.path("s.json")]);
+    home.write(
+        ".cursor/mcp.json",
+        json!({"mcpServers": {"s": {"command": program("skillway"), "args": args}}}).to_string(),
+    );
+    let ui = Ui::start(&home, &[]);
+    let is_shown = || ui.get("/servers").contains("Did not start for an agent");
+
+    // The handshake comes from the cache, so the first call starts the server.
+    let mut client = wrap::second_client(&home, wrap::LEGACY);
+    assert!(!is_shown());
+    home.write("fault", "No licence.");
+    client.send("tools/call", json!({"name": "count"}));
+    client.exit();
+    assert!(is_shown());
+    assert!(ui.get("/server?name=s").contains("last start of it failed: it ended with"));
+    assert!(ui.get("/attention").contains("did not start for an agent"));
+
+    std::fs::remove_file(home.path("fault")).unwrap();
+    wrap::start(wrap::wrapped(&home), wrap::LEGACY).0.close();
+    assert!(!is_shown());
+
+    // Another client's handshake is not in the cache, so it starts the server at once.
+    home.write("fault", "No licence.");
+    let hello = json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-03-26"}});
+    home.write("hello", format!("{hello}\n"));
+    home.finish(wrap::wrapped(&home).stdin(std::fs::File::open(home.path("hello")).unwrap()));
+    assert!(is_shown());
+
+    home.finish(&mut home.command("skillway", &["wrap", "s", "--", "no-such-program"]));
+    assert!(ui.get("/server?name=s").contains("was not found"));
 }
 
 #[test]

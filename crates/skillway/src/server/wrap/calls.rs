@@ -175,6 +175,12 @@ impl Calls {
         _ = self.events.send(CallEvent { outcome, duration: call.began.elapsed(), ..call.event });
     }
 
+    /// Reports a call that we have answered with `error` ourselves.
+    pub fn report_refusal(&self, mut call: Call, error: &Error) {
+        call.event.reason = error.without_content();
+        self.report(call, Outcome::Error(error.kind()));
+    }
+
     /// Reports every call that is still in flight when the session ends.
     pub fn report_all(&mut self, outcome: Outcome) {
         std::mem::take(&mut self.in_flight).into_values().for_each(|call| self.report(call, outcome));

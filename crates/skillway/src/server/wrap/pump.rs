@@ -21,6 +21,7 @@ use super::Wrap;
 use super::cache::Cache;
 use super::calls::Calls;
 use super::gate::Gate;
+use super::last_start::LastStart;
 use super::launcher::{Launcher, Prepared};
 use super::review::Review;
 use super::session::Session;
@@ -151,12 +152,14 @@ enum Event {
 }
 
 pub(super) async fn run(wrap: Wrap) -> io::Result<ExitStatus> {
-    let program = find_program(&wrap)?;
+    let last_start = LastStart::of(wrap.cache.as_deref(), &wrap.name);
+    let program = find_program(&wrap).inspect_err(|error| last_start.note_failure(&error.to_string()))?;
     let cache = Cache::open(&wrap, &program);
     let skill = skill_name_of(&wrap.name);
     let calls = Calls::new(skill.clone(), cache.named_secrets(), wrap.events);
     let review = Review::new(wrap.name.clone(), cache.named_secrets());
-    let mut session = Session::new(wrap.name, cache, Gate::new(skill.clone(), wrap.rules, review, wrap.record), calls);
+    let gate = Gate::new(skill.clone(), wrap.rules, review, wrap.record);
+    let mut session = Session::new(wrap.name, cache, gate, calls, last_start);
     let mut launcher = Launcher {
         program,
         name_as_given: wrap.program,
@@ -292,7 +295,7 @@ async fn relay(
         let has_ended = |running: &mut Running| running.status.is_some() && running.output.is_none();
         if let Some(running) = server.take_if(|running| has_ended(running) || is_overdue || is_orphaned) {
             let status = running.stop().await.unwrap_or_else(signals::killed);
-            if !session.note_server_exit(&status.to_string()) {
+            if !session.note_server_exit(status) {
                 return Ok(status);
             }
         }

@@ -7,6 +7,7 @@ mod from_client;
 mod from_server;
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -15,6 +16,7 @@ use tokio::time::Instant;
 use super::cache::{Cache, RenewalLock};
 use super::calls::{Call, Calls};
 use super::gate::Gate;
+use super::last_start::LastStart;
 use super::message::{Answer, ClientProfile, Message, id_key, notification, replace_part};
 use super::transcript::{Kind, Lookup, Topic, Transcript};
 use crate::limits::{ROOTS_PATIENCE, ROOTS_SETTLING};
@@ -79,6 +81,7 @@ pub(super) struct Session {
     cache: Cache,
     gate: Gate,
     calls: Calls,
+    last_start: LastStart,
     transcript: Transcript,
     check: checking::Check,
     phase: Phase,
@@ -93,6 +96,8 @@ pub(super) struct Session {
     acknowledged: HashSet<String>,
     /// Whether the server has had a request that may change what it lists, such as a call.
     is_used: bool,
+    /// Whether the server has answered any request since it was started.
+    has_answered: bool,
     /// Resources that the client follows. The server is not idle while there are any.
     followed_resources: usize,
     /// The capabilities whose lists differed from the cache when the server started.
@@ -118,7 +123,7 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(name: String, cache: Cache, gate: Gate, calls: Calls) -> Self {
+    pub fn new(name: String, cache: Cache, gate: Gate, calls: Calls, last_start: LastStart) -> Self {
         Self {
             to_client: VecDeque::new(),
             to_server: VecDeque::new(),
@@ -126,6 +131,7 @@ impl Session {
             cache,
             gate,
             calls,
+            last_start,
             transcript: Transcript::default(),
             check: checking::Check::default(),
             phase: Phase::Asleep,
@@ -135,6 +141,7 @@ impl Session {
             pending: HashMap::new(),
             acknowledged: HashSet::new(),
             is_used: false,
+            has_answered: false,
             followed_resources: 0,
             changed_lists: HashSet::new(),
             expects_roots_request: false,
@@ -184,7 +191,7 @@ impl Session {
 
     fn refuse(&mut self, call: Call, error: &Error) {
         self.tell_client(&Answer::tool_failure(&error.to_string(), call.is_modern()).to_line(&call.raw_id));
-        self.calls.report(call, Outcome::Error(error.kind()));
+        self.calls.report_refusal(call, error);
     }
 
     /// Has the server started, and the transcript repeated to it.
@@ -278,6 +285,7 @@ impl Session {
         self.phase = Phase::Asleep;
         self.renewal = None;
         self.is_used = false;
+        self.has_answered = false;
         self.changed_lists.clear();
         self.roots_given_at = None;
         self.to_server.clear();
@@ -383,6 +391,7 @@ impl Session {
     /// The cache promised a server that does not start. It is cleared, so that the agent's next start shows the fault.
     pub fn fail_to_start(&mut self, reason: &str) {
         self.cache.clear();
+        self.last_start.note_failure(&self.calls.secrets.mask(reason));
         if self.renewal.is_some() {
             return self.sleep();
         }
@@ -397,13 +406,17 @@ impl Session {
     }
 
     /// Takes note that the server has ended by itself, as `status` says. Returns whether the session goes on.
-    pub fn note_server_exit(&mut self, status: &str) -> bool {
+    pub fn note_server_exit(&mut self, status: ExitStatus) -> bool {
         if self.is_stopping {
             return false;
         }
         let was_renewing = self.renewal.is_some();
+        let reason = format!("it ended with {status}; {}", self.advice);
+        if !self.has_answered && !status.success() {
+            self.last_start.note_failure(&reason);
+        }
         if self.is_repeating(None) && self.phase != Phase::Awake {
-            self.fail_to_start(&format!("it ended with {status}; {}", self.advice));
+            self.fail_to_start(&reason);
         } else if was_renewing {
             self.sleep();
         } else if !self.is_used {

@@ -50,6 +50,9 @@ impl Session {
     }
 
     fn take_answer(&mut self, bytes: &[u8], text: &str, response: &Message) {
+        if !std::mem::replace(&mut self.has_answered, true) {
+            self.last_start.note_success();
+        }
         let key = id_key(response.raw_id());
         let pending = self.pending.remove(&key);
         if pending.is_some() {
