@@ -1,8 +1,8 @@
 """Makes a release's files from its wheels: pack.py FOLDER RELEASE_URL
 
-Maturin builds one wheel for each platform, and each holds only the binary. From the wheels in FOLDER this writes, beside
-them, an archive and an npm package for each platform, the npm package that picks among those, the install script, and
-SHA256SUMS. RELEASE_URL is where the install script will find the files.
+Maturin builds one wheel for each platform, and each holds only the binary. From the wheels in FOLDER this writes,
+beside them, an archive and an npm package for each platform, the npm package that picks among those, the install
+script, and SHA256SUMS. RELEASE_URL is where the install script will find the files.
 """
 
 import hashlib

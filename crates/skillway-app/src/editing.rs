@@ -64,7 +64,9 @@ pub fn advise(invocation: &Invocation, editor: &Editor, had_entries: bool, repor
     let has_skills = |(_, folder): &(_, PathBuf)| folder.read_dir().is_ok_and(|mut skills| skills.next().is_some());
     let usual = invocation.agents(&Config::default()).map(|agents| agents.usual_folders(&invocation.here));
     if !editor.is_trusted() {
-        reporter.note("nothing in that file runs until you have read it and run `skillway trust`.");
+        reporter.note(
+            "nothing in that file runs until you trust it. Run `skillway sync` to review it and connect your agents.",
+        );
     } else if !had_entries && !editor.is_project && usual.is_ok_and(|folders| folders.iter().any(has_skills)) {
         reporter.note(
             "with a config, the agents' own skill folders are no longer served; `skillway add NAME PATH` serves one.",

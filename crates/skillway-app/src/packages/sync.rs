@@ -67,7 +67,7 @@ pub async fn run(invocation: &Invocation, options: &Options, reporter: &dyn Repo
     if let Some(review) = &untrusted {
         let mut details = review.lines();
         details.push(
-            "Each of your agents gets an MCP server named `skillway` in its own config, if it has none. To undo that, run `skillway setup --undo`."
+            "Your agents reach these through an MCP server named `skillway`, which is added to each agent's config unless it is there. `skillway setup --undo` removes it."
                 .to_owned(),
         );
         agrees(&details, "Trust this project, and set it up?").then_some(()).ok_or_else(refusal)?;

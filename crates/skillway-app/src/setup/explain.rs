@@ -131,13 +131,13 @@ pub fn gain(figures: &AgentFigures) -> String {
     let mut parts = Vec::new();
     if figures.servers_on_demand > 0 {
         let processes = |number: usize| format!("{number} {}", if number == 1 { "process" } else { "processes" });
-        let mut sentence = format!("{} started on demand", count(figures.servers_on_demand, "server"));
+        let mut sentence = format!("starts {} on demand", count(figures.servers_on_demand, "server"));
         if let Some(spared) = figures.spared {
             let megabytes = grouped((spared.memory_bytes / 1_000_000) as usize);
-            sentence += &format!(", which frees {megabytes} MB in {}", processes(spared.processes));
+            sentence += &format!(", which spares the {megabytes} MB of {}", processes(spared.processes));
         }
         if figures.own_processes > 0 {
-            sentence += &format!("; Skillway itself runs {}", processes(figures.own_processes));
+            sentence += &format!(". Skillway runs {} of its own instead", processes(figures.own_processes));
         }
         parts.push(sentence);
     }

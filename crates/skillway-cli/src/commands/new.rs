@@ -17,7 +17,7 @@ const BODY: &str = "\
 Say what the agent should do, step by step, and what a good result looks like.
 
 Keep this file short. Put details and scripts in files beside it, link to them with
-relative paths, and say when each is needed: the agent reads one only then.
+relative paths, and say when to read each one. The agent opens a file only when it needs it.
 ";
 
 const WORKFLOW: &str = "\

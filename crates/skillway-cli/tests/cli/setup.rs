@@ -199,8 +199,9 @@ fn the_plan_says_what_happens_to_each_server_and_why() {
     home.write(".claude/settings.json", denied.to_string());
     let done = ok(&home, "setup --yes --keep kept").stdout;
     // Memory is measured, and only on Linux.
-    let lines =
-        done.lines().map(|line| line.split(" on demand").next().unwrap().split("from the backups").next().unwrap());
+    let lines = done.lines().map(|line| {
+        line.split_inclusive(" on demand").next().unwrap_or_default().split("from the backups").next().unwrap()
+    });
     assert_snapshot!(lines.collect::<Vec<_>>().join("\n"));
 }
 

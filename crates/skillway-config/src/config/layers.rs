@@ -260,7 +260,8 @@ pub(super) fn trusted_lock(file: &Path, invocation: &Invocation) -> Result<Lock,
     if invocation.places.as_ref().is_some_and(|places| trust::accepts_lock(&places.state, file, &bytes)) {
         return Lock::parse(&bytes, file);
     }
-    let message = "has changed since it was trusted; the user can read it and run `skillway trust`";
+    let message =
+        "has changed since it was trusted; the user can review and trust it with `skillway trust` or `skillway sync`";
     Err(Problem::warning(trust::UNTRUSTED, message).in_file(lock::path_for(file)))
 }
 

@@ -77,11 +77,15 @@ impl RulesOnly {
     }
 
     pub(super) fn read(table: &Table, file: &Path, environment: &Environment) -> Result<Self, Problem> {
-        let complaint = "is missing, and no agent wraps a server of that name, so its rules apply to nothing; correct the name, give a `command` or a `url`, or delete the entry";
+        let mut problem_if_unused = table.about(Problem::warning, "config-invalid", "command", "is missing");
+        problem_if_unused.message = format!(
+            "no agent wraps a server named `{}`, so its rules apply to nothing; correct the name, delete the entry, or give it a `command` or a `url`",
+            table.name()
+        );
         Ok(Self {
             name: table.name().to_owned(),
             is_off: table.boolean("enabled")? == Some(false),
-            problem_if_unused: table.about(Problem::warning, "config-invalid", "command", complaint),
+            problem_if_unused,
             file: file.to_owned(),
             limits: Limits::read(table)?,
             guards: Guards::read(table, file.parent().unwrap_or(file), environment)?,

@@ -125,8 +125,9 @@ impl Standing {
             _ => "is not trusted",
         };
         let problem = |subject: &str| {
-            let message =
-                format!("{subject} {cause}, so nothing in it runs; the user can read it and run `skillway trust`");
+            let message = format!(
+                "{subject} {cause}, so nothing in it runs; the user can review and trust it with `skillway trust` or `skillway sync`"
+            );
             Problem::warning(UNTRUSTED, message).in_file(file)
         };
         match servers {
