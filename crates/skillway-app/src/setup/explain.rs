@@ -126,7 +126,7 @@ pub fn token_cells(figures: &AgentFigures) -> [String; 2] {
     figures.tokens.map_or(["-", "-"].map(str::to_owned), |(before, after)| [before, after].map(grouped))
 }
 
-/// What an agent gains, in a sentence.
+/// What an agent gains, in a few sentences that follow its name. The last has no full stop.
 pub fn gain(figures: &AgentFigures) -> String {
     let mut parts = Vec::new();
     if figures.servers_on_demand > 0 {
@@ -143,11 +143,11 @@ pub fn gain(figures: &AgentFigures) -> String {
     }
     match figures.tokens {
         None => parts
-            .push("its tokens are not known, as Skillway has not measured this agent with these settings".to_owned()),
+            .push("This agent's tokens are not known, as Skillway has not measured it with these settings".to_owned()),
         Some(_) if !figures.uncounted.is_empty() => {
-            parts.push(format!("not counted: {}", figures.uncounted.join(", ")))
+            parts.push(format!("The tokens leave out {}, whose tools are not known", figures.uncounted.join(", ")))
         }
         Some(_) => {}
     }
-    parts.join("; ")
+    parts.join(". ")
 }
