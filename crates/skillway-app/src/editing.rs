@@ -63,7 +63,7 @@ pub async fn forget(
 pub fn advise(invocation: &Invocation, editor: &Editor, had_entries: bool, reporter: &dyn Reporter) {
     let has_skills = |(_, folder): &(_, PathBuf)| folder.read_dir().is_ok_and(|mut skills| skills.next().is_some());
     let usual = invocation.agents(&Config::default()).map(|agents| agents.usual_folders(&invocation.here));
-    if !editor.is_trusted() {
+    if !editor.is_trusted_after_saving() {
         reporter.note(
             "nothing in that file runs until you trust it. Run `skillway sync` to review it and connect your agents.",
         );

@@ -103,7 +103,7 @@ pub async fn add(invocation: &Invocation, args: &AddArgs) -> Result<Exit> {
     )?;
     if !args.edit.dry_run && is_new {
         advise(invocation, &editor, had_entries, &Stderr);
-        if !args.edit.json && editor.is_trusted() && !is_folder {
+        if !args.edit.json && editor.is_trusted_after_saving() && !is_folder {
             output::progress(format_args!("To test it, run `skillway refresh {name}`."));
         }
     }

@@ -82,7 +82,7 @@ fn an_untrusted_or_changed_project_starts_nothing() {
         assert_eq!([home.times("s", "start"), home.times("s", "tools/call count")], before);
     };
     starts_nothing("app", "is not trusted");
-    ok_in(&home, "app", "add --project other -- x");
+    assert!(ok_in(&home, "app", "add --project other -- x").stderr.contains("until you trust it"));
     starts_nothing("app", "is not trusted");
 
     home.write("app/skillway.toml", &config);
@@ -93,7 +93,7 @@ fn an_untrusted_or_changed_project_starts_nothing() {
     starts_nothing("app/src", "has changed since it was trusted");
 
     ok(&home, "trust app");
-    ok_in(&home, "app", "add --project other -- x");
+    assert!(!ok_in(&home, "app", "add --project other -- x").stderr.contains("until you trust it"));
     ok_in(&home, "app", "call s count");
     ok_in(&home, "app", "trust --revoke");
     starts_nothing("app", "is not trusted");
