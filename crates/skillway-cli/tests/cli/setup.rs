@@ -198,9 +198,10 @@ fn the_plan_says_what_happens_to_each_server_and_why() {
     let denied = json!({"deniedMcpServers": [{"serverCommand": ["approved-server", "--safe"]}]});
     home.write(".claude/settings.json", denied.to_string());
     let done = ok(&home, "setup --yes --keep kept").stdout;
-    // Memory is measured, and only on Linux.
+    // Cut off what varies: the memory, which is measured and only on Linux, and the date in the backup folder's name.
     let lines = done.lines().map(|line| {
-        line.split_inclusive(" on demand").next().unwrap_or_default().split("from the backups").next().unwrap()
+        let line = line.split_inclusive(" on demand").next().unwrap_or_default();
+        line.split_inclusive("0001-").next().unwrap_or_default()
     });
     assert_snapshot!(lines.collect::<Vec<_>>().join("\n"));
 }
