@@ -1,6 +1,6 @@
 //! `skillway chat -p`, against a scripted model.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
@@ -61,10 +61,14 @@ fn results(requests: &[Value]) -> Vec<&str> {
     messages.filter(|message| message["role"] == "tool").map(|message| message["content"].as_str().unwrap()).collect()
 }
 
+fn examples_folder() -> PathBuf {
+    std::path::absolute(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples")).unwrap()
+}
+
 /// The example config, with its servers as they are built already.
 fn example() -> Home {
     let home = Home::default();
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples");
+    let folder = examples_folder();
     let mut config = std::fs::read_to_string(folder.join("skillway.toml")).unwrap().replace("command = \"cargo\"", "");
     for server in ["math-server", "files-server"] {
         let by_cargo = format!("args = [\"run\", \"--quiet\", \"--bin\", \"{server}\"");
@@ -86,7 +90,7 @@ fn a_question_goes_from_the_catalog_through_one_server_to_its_answer() {
     assert!(!requests[0].to_string().contains("186"));
     assert!(requests[1].to_string().contains("\"maximum\":186"));
     assert_eq!(requests[0]["messages"][0], requests[2]["messages"][0]);
-    let guidance = results(&requests)[0].replace(env!("CARGO_MANIFEST_DIR"), "").replace('\\', "/");
+    let guidance = results(&requests)[0].replace(examples_folder().to_str().unwrap(), "examples").replace('\\', "/");
     assert_snapshot!(format!(
         "{}\n======\n{guidance}\n======\n{output}",
         requests[0]["messages"][0]["content"].as_str().unwrap()

@@ -97,6 +97,8 @@ fn a_new_program_file_gets_a_new_list() {
     assert!(!starts_server(&home, command()));
     std::fs::remove_file(&copy).unwrap();
     std::fs::copy(program("scripted-server"), &copy).unwrap();
+    // On Windows a copy keeps the time of the original, which would make it the same file as before.
+    set_time(&copy, SystemTime::now());
     // Another test's child may hold the new file open for writing until it has started.
     eventually("the copy can be run", || Command::new(&copy).output().is_ok());
     assert!(starts_server(&home, command()));
