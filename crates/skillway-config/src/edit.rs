@@ -78,12 +78,14 @@ impl Editor {
         self.path().parent().unwrap_or(self.path())
     }
 
-    /// Whether the file is trusted as it was when it was opened. Our own edits keep a file trusted, and never make an untrusted one so.
+    /// Whether the user trusts the content that this editor opened. Saving keeps a trusted file trusted, and an
+    /// untrusted one untrusted.
     pub fn is_trusted(&self) -> bool {
         !self.is_project || is_trusted(&self.state, &self.document)
     }
 
-    /// Whether the file is trusted as it is now. Ask this after saving, since a save moves the trust to the new content.
+    /// Whether the user trusts the content that is on disk now. Use this after a save, which moves the trust from the
+    /// opened content to the saved content.
     pub fn is_trusted_after_saving(&self) -> bool {
         !self.is_project || Document::open(self.path()).is_ok_and(|saved| is_trusted(&self.state, &saved))
     }

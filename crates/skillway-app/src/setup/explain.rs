@@ -134,7 +134,8 @@ pub fn gain(figures: &AgentFigures) -> String {
         let mut sentence = format!("starts {} on demand", count(figures.servers_on_demand, "server"));
         if let Some(spared) = figures.spared {
             let megabytes = grouped((spared.memory_bytes / 1_000_000) as usize);
-            sentence += &format!(", which spares the {megabytes} MB of {}", processes(spared.processes));
+            sentence +=
+                &format!(". Before the first call, that saves {} and {megabytes} MB", processes(spared.processes));
         }
         if figures.own_processes > 0 {
             sentence += &format!(". Skillway runs {} of its own instead", processes(figures.own_processes));

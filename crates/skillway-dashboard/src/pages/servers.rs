@@ -35,7 +35,7 @@ pub(super) fn failure(request: &PageRequest, key: &str) -> Option<skillway::Erro
     request.config.server(key)?.upstream.last_failure()
 }
 
-/// Why the last start of the wrapped server `key` by an agent failed.
+/// Why the wrapped server `key` did not start, the last time that an agent tried it.
 pub(super) fn failure_in_agent(request: &PageRequest, key: &str) -> Option<String> {
     let name = request.config.wrapped_names.iter().find(|name| is_same_name(name, key))?;
     wrapped_start_failure(&request.invocation.places().ok()?.wrapped_servers(), name)

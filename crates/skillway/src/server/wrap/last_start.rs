@@ -36,7 +36,7 @@ impl LastStart {
     }
 }
 
-/// Why the last start of `server` through `wrap` failed, unless it succeeded. It blocks.
+/// Why the last start of `server` through `wrap` failed, or `None` if no failure is recorded. It blocks, to read a file.
 pub fn wrapped_start_failure(cache: &Path, server: &str) -> Option<String> {
     serde_json::from_slice(&std::fs::read(file_of(cache, server)).ok()?).ok()
 }
