@@ -3,6 +3,7 @@
 pub(crate) mod atomic;
 pub(crate) mod blocking;
 pub(crate) mod env_file;
+pub(crate) mod failure_record;
 pub(crate) mod http;
 pub(crate) mod masking;
 pub(crate) mod network;

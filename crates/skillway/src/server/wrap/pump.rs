@@ -21,7 +21,7 @@ use super::Wrap;
 use super::cache::Cache;
 use super::calls::Calls;
 use super::gate::Gate;
-use super::last_start::LastStart;
+use super::last_start;
 use super::launcher::{Launcher, Prepared};
 use super::review::Review;
 use super::session::Session;
@@ -152,7 +152,7 @@ enum Event {
 }
 
 pub(super) async fn run(wrap: Wrap) -> io::Result<ExitStatus> {
-    let last_start = LastStart::of(wrap.cache.as_deref(), &wrap.name);
+    let last_start = last_start::record_of(wrap.cache.as_deref(), &wrap.name);
     let program = find_program(&wrap).inspect_err(|error| last_start.note_failure(&error.to_string()))?;
     let cache = Cache::open(&wrap, &program);
     let skill = skill_name_of(&wrap.name);

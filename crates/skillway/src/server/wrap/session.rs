@@ -16,10 +16,10 @@ use tokio::time::Instant;
 use super::cache::{Cache, RenewalLock};
 use super::calls::{Call, Calls};
 use super::gate::Gate;
-use super::last_start::LastStart;
 use super::message::{Answer, ClientProfile, Message, id_key, notification, replace_part};
 use super::transcript::{Kind, Lookup, Topic, Transcript};
 use crate::limits::{ROOTS_PATIENCE, ROOTS_SETTLING};
+use crate::sys::failure_record::FailureRecord;
 use crate::{Error, ErrorKind, Outcome};
 
 /// A cached answer older than this is renewed in the background.
@@ -81,7 +81,7 @@ pub(super) struct Session {
     cache: Cache,
     gate: Gate,
     calls: Calls,
-    last_start: LastStart,
+    last_start: FailureRecord,
     transcript: Transcript,
     check: checking::Check,
     phase: Phase,
@@ -123,7 +123,7 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(name: String, cache: Cache, gate: Gate, calls: Calls, last_start: LastStart) -> Self {
+    pub fn new(name: String, cache: Cache, gate: Gate, calls: Calls, last_start: FailureRecord) -> Self {
         Self {
             to_client: VecDeque::new(),
             to_server: VecDeque::new(),
